@@ -109,13 +109,14 @@ int ps_graph_differentiate(struct ps_graph *graph, struct ps_error *err)
     struct ps_node seed = {.op = PS_OP_MEAN_GRADIENT, .inputs = {graph->loss}};
     if (ps_graph_apply_like(graph, &seed, seed.inputs, err) < 0)
         return -1;
-    ps_value_id *gradients = ps_allocate(graph->value_count, sizeof *gradients, err);
+    ps_value_id *gradients =
+        ps_arena_allocate(graph->arena, graph->value_count, sizeof *gradients, err);
     if (!gradients)
         return -1;
     gradients[graph->loss] = seed.outputs[0];
-    int result = 0;
-    for (size_t i = forward_count; result == 0 && i-- > 0;)
-        result = reverse_node(graph, gradients, graph->nodes[i], err);
-    free(gradients);
-    return result < 0 ? -1 : order_embeddings_first(graph, err);
+    graph->has_backward_pass = true;
+    for (size_t i = forward_count; i-- > 0;)
+        if (reverse_node(graph, gradients, graph->nodes[i], err) < 0)
+            return -1;
+    return order_embeddings_first(graph, err);
 }

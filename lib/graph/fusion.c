@@ -24,26 +24,19 @@ struct fuser {
 /* Returns PS_CHAIN_STEP_COUNT for a node that is not elementwise. */
 static enum ps_chain_step step_of(const struct ps_node *node)
 {
-    switch (node->op) {
-    case PS_OP_BATCH_NORM_GRADIENT:
-        return PS_CHAIN_NORM_GRADIENT;
-    case PS_OP_BIAS:
-        return PS_CHAIN_BIAS;
-    case PS_OP_BATCH_NORM:
-        return PS_CHAIN_NORM;
-    case PS_OP_ADD:
-        return PS_CHAIN_ADD;
-    case PS_OP_RELU:
-        return PS_CHAIN_RELU;
-    case PS_OP_RELU_GRADIENT:
-        return PS_CHAIN_RELU_GRADIENT;
-    case PS_OP_MOMENTS:
-    case PS_OP_BIAS_GRADIENT:
-    case PS_OP_BATCH_NORM_WEIGHT_GRADIENT:
-        return PS_CHAIN_SUM;
-    default:
-        return PS_CHAIN_STEP_COUNT;
-    }
+    static const enum ps_op_code ops[PS_CHAIN_SUM] = {
+        [PS_CHAIN_NORM_GRADIENT] = PS_OP_BATCH_NORM_GRADIENT,
+        [PS_CHAIN_BIAS] = PS_OP_BIAS,
+        [PS_CHAIN_NORM] = PS_OP_BATCH_NORM,
+        [PS_CHAIN_ADD] = PS_OP_ADD,
+        [PS_CHAIN_RELU] = PS_OP_RELU,
+        [PS_CHAIN_RELU_GRADIENT] = PS_OP_RELU_GRADIENT};
+    for (enum ps_chain_step step = 0; step < PS_CHAIN_SUM; step++)
+        if (node->op == ops[step])
+            return step;
+    bool is_sum = node->op == PS_OP_MOMENTS || node->op == PS_OP_BIAS_GRADIENT ||
+                  node->op == PS_OP_BATCH_NORM_WEIGHT_GRADIENT;
+    return is_sum ? PS_CHAIN_SUM : PS_CHAIN_STEP_COUNT;
 }
 
 unsigned ps_chain_step_mask(const struct ps_elementwise_chain *chain)
@@ -156,7 +149,7 @@ static void start_op(struct fuser *f, const struct ps_node *node)
 {
     struct ps_fused_op fused = single_node(node);
     const struct ps_node *last = node;
-    if (step_of(node) < PS_CHAIN_STEP_COUNT) {
+    if (f->rules.level != PS_FUSE_NOTHING && step_of(node) < PS_CHAIN_STEP_COUNT) {
         fused.kind = PS_FUSED_CHAIN;
         fused.node = NULL;
         fused.epilogue.source = fused.epilogue.result = node->inputs[0];
@@ -165,21 +158,15 @@ static void start_op(struct fuser *f, const struct ps_node *node)
             fused.epilogue.result = 0;
         else
             last = extend(f, &fused.epilogue, node, step_of(node) + 1);
-    } else if (f->rules.is_elementwise_only) {
-        fused.kind = PS_FUSED_NODE;
-    } else if (node->op == PS_OP_CONV) {
-        fused.kind = PS_FUSED_CONV;
-    } else if (node->op == PS_OP_CONV_GRADIENT) {
-        fused.kind = PS_FUSED_CONV_GRADIENT;
-    } else if (node->op == PS_OP_CONV_WEIGHT_GRADIENT) {
-        const struct ps_node *next = node + 1;
-        bool has_dx = next < f->graph->nodes + f->graph->node_count && is_dx_for(next, node);
-        fused.kind = PS_FUSED_CONV_GRADIENT;
-        fused.weight_node = node;
-        fused.node = has_dx ? next : NULL;
-    }
-    if (fused.kind >= PS_FUSED_CONV)
+    } else if (f->rules.level == PS_FUSE_ALL && ps_op_of(node->op)->family == PS_FAMILY_CONV) {
+        fused.kind = node->op == PS_OP_CONV ? PS_FUSED_CONV : PS_FUSED_CONV_GRADIENT;
         fused.prologue.source = node->inputs[0];
+        if (node->op == PS_OP_CONV_WEIGHT_GRADIENT) {
+            bool has_next = node + 1 < f->graph->nodes + f->graph->node_count;
+            fused.weight_node = node;
+            fused.node = has_next && is_dx_for(node + 1, node) ? node + 1 : NULL;
+        }
+    }
     if (fused.kind >= PS_FUSED_CONV && fused.node) {
         f->is_fused[fused.node - f->graph->nodes] = true;
         fused.epilogue.result = fused.node->outputs[0];
@@ -261,86 +248,84 @@ static void find_reusable(struct ps_fused_op *fused)
             fused->reusable[i] = 0;
 }
 
-static bool contains(const ps_value_id *ids, size_t count, ps_value_id id)
+/* Returns the position of a value in a list that ends with 0, or else the position of that 0. */
+static size_t find(const ps_value_id *ids, ps_value_id id)
 {
-    while (count > 0 && ids[count - 1] != id)
-        count--;
-    return count > 0;
+    size_t position = 0;
+    while (ids[position] && ids[position] != id)
+        position++;
+    return position;
 }
 
-static int list_values(const struct ps_graph *graph, struct ps_arena *arena,
-                       struct ps_fused_op *fused, struct ps_error *err)
+/* Adds a value to one of the op's lists. Until ps_graph_fuse ends, `gradient_end` is that of this
+ * op alone. */
+static void add_value(const struct ps_graph *graph, struct ps_fused_op *fused, ps_value_id *list,
+                      ps_value_id id)
+{
+    const struct ps_value *value = &graph->values[id];
+    size_t end = value->place + ps_shape_count(&value->shape);
+    list[find(list, id)] = id;
+    if (value->is_batched)
+        fused->record_size = PS_MAX(fused->record_size, ps_value_size(value));
+    if (value->kind == PS_VALUE_WEIGHT)
+        fused->weights_end = PS_MAX(fused->weights_end, end);
+    if (value->kind == PS_VALUE_GRADIENT)
+        fused->gradient_end = PS_MAX(fused->gradient_end, end);
+}
+
+static void list_values(const struct ps_graph *graph, struct ps_fused_op *fused)
 {
     const struct ps_node *members[MEMBERS_MAX];
-    ps_value_id produced[MEMBERS_MAX * PS_OP_OUTPUTS_MAX];
-    size_t member_count = list_members(fused, members), produced_count = 0;
-    size_t read_count = 0, write_count = 0;
-    fused->reads =
-        ps_arena_allocate(arena, member_count * PS_OP_INPUTS_MAX + 1, sizeof *fused->reads, err);
-    fused->writes =
-        ps_arena_allocate(arena, member_count * PS_OP_OUTPUTS_MAX + 1, sizeof *fused->writes, err);
-    if (!fused->reads || !fused->writes)
-        return -1;
+    ps_value_id produced[MEMBERS_MAX * PS_OP_OUTPUTS_MAX + 1] = {0};
+    size_t member_count = list_members(fused, members);
     for (size_t m = 0; m < member_count; m++) {
         for (size_t i = 0; i < PS_OP_OUTPUTS_MAX && members[m]->outputs[i]; i++) {
-            ps_value_id id = produced[produced_count++] = members[m]->outputs[i];
+            ps_value_id id = members[m]->outputs[i];
+            produced[find(produced, id)] = id;
             if (fused->kind == PS_FUSED_NODE || !graph->values[id].is_batched ||
                 id == fused->prologue.result || id == fused->epilogue.result)
-                fused->writes[write_count++] = id;
+                add_value(graph, fused, fused->writes, id);
         }
     }
-    for (size_t m = 0; m < member_count; m++) {
-        for (size_t i = 0; i < PS_OP_INPUTS_MAX && members[m]->inputs[i]; i++) {
-            ps_value_id id = members[m]->inputs[i];
-            if (!contains(produced, produced_count, id) && !contains(fused->reads, read_count, id))
-                fused->reads[read_count++] = id;
-        }
-    }
-    return 0;
-}
-
-static int complete(const struct ps_graph *graph, struct ps_arena *arena, struct ps_fused_ops *ops,
-                    struct ps_error *err)
-{
-    for (size_t k = 0; k < ops->count; k++) {
-        find_reusable(&ops->items[k]);
-        if (list_values(graph, arena, &ops->items[k], err) < 0)
-            return -1;
-    }
-    return 0;
+    for (size_t m = 0; m < member_count; m++)
+        for (size_t i = 0; i < PS_OP_INPUTS_MAX && members[m]->inputs[i]; i++)
+            if (!produced[find(produced, members[m]->inputs[i])])
+                add_value(graph, fused, fused->reads, members[m]->inputs[i]);
 }
 
 int ps_graph_fuse(const struct ps_graph *graph, struct ps_fuse_rules rules, struct ps_arena *arena,
                   struct ps_fused_ops *ops, struct ps_error *err)
 {
-    struct ps_arena scratch = {0};
     size_t count = graph->node_count;
     *ops = (struct ps_fused_ops){ps_arena_allocate(arena, count, sizeof *ops->items, err)};
     struct fuser f = {.graph = graph, .ops = ops, .rules = rules};
-    f.uses = ps_arena_allocate(&scratch, graph->value_count, sizeof *f.uses, err);
-    f.is_fused = ps_arena_allocate(&scratch, count, sizeof *f.is_fused, err);
-    f.placed = ps_arena_allocate(&scratch, count, sizeof *f.placed, err);
-    int result = ops->items && f.uses && f.is_fused && f.placed ? 0 : -1;
-    if (result == 0)
-        find_uses(&f);
-    for (size_t n = 0; result == 0 && n < count; n++) {
+    f.uses = ps_arena_allocate(arena, graph->value_count, sizeof *f.uses, err);
+    f.is_fused = ps_arena_allocate(arena, count, sizeof *f.is_fused, err);
+    f.placed = ps_arena_allocate(arena, count, sizeof *f.placed, err);
+    if (!ops->items || !f.uses || !f.is_fused || !f.placed)
+        return -1;
+    find_uses(&f);
+    for (size_t n = 0; n < count; n++) {
         if (!f.is_fused[n])
             start_op(&f, &graph->nodes[n]);
         if (f.placed[n].attributes)
             append(&f, f.placed[n]);
     }
-    ps_arena_free(&scratch);
-    return result < 0 ? -1 : complete(graph, arena, ops, err);
+    for (size_t k = 0; k < ops->count; k++) {
+        ops->items[k].weights_end = k > 0 ? ops->items[k - 1].weights_end : 0;
+        find_reusable(&ops->items[k]);
+        list_values(graph, &ops->items[k]);
+    }
+    for (size_t k = ops->count; k-- > 0;) {
+        size_t own_end = ops->items[k].gradient_end;
+        ops->items[k].gradient_end = ops->gradient_end;
+        ops->gradient_end = PS_MAX(ops->gradient_end, own_end);
+    }
+    return 0;
 }
 
 int ps_graph_split(const struct ps_graph *graph, struct ps_arena *arena, struct ps_fused_ops *ops,
                    struct ps_error *err)
 {
-    ops->count = graph->node_count;
-    ops->items = ps_arena_allocate(arena, ops->count, sizeof *ops->items, err);
-    if (!ops->items)
-        return -1;
-    for (size_t n = 0; n < ops->count; n++)
-        ops->items[n] = single_node(&graph->nodes[n]);
-    return complete(graph, arena, ops, err);
+    return ps_graph_fuse(graph, (struct ps_fuse_rules){.level = PS_FUSE_NOTHING}, arena, ops, err);
 }

@@ -35,6 +35,10 @@ enum ps_fused_kind {
     PS_FUSED_CONV_GRADIENT, /* prologue, then weight_node, or node and epilogue, or both */
 };
 
+/* A chain loads at most 17 values and stores 3. A convolution adds its x and weights to two chains,
+ * and the weights' gradient. */
+enum { PS_FUSED_READS_MAX = 2 * 17 + 2, PS_FUSED_WRITES_MAX = 2 * 3 + 1 };
+
 struct ps_fused_op {
     enum ps_fused_kind kind;
     const struct ps_node *node, *weight_node;
@@ -42,21 +46,28 @@ struct ps_fused_op {
     struct ps_elementwise_chain prologue, epilogue;
 
     /* The values that the fused op loads and stores. Both lists end with 0. */
-    ps_value_id *reads, *writes;
+    ps_value_id reads[PS_FUSED_READS_MAX + 1], writes[PS_FUSED_WRITES_MAX + 1];
+    size_t record_size; /* of the largest batched one, in bytes */
     /* `result` may overwrite one of these inputs, if no later op reads that input. */
     ps_value_id result, reusable[2];
+
+    /* Offsets in the parameter layout, so that a pass can overlap with its pull and its push. */
+    size_t weights_end;  /* this op and earlier ones read no weight from here on */
+    size_t gradient_end; /* later ops touch no gradient from here on */
 };
 
 struct ps_fused_ops {
-    struct ps_fused_op *items; /* in execution order */
-    size_t count;
+    struct ps_fused_op *items;  /* in execution order */
+    size_t count, gradient_end; /* no op touches a gradient from the latter offset on */
 };
+
+enum ps_fusion_level { PS_FUSE_ALL, PS_FUSE_ELEMENTWISE, PS_FUSE_NOTHING };
 
 struct ps_fuse_rules {
     /* Optional. Whether a convolution's weight gradient is to follow as an op of its own. */
     bool (*splits)(const void *context, const struct ps_fused_op *fused);
     const void *context;
-    bool is_elementwise_only; /* convolutions and their gradients stay single nodes */
+    enum ps_fusion_level level; /* the nodes that it leaves out become ops of their own */
 };
 
 PS_MUST_CHECK int ps_graph_fuse(const struct ps_graph *graph, struct ps_fuse_rules rules,

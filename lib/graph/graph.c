@@ -29,12 +29,7 @@ static int add_node(struct ps_graph *graph, const struct ps_node *node, struct p
 {
     if (graph->node_count == PS_NODES_MAX)
         return ps_fail(err, "there are more than %d ops, which is the limit", PS_NODES_MAX);
-    struct ps_node *added =
-        ps_arena_push(graph->arena, &graph->nodes, &graph->node_count, sizeof *node, err);
-    if (!added)
-        return -1;
-    *added = *node;
-    return 0;
+    return PS_ARENA_APPEND(graph->arena, graph->nodes, graph->node_count, *node, err);
 }
 
 int ps_graph_apply(struct ps_graph *graph, struct ps_node *node, struct ps_error *err)

@@ -47,6 +47,7 @@ struct ps_graph {
     struct ps_node *nodes;
     size_t value_count, node_count;
     ps_value_id loss;
+    bool has_backward_pass;
 };
 
 PS_MUST_CHECK int ps_graph_add_value(struct ps_graph *graph, struct ps_value value, ps_value_id *id,

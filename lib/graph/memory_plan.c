@@ -109,25 +109,23 @@ int ps_memory_plan_make(struct ps_memory_plan *plan, struct ps_arena *arena,
                         size_t alignment, struct ps_error *err)
 {
     size_t count = graph->value_count;
-    struct ps_arena scratch = {0};
     struct planner p = {
         .graph = graph,
         .ops = ops,
         .alignment = alignment,
         .offsets = ps_arena_allocate(arena, count, sizeof *p.offsets, err),
-        .lifetimes = ps_arena_allocate(&scratch, count, sizeof *p.lifetimes, err),
-        .shared.blocks = ps_arena_allocate(&scratch, count, sizeof(struct block), err),
-        .local.blocks = ps_arena_allocate(&scratch, count, sizeof(struct block), err),
+        .lifetimes = ps_arena_allocate(arena, count, sizeof *p.lifetimes, err),
+        .shared.blocks = ps_arena_allocate(arena, count, sizeof(struct block), err),
+        .local.blocks = ps_arena_allocate(arena, count, sizeof(struct block), err),
     };
-    bool has_memory = p.offsets && p.lifetimes && p.shared.blocks && p.local.blocks;
-    for (size_t s = 0; has_memory && s < stage_count; s++)
+    if (!p.offsets || !p.lifetimes || !p.shared.blocks || !p.local.blocks)
+        return -1;
+    for (size_t s = 0; s < stage_count; s++)
         trace_stage(&p, &stages[s]);
-    for (size_t k = 0; has_memory && k < stages[stage_count - 1].end; k++)
+    for (size_t k = 0; k < stages[stage_count - 1].end; k++)
         for (const ps_value_id *id = ops[k].writes; *id; id++)
             if (graph->values[*id].kind == PS_VALUE_WORK)
                 place(&p, k, *id, capacity);
-    *plan = (struct ps_memory_plan){
-        .offsets = p.offsets, .shared_size = p.shared.size, .local_size = p.local.size};
-    ps_arena_free(&scratch);
-    return has_memory ? 0 : -1;
+    *plan = (struct ps_memory_plan){p.offsets, p.shared.size, p.local.size};
+    return 0;
 }

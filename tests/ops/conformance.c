@@ -27,7 +27,7 @@ static struct ps_pass run_cpu(struct op_trial *t, const struct ps_cpu_isa *isa, 
     struct ps_cpu_runner *runner = open_cpu(
         t, isa, (struct ps_run_config){t->batch.count + thread_count - 1, thread_count, precision});
     for (size_t i = 0; i < thread_count && i < 2; i++)
-        ps_cpu_runner_run(runner, &pass);
+        ps_cpu_runner_run(runner, &pass, &(struct ps_error){0});
     ps_cpu_runner_close(runner);
     return pass;
 }
@@ -130,7 +130,7 @@ static void a_run_that_overlaps_its_transfers_gives_the_same_bits(void **state)
         op_transfer_attach(&trickle, &t, &pass);
         struct ps_cpu_runner *runner =
             open_cpu(&t, ps_cpu_isa_at(0), (struct ps_run_config){c.count, 1});
-        ps_cpu_runner_run(runner, &pass);
+        ps_cpu_runner_run(runner, &pass, &(struct ps_error){0});
         ps_cpu_runner_close(runner);
         op_transfer_check(&trickle);
         op_assert_same_bits(&t, &pass, &plain);
@@ -152,7 +152,7 @@ static void the_cases_hold_both_kinds_of_convolution(void **state)
         pass.profile = profile;
         struct ps_cpu_runner *runner =
             open_cpu(&t, ps_cpu_isa_at(0), (struct ps_run_config){c.count, 1});
-        ps_cpu_runner_run(runner, &pass);
+        ps_cpu_runner_run(runner, &pass, &(struct ps_error){0});
         ps_cpu_runner_close(runner);
         op_trial_close(&t);
     }

@@ -2,6 +2,7 @@
  *
  * It is a module so that a parameter server never loads OpenBLAS. */
 #include "backend/cpu/runner.h"
+#include "backend/cpu/schedule.h"
 
 #include <cblas.h>
 #include <stdio.h>
@@ -27,26 +28,21 @@ static void *open_runner(const struct ps_graph *graph, struct ps_run_config conf
     return isa ? ps_cpu_runner_open(isa, graph, config, err) : NULL;
 }
 
-static int run(void *runner, const struct ps_pass *pass, struct ps_error *err)
-{
-    ps_cpu_runner_run(runner, pass);
-    return 0;
-}
-
 static int measure(const struct ps_graph *graph, struct ps_run_config config, size_t *size,
                    struct ps_error *err)
 {
     const struct ps_cpu_isa *isa = ps_cpu_isa_select(err);
-    return isa ? ps_cpu_runner_measure(isa, graph, config, size, err) : -1;
-}
-
-static void close_runner(void *runner)
-{
-    ps_cpu_runner_close(runner);
+    struct ps_arena arena = {0};
+    struct ps_cpu_schedule schedule = {0};
+    int result =
+        isa ? ps_cpu_schedule_make(&schedule, &arena, isa, graph, config.capacity, err) : -1;
+    *size = schedule.common_size + config.thread_count * schedule.thread_size;
+    ps_arena_free(&arena);
+    return result;
 }
 
 const struct ps_backend ps_cpu_backend = {.describe = describe,
                                           .open = open_runner,
-                                          .run = run,
-                                          .close = close_runner,
+                                          .run = ps_cpu_runner_run,
+                                          .close = ps_cpu_runner_close,
                                           .measure = measure};

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GROUPS_MAX = 16 };
-
 /* What one thread has to itself. */
 struct thread_state {
     uint8_t *local; /* the thread's local values, then its scratch */
@@ -32,37 +30,14 @@ struct ps_cpu_runner {
     const struct ps_stage *stage;
     const struct ps_cpu_stage *details;
     size_t group_count;
+    bool is_finishing; /* its sub-batches are done */
 };
-
-static size_t thread_size_of(const struct ps_cpu_schedule *s)
-{
-    return s->plan.local_size + s->needs.scratch;
-}
-
-static size_t common_size_of(const struct ps_cpu_schedule *s, size_t capacity)
-{
-    return s->plan.shared_size + s->needs.prepared +
-           PS_MIN(capacity, GROUPS_MAX) * s->needs.partial;
-}
-
-int ps_cpu_runner_measure(const struct ps_cpu_isa *isa, const struct ps_graph *graph,
-                          struct ps_run_config config, size_t *size, struct ps_error *err)
-{
-    struct ps_arena arena = {0};
-    struct ps_cpu_schedule schedule = {0};
-    int result = ps_cpu_schedule_make(&schedule, &arena, isa, graph, config.capacity, err);
-    *size = common_size_of(&schedule, config.capacity) +
-            config.thread_count * thread_size_of(&schedule);
-    ps_arena_free(&arena);
-    return result;
-}
 
 static int map_memory(struct ps_cpu_runner *r, struct ps_error *err)
 {
     const struct ps_cpu_schedule *s = &r->schedule;
     size_t thread_count = r->config.thread_count, value_count = r->graph->value_count;
-    size_t thread_size = thread_size_of(s), size = common_size_of(s, r->config.capacity);
-    if (ps_huge_pages_map(&r->pages, size + thread_count * thread_size, err) < 0)
+    if (ps_huge_pages_map(&r->pages, s->common_size + thread_count * s->thread_size, err) < 0)
         return ps_fail_prefix(err, "for batches of %zu records", r->config.capacity);
     r->shared = r->pages.data;
     r->prepared = r->shared + s->plan.shared_size;
@@ -76,7 +51,7 @@ static int map_memory(struct ps_cpu_runner *r, struct ps_error *err)
             r->record_sizes[id] = ps_value_size(&r->graph->values[id]);
     for (size_t t = 0; t < thread_count; t++) {
         struct thread_state *own = &r->threads[t];
-        own->local = r->shared + size + t * thread_size;
+        own->local = r->shared + s->common_size + t * s->thread_size;
         own->at = ps_arena_allocate(&r->arena, value_count, sizeof *own->at, err);
         own->ms = ps_arena_allocate(&r->arena, s->ops.count, sizeof *own->ms, err);
         if (!own->at || !own->ms)
@@ -85,8 +60,8 @@ static int map_memory(struct ps_cpu_runner *r, struct ps_error *err)
     return 0;
 }
 
-struct ps_cpu_runner *ps_cpu_runner_open(const struct ps_cpu_isa *isa, const struct ps_graph *graph,
-                                         struct ps_run_config config, struct ps_error *err)
+void *ps_cpu_runner_open(const struct ps_cpu_isa *isa, const struct ps_graph *graph,
+                         struct ps_run_config config, struct ps_error *err)
 {
     struct ps_cpu_runner *r = ps_allocate(1, sizeof *r, err);
     if (!r)
@@ -102,8 +77,9 @@ struct ps_cpu_runner *ps_cpu_runner_open(const struct ps_cpu_isa *isa, const str
     return NULL;
 }
 
-void ps_cpu_runner_close(struct ps_cpu_runner *r)
+void ps_cpu_runner_close(void *runner)
 {
+    struct ps_cpu_runner *r = runner;
     ps_thread_pool_free(r->pool);
     ps_huge_pages_unmap(&r->pages);
     ps_arena_free(&r->arena);
@@ -139,9 +115,9 @@ static struct ps_cpu_call call_of(const struct ps_cpu_runner *r, size_t k, size_
         .at = own->at,
         .prepared = (void *)(r->prepared + step->prepared_offset),
         .scratch = (void *)(own->local + r->schedule.plan.local_size),
-        .partial = r->partials + group * r->details->partial_size + step->partial_offset,
+        .partial = r->partials + group * r->details->needs.partial + step->partial_offset,
         .group_count = r->group_count,
-        .group_step = r->details->partial_size,
+        .group_step = r->details->needs.partial,
         .part_count = r->config.thread_count,
     };
     for (size_t i = 0; fused->kind == PS_FUSED_NODE && i < PS_OP_INPUTS_MAX; i++)
@@ -156,12 +132,14 @@ static double now_ms(const struct ps_cpu_runner *r)
     return r->pass->profile ? ps_clock_ms() : 0;
 }
 
-static void run_once_a_batch(const struct ps_cpu_runner *r, bool is_finishing, size_t part,
-                             size_t thread)
+/* Runs one thread's part of each kernel's `prepare`, or of each `finish`. */
+static void run_once_a_batch(void *context, size_t part, size_t thread)
 {
+    const struct ps_cpu_runner *r = context;
     for (size_t k = r->stage->first; k < r->stage->end; k++) {
         const struct ps_cpu_kernel *kernel = r->schedule.steps[k].kernel;
-        void (*run)(const struct ps_cpu_call *) = is_finishing ? kernel->finish : kernel->prepare;
+        void (*run)(const struct ps_cpu_call *) =
+            r->is_finishing ? kernel->finish : kernel->prepare;
         if (!run)
             continue;
         double start_ms = now_ms(r);
@@ -170,16 +148,6 @@ static void run_once_a_batch(const struct ps_cpu_runner *r, bool is_finishing, s
         run(&call);
         r->threads[thread].ms[k] += now_ms(r) - start_ms;
     }
-}
-
-static void prepare_part(void *context, size_t part, size_t thread)
-{
-    run_once_a_batch(context, false, part, thread);
-}
-
-static void finish_part(void *context, size_t part, size_t thread)
-{
-    run_once_a_batch(context, true, part, thread);
 }
 
 static void run_records(const struct ps_cpu_runner *r, const struct ps_cpu_kernel *kernel,
@@ -218,7 +186,7 @@ static size_t group_start(const struct ps_cpu_runner *r, size_t group)
 static void run_group(void *context, size_t group, size_t thread)
 {
     const struct ps_cpu_runner *r = context;
-    size_t partial_size = r->details->partial_size, end = group_start(r, group + 1);
+    size_t partial_size = r->details->needs.partial, end = group_start(r, group + 1);
     memset(r->partials + group * partial_size, 0, partial_size);
     for (size_t first = group_start(r, group), count; first < end; first += count) {
         count = PS_MIN(r->stage->sub_batch_records, end - first);
@@ -243,18 +211,19 @@ static void run_group(void *context, size_t group, size_t thread)
 static void run_by_sub_batch(struct ps_cpu_runner *r)
 {
     /* Groups of half a sub-batch let more threads share a batch, and cost little more. */
-    size_t count = r->pass->batch.count, sub_batch_records = r->stage->sub_batch_records;
-    if (r->details->partial_size)
-        r->group_count =
-            PS_MIN(ps_divide_up(count, ps_divide_up(sub_batch_records, 2)), GROUPS_MAX);
+    size_t count = r->pass->batch.count, records = r->stage->sub_batch_records;
+    if (r->details->needs.partial)
+        r->group_count = PS_MIN(ps_divide_up(count, ps_divide_up(records, 2)), PS_CPU_GROUPS_MAX);
     else
         r->group_count =
-            PS_MIN(count, PS_MAX(ps_divide_up(count, sub_batch_records), r->config.thread_count));
-    if (r->details->prepared_size)
-        ps_thread_pool_run(r->pool, r->config.thread_count, prepare_part, r);
+            PS_MIN(count, PS_MAX(ps_divide_up(count, records), r->config.thread_count));
+    r->is_finishing = false;
+    if (r->details->needs.prepared)
+        ps_thread_pool_run(r->pool, r->config.thread_count, run_once_a_batch, r);
     ps_thread_pool_run(r->pool, r->group_count, run_group, r);
-    if (r->details->partial_size)
-        ps_thread_pool_run(r->pool, r->config.thread_count, finish_part, r);
+    r->is_finishing = true;
+    if (r->details->needs.partial)
+        ps_thread_pool_run(r->pool, r->config.thread_count, run_once_a_batch, r);
 }
 
 static void run_whole(const struct ps_cpu_runner *r)
@@ -262,7 +231,7 @@ static void run_whole(const struct ps_cpu_runner *r)
     size_t k = r->stage->first;
     double start_ms = now_ms(r);
     struct ps_cpu_call call = call_of(r, k, 0, 0, 0);
-    call.scratch_step = thread_size_of(&r->schedule) / sizeof(float);
+    call.scratch_step = r->schedule.thread_size / sizeof(float);
     r->schedule.steps[k].kernel->batch(&call, r->pool);
     if (call.a->ends_embedding)
         ps_pass_offer_rows(r->pass);
@@ -273,10 +242,9 @@ static void report_costs(const struct ps_cpu_runner *r)
 {
     for (size_t k = 0; k < r->schedule.ops.count; k++) {
         double ms = 0;
-        for (const struct thread_state *own = r->threads; own < r->threads + r->config.thread_count;
-             own++) {
-            ms += own->ms[k];
-            own->ms[k] = 0;
+        for (size_t t = 0; t < r->config.thread_count; t++) {
+            ms += r->threads[t].ms[k];
+            r->threads[t].ms[k] = 0;
         }
         ps_profile_add_op(r->pass->profile, &r->schedule.ops.items[k],
                           r->schedule.steps[k].kernel->method, r->pass->batch.count,
@@ -284,20 +252,23 @@ static void report_costs(const struct ps_cpu_runner *r)
     }
 }
 
-void ps_cpu_runner_run(struct ps_cpu_runner *r, const struct ps_pass *pass)
+int ps_cpu_runner_run(void *runner, const struct ps_pass *pass, struct ps_error *err)
 {
+    struct ps_cpu_runner *r = runner;
     r->pass = pass;
     for (size_t s = 0; s < r->schedule.stage_count; s++) {
         r->stage = &r->schedule.stages[s];
         r->details = &r->schedule.details[s];
-        if (!ps_pass_await_weights(pass, r->details->weights_end))
-            return;
+        const struct ps_fused_op *last = &r->schedule.ops.items[r->stage->end - 1];
+        if (!ps_pass_await_weights(pass, last->weights_end))
+            return 0;
         if (r->stage->sub_batch_records)
             run_by_sub_batch(r);
         else
             run_whole(r);
-        ps_pass_offer_gradient(pass, r->details->gradient_end);
+        ps_pass_offer_gradient(pass, last->gradient_end);
     }
     if (pass->profile)
         report_costs(r);
+    return 0;
 }

@@ -11,18 +11,11 @@
 #include "backend/backend.h"
 #include "backend/cpu/kernel.h"
 
-struct ps_cpu_runner;
-
 /* With PS_BF16, an instruction set that lacks bf16 emulates it. The graph must outlive the
  * runner. */
-PS_MUST_CHECK struct ps_cpu_runner *ps_cpu_runner_open(const struct ps_cpu_isa *isa,
-                                                       const struct ps_graph *graph,
-                                                       struct ps_run_config config,
-                                                       struct ps_error *err);
-void ps_cpu_runner_run(struct ps_cpu_runner *runner, const struct ps_pass *pass);
-void ps_cpu_runner_close(struct ps_cpu_runner *runner);
+PS_MUST_CHECK void *ps_cpu_runner_open(const struct ps_cpu_isa *isa, const struct ps_graph *graph,
+                                       struct ps_run_config config, struct ps_error *err);
 
-/* Computes the bytes that a runner would map, without mapping them. */
-PS_MUST_CHECK int ps_cpu_runner_measure(const struct ps_cpu_isa *isa, const struct ps_graph *graph,
-                                        struct ps_run_config config, size_t *size,
-                                        struct ps_error *err);
+/* The `run` and `close` of struct ps_backend. A run cannot fail. */
+int ps_cpu_runner_run(void *runner, const struct ps_pass *pass, struct ps_error *err);
+void ps_cpu_runner_close(void *runner);

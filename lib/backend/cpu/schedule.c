@@ -7,26 +7,16 @@ enum {
     SUB_BATCH_VALUE_SIZE = 256 << 10,
 };
 
-static size_t aligned(size_t size)
-{
-    return ps_round_up(size, PS_VALUE_ALIGNMENT);
-}
-
-static struct ps_cpu_needs needs_of(const struct ps_cpu_schedule *s, size_t k)
-{
-    const struct ps_cpu_kernel *kernel = s->steps[k].kernel;
-    return kernel->needs ? kernel->needs(&s->ops.items[k]) : (struct ps_cpu_needs){0};
-}
-
 static bool splits_weight_gradient(const void *context, const struct ps_fused_op *fused)
 {
     const struct ps_cpu_isa *isa = context;
     return isa->choose(fused)->needs(fused).splits_weight_gradient;
 }
 
-/* `producers` has, for each value, the index of the op that produces it, plus one. */
+/* `producers` has, for each value, the index of the op that produces it, plus one. `added` is the
+ * size of what op k prepares. */
 static bool joins_last_stage(const struct ps_cpu_schedule *s, const struct ps_graph *graph,
-                             const size_t *producers, size_t k)
+                             const size_t *producers, size_t k, size_t added)
 {
     if (s->stage_count == 0 || s->steps[k].kernel->batch)
         return false;
@@ -34,72 +24,47 @@ static bool joins_last_stage(const struct ps_cpu_schedule *s, const struct ps_gr
     for (const ps_value_id *id = s->ops.items[k].reads; *id; id++)
         if (!graph->values[*id].is_batched && producers[*id] > stage->first)
             return false;
-    size_t held = s->details[s->stage_count - 1].prepared_size, added = needs_of(s, k).prepared;
+    size_t held = s->details[s->stage_count - 1].needs.prepared;
     return stage->sub_batch_records > 0 &&
            (PS_MIN(held, added) <= SLIGHT_WEIGHTS_SIZE || held + added <= STAGE_WEIGHTS_SIZE);
 }
 
-static void add_to_last_stage(struct ps_cpu_schedule *s, size_t k)
+static void add_to_last_stage(struct ps_cpu_schedule *s, size_t k, struct ps_cpu_needs added)
 {
     struct ps_stage *stage = &s->stages[s->stage_count - 1];
     struct ps_cpu_stage *details = &s->details[s->stage_count - 1];
-    struct ps_cpu_needs needs = needs_of(s, k);
+    struct ps_cpu_needs *held = &details->needs;
     stage->end = k + 1;
-    if (!s->steps[k].kernel->batch)
-        stage->sub_batch_records =
-            PS_MAX(stage->sub_batch_records, PS_MAX(needs.sub_batch_records, 1));
-    details->has_many_weights |= needs.has_many_weights;
-    s->steps[k].prepared_offset = details->prepared_size;
-    s->steps[k].partial_offset = details->partial_size;
-    details->prepared_size += aligned(needs.prepared);
-    details->partial_size += aligned(needs.partial);
-    s->needs.prepared = PS_MAX(s->needs.prepared, details->prepared_size);
-    s->needs.partial = PS_MAX(s->needs.partial, details->partial_size);
-    s->needs.scratch = PS_MAX(s->needs.scratch, aligned(needs.scratch));
-}
-
-typedef void visitor(struct ps_cpu_schedule *s, size_t stage, ps_value_id id,
-                     const struct ps_value *value);
-
-static void visit_values(struct ps_cpu_schedule *s, const struct ps_graph *graph, visitor *visit)
-{
-    for (size_t stage = 0; stage < s->stage_count; stage++) {
-        for (size_t k = s->stages[stage].first; k < s->stages[stage].end; k++) {
-            for (const ps_value_id *id = s->ops.items[k].reads; *id; id++)
-                visit(s, stage, *id, &graph->values[*id]);
-            for (const ps_value_id *id = s->ops.items[k].writes; *id; id++)
-                visit(s, stage, *id, &graph->values[*id]);
-        }
-    }
-}
-
-static void note_extent(struct ps_cpu_schedule *s, size_t stage, ps_value_id id,
-                        const struct ps_value *value)
-{
-    size_t end = value->place + ps_shape_count(&value->shape);
-    size_t *sub_batch_records = &s->stages[stage].sub_batch_records;
-    if (value->is_batched && !s->details[stage].has_many_weights)
-        *sub_batch_records =
-            PS_MIN(*sub_batch_records, PS_MAX(SUB_BATCH_VALUE_SIZE / ps_value_size(value), 1));
-    if (value->kind == PS_VALUE_WEIGHT)
-        s->details[stage].weights_end = PS_MAX(s->details[stage].weights_end, end);
-    if (value->kind == PS_VALUE_GRADIENT && stage > 0)
-        s->details[stage - 1].gradient_end = PS_MAX(s->details[stage - 1].gradient_end, end);
-}
-
-static void note_stream(struct ps_cpu_schedule *s, size_t stage, ps_value_id id,
-                        const struct ps_value *value)
-{
-    struct ps_cpu_stage *details = &s->details[stage];
-    const struct ps_value_offset *offsets = s->plan.offsets;
-    if (value->kind != PS_VALUE_WORK || !value->is_batched || offsets[id].is_local ||
-        ps_value_size(value) > PS_PREFETCH_VALUE_SIZE ||
-        details->stream_count == PS_PREFETCH_STREAMS_MAX)
+    s->steps[k].prepared_offset = held->prepared;
+    s->steps[k].partial_offset = held->partial;
+    held->prepared += ps_round_up(added.prepared, PS_VALUE_ALIGNMENT);
+    held->partial += ps_round_up(added.partial, PS_VALUE_ALIGNMENT);
+    s->needs.prepared = PS_MAX(s->needs.prepared, held->prepared);
+    s->needs.partial = PS_MAX(s->needs.partial, held->partial);
+    s->needs.scratch = PS_MAX(s->needs.scratch, ps_round_up(added.scratch, PS_VALUE_ALIGNMENT));
+    if (s->steps[k].kernel->batch)
         return;
-    for (size_t i = 0; i < details->stream_count; i++)
-        if (offsets[details->streams[i]].offset == offsets[id].offset)
-            return;
-    details->streams[details->stream_count++] = id;
+    held->sub_batch_records = PS_MAX(held->sub_batch_records, added.sub_batch_records);
+    held->has_many_weights |= added.has_many_weights;
+    details->record_size = PS_MAX(details->record_size, s->ops.items[k].record_size);
+    size_t fitting =
+        held->has_many_weights ? SIZE_MAX : SUB_BATCH_VALUE_SIZE / PS_MAX(details->record_size, 1);
+    stage->sub_batch_records = PS_MAX(PS_MIN(held->sub_batch_records, fitting), 1);
+}
+
+/* Lists those of the values that are worth prefetching, each block of shared memory once. */
+static void add_streams(struct ps_cpu_stage *details, const struct ps_graph *graph,
+                        const struct ps_value_offset *offsets, const ps_value_id *id)
+{
+    for (; *id && details->stream_count < PS_PREFETCH_STREAMS_MAX; id++) {
+        const struct ps_value *value = &graph->values[*id];
+        bool is_listed = false;
+        for (size_t i = 0; i < details->stream_count; i++)
+            is_listed |= offsets[details->streams[i]].offset == offsets[*id].offset;
+        if (!is_listed && value->kind == PS_VALUE_WORK && value->is_batched &&
+            !offsets[*id].is_local && ps_value_size(value) <= PS_PREFETCH_VALUE_SIZE)
+            details->streams[details->stream_count++] = *id;
+    }
 }
 
 int ps_cpu_schedule_make(struct ps_cpu_schedule *s, struct ps_arena *arena,
@@ -117,20 +82,27 @@ int ps_cpu_schedule_make(struct ps_cpu_schedule *s, struct ps_arena *arena,
     if (!s->steps || !s->stages || !s->details)
         return -1;
     for (size_t k = 0; k < s->ops.count; k++) {
-        s->steps[k].kernel = isa->choose(&s->ops.items[k]);
-        if (!joins_last_stage(s, graph, producers, k))
+        const struct ps_cpu_kernel *kernel = isa->choose(&s->ops.items[k]);
+        struct ps_cpu_needs needs =
+            kernel->needs ? kernel->needs(&s->ops.items[k]) : (struct ps_cpu_needs){0};
+        s->steps[k].kernel = kernel;
+        if (!joins_last_stage(s, graph, producers, k, needs.prepared))
             s->stages[s->stage_count++].first = k;
-        add_to_last_stage(s, k);
+        add_to_last_stage(s, k, needs);
         for (const ps_value_id *id = s->ops.items[k].writes; *id; id++)
             producers[*id] = k + 1;
     }
-    visit_values(s, graph, note_extent);
-    for (size_t stage = s->stage_count; stage-- > 1;)
-        s->details[stage - 1].gradient_end =
-            PS_MAX(s->details[stage - 1].gradient_end, s->details[stage].gradient_end);
     if (ps_memory_plan_make(&s->plan, arena, graph, s->ops.items, s->stages, s->stage_count,
                             capacity, PS_VALUE_ALIGNMENT, err) < 0)
         return -1;
-    visit_values(s, graph, note_stream);
+    for (size_t stage = 0; stage < s->stage_count; stage++) {
+        for (size_t k = s->stages[stage].first; k < s->stages[stage].end; k++) {
+            add_streams(&s->details[stage], graph, s->plan.offsets, s->ops.items[k].reads);
+            add_streams(&s->details[stage], graph, s->plan.offsets, s->ops.items[k].writes);
+        }
+    }
+    s->thread_size = s->plan.local_size + s->needs.scratch;
+    s->common_size = s->plan.shared_size + s->needs.prepared +
+                     PS_MIN(capacity, PS_CPU_GROUPS_MAX) * s->needs.partial;
     return 0;
 }

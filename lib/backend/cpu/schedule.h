@@ -9,18 +9,19 @@
 #include "backend/cpu/kernel.h"
 #include "graph/memory_plan.h"
 
+/* The most groups of records that keep partial sums of their own. */
+enum { PS_CPU_GROUPS_MAX = 16 };
+
 /* A fused op's kernel, and the offsets of that kernel's blocks within those of the stage. */
 struct ps_cpu_step {
     const struct ps_cpu_kernel *kernel;
     size_t prepared_offset, partial_offset;
 };
 
-/* What the runner knows of a stage. Sizes are in bytes, and ends in floats of the layout. */
+/* What the runner knows of a stage. Sizes are in bytes. */
 struct ps_cpu_stage {
-    size_t prepared_size, partial_size;
-    bool has_many_weights;
-    size_t weights_end;  /* the stage reads no weight from here on */
-    size_t gradient_end; /* later stages write no gradient from here on */
+    struct ps_cpu_needs needs; /* of all its kernels */
+    size_t record_size;        /* of its largest batched value */
     size_t stream_count;
     ps_value_id streams[PS_PREFETCH_STREAMS_MAX]; /* the values to prefetch */
 };
@@ -32,7 +33,8 @@ struct ps_cpu_schedule {
     struct ps_cpu_stage *details; /* by stage */
     size_t stage_count;
     struct ps_memory_plan plan;
-    struct ps_cpu_needs needs; /* the most that any stage has */
+    struct ps_cpu_needs needs;       /* the most that any stage has */
+    size_t common_size, thread_size; /* in bytes: what all threads share, and what each has */
 };
 
 PS_MUST_CHECK int ps_cpu_schedule_make(struct ps_cpu_schedule *schedule, struct ps_arena *arena,

@@ -15,9 +15,9 @@ void ps_cuda_augment(struct ps_cuda_call *c, const struct ps_fused_op *fused,
         .normalizes = step->augment_ops[PS_AUGMENT_NORMALIZE] != NULL,
         .dtype = c->schedule->graph->values[fused->reads[0]].dtype,
         .count = (uint32_t)ps_cuda_total(c, fused->result),
-        .source = ps_cuda_floats(c, fused->reads[0]).data,
+        .source = ps_cuda_data(c, fused->reads[0]),
         .result = ps_cuda_floats(c, fused->result),
-        .keys = ps_cuda_keys(c),
+        .keys = c->keys,
     };
     ps_cuda_launch(c, PS_KERNEL_augment, ps_cuda_blocks_for(arguments.count), &arguments);
 }

@@ -1,7 +1,6 @@
 #include "backend/cuda/cudnn_engines.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 /* Late releases of cuDNN 9 can take the device's properties for the handle; all take the handle. */
 #pragma GCC diagnostic push
@@ -69,22 +68,23 @@ static bool accepts(const struct ps_cudnn_engines *e, const struct ps_cudnn_prob
     }
 }
 
-/* Returns the engine's global index in cuDNN, or -1 if the engine is not acceptable. */
-static int64_t try_config(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine,
-                          ps_descriptor config)
+/* Sets the engine's plan, unless the configuration is not acceptable. */
+static void try_config(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine,
+                       ps_descriptor config)
 {
     struct ps_cudnn_pool *pool = &engine->pool;
     cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
     ps_descriptor found = ps_descriptor_new(pool, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-    int64_t number = 0, size = -1;
+    int64_t size = -1;
     ps_descriptor_read(pool, config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
                        &found);
-    ps_descriptor_read(pool, found, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &number);
+    ps_descriptor_read(pool, found, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1,
+                       &engine->number);
     size_t note_count = ps_descriptor_read(pool, found, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                                            CUDNN_TYPE_NUMERICAL_NOTE, PS_COUNT_OF(notes), notes);
     for (size_t i = 0; i < note_count; i++)
         if (!accepts(e, &engine->problem, notes[i]))
-            return -1;
+            return;
     const struct ps_cudnn_attribute fields[] = {
         PS_CUDNN_LINK(EXECUTION_PLAN_ENGINE_CONFIG, config),
         {plan_handle, CUDNN_TYPE_HANDLE, 1, &e->handle},
@@ -95,14 +95,13 @@ static int64_t try_config(struct ps_cudnn_engines *e, struct ps_cudnn_engine *en
                        &size);
     if (pool->status != CUDNN_STATUS_SUCCESS || size < 0 ||
         (size_t)size > workspace_limit_of(&engine->problem))
-        return -1;
+        return;
     engine->plan = plan;
     engine->workspace_size = (size_t)size;
-    return number;
 }
 
-static int64_t try_heuristic(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine,
-                             ps_descriptor graph, cudnnBackendHeurMode_t mode)
+static void try_heuristic(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine,
+                          ps_descriptor graph, cudnnBackendHeurMode_t mode)
 {
     struct ps_cudnn_pool *pool = &engine->pool;
     const struct ps_cudnn_attribute fields[] = {
@@ -121,15 +120,14 @@ static int64_t try_heuristic(struct ps_cudnn_engines *e, struct ps_cudnn_engine 
         count = ps_descriptor_read(pool, heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                    CUDNN_TYPE_BACKEND_DESCRIPTOR, count, pool->items + first);
     for (size_t i = 0; i < count && !e->gpu->has_failed; i++) {
-        int64_t number = try_config(e, engine, pool->items[first + i]);
+        try_config(e, engine, pool->items[first + i]);
         if (engine->plan)
-            return number;
+            return;
         discard(e, engine, end);
     }
-    return -1;
 }
 
-static int64_t choose(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine)
+static void choose(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine)
 {
     static const cudnnBackendHeurMode_t modes[] = {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK};
     struct ps_cudnn_pool *pool = &engine->pool;
@@ -145,9 +143,9 @@ static int64_t choose(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine
     for (size_t m = 0; m < PS_COUNT_OF(modes); m++) {
         if (pool->status != CUDNN_STATUS_SUCCESS || e->gpu->has_failed)
             break;
-        int64_t number = try_heuristic(e, engine, graph, modes[m]);
+        try_heuristic(e, engine, graph, modes[m]);
         if (engine->plan)
-            return number;
+            return;
         discard(e, engine, kept_count);
     }
     if (ps_op_of((enum ps_op_code)engine->problem.op)->family == PS_FAMILY_CONV) {
@@ -157,24 +155,12 @@ static int64_t choose(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine
                     e->settings->takes_any_engine ? "" : "deterministic ", name.text);
     }
     discard(e, engine, 0);
-    return -1;
-}
-
-static void log_engine(const struct ps_cudnn_engines *e, const struct ps_cudnn_engine *engine,
-                       int64_t number)
-{
-    fprintf(stderr, "GPU %d: %s: ", e->gpu->number, ps_cudnn_problem_name(&engine->problem).text);
-    if (engine->plan)
-        fprintf(stderr, "engine %jd, workspace %zu\n", (intmax_t)number, engine->workspace_size);
-    else
-        fprintf(stderr, "no engine\n");
 }
 
 const struct ps_cudnn_engine *ps_cudnn_engines_find(struct ps_cudnn_engines *e,
                                                     const struct ps_cudnn_problem *problem)
 {
     struct ps_cudnn_engine *engine = e->first;
-    struct ps_error err;
     if (e->gpu->has_failed)
         return NULL;
     while (engine && memcmp(&engine->problem, problem, sizeof *problem) != 0)
@@ -183,18 +169,20 @@ const struct ps_cudnn_engine *ps_cudnn_engines_find(struct ps_cudnn_engines *e,
         return engine->plan ? engine : NULL;
     if (!e->handle && check(e, cudnnCreate(&e->handle), "cudnnCreate"))
         check(e, cudnnSetStream(e->handle, e->gpu->compute), "cudnnSetStream");
+    engine = ps_gpu_allocate(e->gpu, 1, sizeof *engine);
     if (e->gpu->has_failed)
         return NULL;
-    engine = ps_allocate(1, sizeof *engine, &err);
-    if (!engine) {
-        ps_gpu_fail(e->gpu, "%s", err.text);
-        return NULL;
-    }
     *engine = (struct ps_cudnn_engine){*problem, .next = e->first};
     e->first = engine;
-    int64_t number = choose(e, engine);
-    if (e->settings->is_verbose)
-        log_engine(e, engine, number);
+    choose(e, engine);
+    if (e->settings->is_verbose) {
+        fprintf(stderr, "GPU %d: %s: ", e->gpu->number, ps_cudnn_problem_name(problem).text);
+        if (engine->plan)
+            fprintf(stderr, "engine %jd, workspace %zu\n", (intmax_t)engine->number,
+                    engine->workspace_size);
+        else
+            fprintf(stderr, "no engine\n");
+    }
     return engine->plan ? engine : NULL;
 }
 
@@ -227,11 +215,8 @@ void ps_cudnn_engines_run(struct ps_cudnn_engines *e, const struct ps_cudnn_engi
 
 void ps_cudnn_engines_close(struct ps_cudnn_engines *e)
 {
-    for (struct ps_cudnn_engine *next; e->first; e->first = next) {
-        next = e->first->next;
-        ps_cudnn_pool_free(&e->first->pool);
-        free(e->first);
-    }
+    for (struct ps_cudnn_engine *engine = e->first; engine; engine = engine->next)
+        ps_cudnn_pool_free(&engine->pool);
     if (e->handle)
         cudnnDestroy(e->handle);
 }

@@ -13,6 +13,7 @@ struct ps_cudnn_engine {
     struct ps_cudnn_problem problem;
     struct ps_cudnn_pool pool;
     ps_descriptor plan; /* NULL if cuDNN has none */
+    int64_t number;     /* its global index in cuDNN */
     size_t workspace_size;
     struct ps_cudnn_engine *next;
 };

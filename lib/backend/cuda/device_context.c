@@ -1,41 +1,20 @@
 #include "backend/cuda/device_context.h"
 
-static void *allocate(struct ps_cuda_device *d, size_t count, size_t size)
-{
-    struct ps_error err;
-    void *memory = ps_arena_allocate(&d->arena, count, size, &err);
-    if (!memory)
-        ps_gpu_fail(&d->gpu, "%s", err.text);
-    return memory;
-}
-
 /* Evaluation always computes a full batch, so that one set of engines gives every record its
  * bits. */
 static struct ps_cuda_slice slice_of(const struct ps_cuda_device *d, size_t batch_count)
 {
-    size_t first = batch_count * d->config.index / d->config.device_count;
-    size_t count = batch_count * (d->config.index + 1) / d->config.device_count - first;
+    const struct ps_cuda_schedule *s = d->schedule;
+    size_t first = batch_count * d->index / s->config.device_count;
+    size_t count = batch_count * (d->index + 1) / s->config.device_count - first;
     return (struct ps_cuda_slice){first, count,
-                                  d->schedule->is_training ? count : d->schedule->config.capacity};
-}
-
-static struct ps_cuda_call call_of(struct ps_cuda_device *d, const struct ps_cuda_program *program)
-{
-    return (struct ps_cuda_call){.schedule = d->schedule,
-                                 .gpu = &d->gpu,
-                                 .engines = &d->engines,
-                                 .blas = &d->blas,
-                                 .regions = d->regions,
-                                 .count = program->count,
-                                 .fraction = (float)program->count / (float)program->batch_count,
-                                 .is_short = program->batch_count < d->config.capacity,
-                                 .scratch = d->scratch.device};
+                                  s->graph->has_backward_pass ? count : s->config.capacity};
 }
 
 static void call_segment(struct ps_cuda_device *d, struct ps_cuda_call *call, size_t index)
 {
     const struct ps_cuda_segment *segment = &d->schedule->segments[index];
-    bool is_timed = d->is_timed && call->scratch;
+    bool is_timed = d->is_timed && !call->is_dry_run;
     ps_cuda_transpose_filters(call, &segment->upload, PS_REGION_WEIGHTS);
     for (size_t k = segment->first; k < segment->end; k++) {
         if (is_timed)
@@ -58,11 +37,10 @@ static void forget_graphs(struct ps_cuda_device *d)
     }
 }
 
-static void dry_run(struct ps_cuda_device *d, const struct ps_cuda_program *program)
+static void dry_run(struct ps_cuda_device *d, struct ps_cuda_call call)
 {
-    struct ps_cuda_call call = call_of(d, program);
-    call.scratch = NULL;
-    for (size_t s = 0; s < d->schedule->segment_count && program->count > 0; s++)
+    call.is_dry_run = true;
+    for (size_t s = 0; s < d->schedule->segment_count && call.count > 0; s++)
         call_segment(d, &call, s);
     if (call.scratch_needed > d->scratch.size)
         forget_graphs(d);
@@ -73,31 +51,41 @@ static struct ps_cuda_program *find_program(struct ps_cuda_device *d, size_t bat
 {
     size_t count = slice_of(d, batch_count).padded_count;
     struct ps_cuda_program *program = d->programs;
-    if (!d->schedule->is_training)
+    if (!d->schedule->graph->has_backward_pass)
         batch_count = count;
     while (program && program->batch_count != batch_count)
         program = program->next;
     if (program)
         return program;
-    cudaGraphExec_t *graphs = allocate(d, d->schedule->segment_count, sizeof(cudaGraphExec_t));
-    program = allocate(d, 1, sizeof *program);
+    cudaGraphExec_t *graphs =
+        ps_gpu_allocate(&d->gpu, d->schedule->segment_count, sizeof(cudaGraphExec_t));
+    program = ps_gpu_allocate(&d->gpu, 1, sizeof *program);
     if (!graphs || !program)
         return NULL;
-    *program = (struct ps_cuda_program){
-        .count = count, .batch_count = batch_count, .graphs = graphs, .next = d->programs};
+    *program = (struct ps_cuda_program){batch_count, .graphs = graphs, .next = d->programs};
+    program->call = (struct ps_cuda_call){
+        .schedule = d->schedule,
+        .gpu = &d->gpu,
+        .engines = &d->engines,
+        .blas = &d->blas,
+        .regions = d->regions,
+        .scratch = &d->scratch,
+        .keys = (const void *)(d->regions[PS_REGION_INPUT].device + d->schedule->keys_offset),
+        .count = count,
+        .fraction = (float)count / (float)batch_count,
+        .is_short = batch_count < d->schedule->config.batch_capacity};
     d->programs = program;
-    dry_run(d, program);
+    dry_run(d, program->call);
     return program;
 }
 
 static void capture(struct ps_cuda_device *d, size_t segment)
 {
     struct ps_gpu *gpu = &d->gpu;
-    struct ps_cuda_call call = call_of(d, d->program);
     cudaGraph_t graph = NULL;
     if (!PS_GPU_CALL(gpu, cudaStreamBeginCapture, gpu->compute, cudaStreamCaptureModeThreadLocal))
         return;
-    call_segment(d, &call, segment);
+    call_segment(d, &d->program->call, segment);
     /* Even after a failure, or the stream would go on capturing. */
     ps_gpu_check(gpu, cudaStreamEndCapture(gpu->compute, &graph), "cudaStreamEndCapture");
     PS_GPU_CALL(gpu, cudaGraphInstantiate, &d->program->graphs[segment], graph, 0);
@@ -114,7 +102,7 @@ static void reserve_regions(struct ps_cuda_device *d)
     ps_gpu_require_memory(&d->gpu, total_size);
     for (size_t r = 0; r < PS_REGION_COUNT; r++) {
         bool is_shared = r == PS_REGION_WEIGHTS || r == PS_REGION_GRADIENT;
-        bool travels = r >= PS_REGION_CONSTANTS || (is_shared && d->config.index == 0);
+        bool travels = r >= PS_REGION_CONSTANTS || (is_shared && d->index == 0);
         ps_gpu_reserve(&d->gpu, &d->regions[r], sizes[r], travels ? PS_ON_BOTH : PS_ON_DEVICE);
     }
 }
@@ -125,15 +113,14 @@ static void clear(struct ps_cuda_device *d, const struct ps_gpu_buffer *block)
         PS_GPU_CALL(&d->gpu, cudaMemsetAsync, block->device, 0, block->size, d->gpu.compute);
 }
 
-void ps_cuda_device_open(struct ps_cuda_device *d, struct ps_cuda_device_config config)
+void ps_cuda_device_open(struct ps_cuda_device *d, const struct ps_cuda_schedule *s, size_t index,
+                         int gpu_number)
 {
-    const struct ps_cuda_schedule *s = config.schedule;
     d->schedule = s;
-    d->config = config;
-    d->engines = (struct ps_cudnn_engines){
-        .gpu = &d->gpu, .settings = config.settings, .takes_tf32 = s->config.precision != PS_FP32};
-    ps_cuda_tables_open(&d->tables, s);
-    ps_gpu_open(&d->gpu, config.gpu_number);
+    d->index = index;
+    d->engines = (struct ps_cudnn_engines){.gpu = &d->gpu, .settings = &s->config.settings};
+    d->engines.takes_tf32 = s->config.precision != PS_FP32;
+    ps_gpu_open(&d->gpu, gpu_number);
     reserve_regions(d);
     if (d->gpu.has_failed)
         return;
@@ -144,7 +131,7 @@ void ps_cuda_device_open(struct ps_cuda_device *d, struct ps_cuda_device_config 
     /* The gaps between tensors are summed and copied too. */
     clear(d, &d->regions[PS_REGION_GRADIENT]);
     clear(d, &d->regions[PS_REGION_OUTPUT]);
-    find_program(d, config.capacity);
+    find_program(d, s->config.batch_capacity);
 }
 
 void ps_cuda_device_close(struct ps_cuda_device *d)
@@ -155,19 +142,20 @@ void ps_cuda_device_close(struct ps_cuda_device *d)
             cudaEventDestroy(d->timers[i]);
         ps_cudnn_engines_close(&d->engines);
         ps_cuda_blas_close(&d->blas);
-        ps_cuda_tables_close(&d->tables);
+        ps_gpu_release(&d->tables.upload);
+        ps_gpu_release(&d->tables.gradient);
         for (size_t r = 0; r < PS_REGION_COUNT; r++)
             ps_gpu_release(&d->regions[r]);
         ps_gpu_release(&d->scratch);
         ps_gpu_close(&d->gpu);
     }
-    ps_arena_free(&d->arena);
+    ps_arena_free(&d->gpu.arena);
 }
 
 static void create_timers(struct ps_cuda_device *d)
 {
     size_t count = 2 * d->schedule->ops.count;
-    d->timers = allocate(d, count, sizeof(cudaEvent_t));
+    d->timers = ps_gpu_allocate(&d->gpu, count, sizeof(cudaEvent_t));
     for (size_t i = 0; d->timers && i < count; i++)
         PS_GPU_CALL(&d->gpu, cudaEventCreateWithFlags, &d->timers[i], cudaEventDefault);
 }
@@ -194,7 +182,7 @@ static void send_input(struct ps_cuda_device *d, const struct ps_pass *pass)
     const struct ps_cuda_schedule *s = d->schedule;
     const struct ps_gpu_buffer *input = &d->regions[PS_REGION_INPUT];
     exchange(d, pass, PS_REGION_INPUT);
-    if (s->is_training && pass->batch.random_keys)
+    if (s->graph->has_backward_pass && pass->batch.random_keys)
         memcpy(input->host + s->keys_offset, pass->batch.random_keys + d->slice.first,
                d->slice.count * sizeof(uint64_t));
     ps_cuda_tables_send(&d->tables, &d->gpu, s, pass, d->slice,
@@ -206,14 +194,14 @@ void ps_cuda_device_begin(struct ps_cuda_device *d, const struct ps_pass *pass)
 {
     ps_gpu_set_current(&d->gpu);
     d->slice = slice_of(d, pass->batch.count);
-    d->is_timed = pass->profile && d->config.index + 1 == d->config.device_count;
+    d->is_timed = pass->profile && d->index + 1 == d->schedule->config.device_count;
     if (d->is_timed && !d->timers)
         create_timers(d);
     d->program = find_program(d, pass->batch.count);
     if (d->gpu.has_failed)
         return;
     send_input(d, pass);
-    if (d->program->count == 0) { /* the GPU still takes part in the sums */
+    if (d->program->call.count == 0) { /* the GPU still takes part in the sums */
         clear(d, &d->regions[PS_REGION_GRADIENT]);
         clear(d, &d->tables.gradient);
     } else if (d->program->has_run && !d->program->graphs[0] && !d->is_timed &&
@@ -229,7 +217,6 @@ void ps_cuda_device_advance(struct ps_cuda_device *d, size_t segment, const uint
 {
     struct ps_gpu *gpu = &d->gpu;
     const struct ps_cuda_transfer *transfer = &d->schedule->segments[segment].upload;
-    struct ps_cuda_call call = call_of(d, d->program);
     ps_gpu_set_current(gpu);
     ps_gpu_upload(gpu, d->regions[PS_REGION_WEIGHTS].device + transfer->offset,
                   weights + transfer->offset, transfer->size);
@@ -237,8 +224,8 @@ void ps_cuda_device_advance(struct ps_cuda_device *d, size_t segment, const uint
         ps_gpu_stream_wait(gpu, gpu->compute, gpu->upload);
     if (d->program->graphs[segment] && !d->is_timed)
         PS_GPU_CALL(gpu, cudaGraphLaunch, d->program->graphs[segment], gpu->compute);
-    else if (d->program->count > 0)
-        call_segment(d, &call, segment);
+    else if (d->program->call.count > 0)
+        call_segment(d, &d->program->call, segment);
     ps_gpu_stream_wait(gpu, gpu->download, gpu->compute);
     d->program->has_run |= segment + 1 == d->schedule->segment_count;
 }

@@ -11,25 +11,17 @@
 /* The steps for one batch size. The first run launches them eagerly, which also makes CUDA load
  * their code; the second run captures them. */
 struct ps_cuda_program {
-    size_t count, batch_count; /* of this GPU's records, and of all */
+    size_t batch_count; /* of all GPUs' records */
+    struct ps_cuda_call call;
     bool has_run;
     cudaGraphExec_t *graphs; /* by segment */
     struct ps_cuda_program *next;
 };
 
-struct ps_cuda_device_config {
-    const struct ps_cuda_schedule *schedule;
-    const struct ps_cuda_settings *settings;
-    int gpu_number;
-    size_t index, device_count;
-    size_t capacity; /* of the whole batch */
-};
-
 /* Starts zeroed. */
 struct ps_cuda_device {
     const struct ps_cuda_schedule *schedule;
-    struct ps_cuda_device_config config;
-    struct ps_arena arena;
+    size_t index; /* among the runner's devices */
     struct ps_gpu gpu;
     struct ps_cudnn_engines engines;
     struct ps_cuda_blas blas;
@@ -46,7 +38,8 @@ struct ps_cuda_device {
 
 /* The first device also has the pinned copies of the weights and of the gradient, for all
  * devices. */
-void ps_cuda_device_open(struct ps_cuda_device *device, struct ps_cuda_device_config config);
+void ps_cuda_device_open(struct ps_cuda_device *device, const struct ps_cuda_schedule *schedule,
+                         size_t index, int gpu_number);
 void ps_cuda_device_close(struct ps_cuda_device *device);
 
 /* Starts to upload this device's slice of the batch. The GPU must be idle. */

@@ -93,7 +93,7 @@ static void launch_node(struct ps_cuda_call *c, const struct ps_node *node,
     struct ps_node_arguments n = {.a = node->attributes, .op = node->op, .factor = 1};
     n.count = (uint32_t)ps_cuda_total(c, node->outputs[0]);
     n.record_count = (uint32_t)c->count;
-    n.keys = ps_cuda_keys(c);
+    n.keys = c->keys;
     for (size_t i = 0; i < PS_COUNT_OF(n.in); i++)
         n.in[i] = ps_cuda_floats(c, node->inputs[i]);
     for (size_t i = 0; i < PS_COUNT_OF(n.out); i++)

@@ -13,7 +13,7 @@ void ps_cuda_embedding(struct ps_cuda_call *c, const struct ps_node *node)
         (const void *)(c->regions[PS_REGION_INPUT].device + c->schedule->views_offset);
     const struct ps_embed_arguments arguments = {
         .view = &views[c->schedule->graph->values[indices].place],
-        .slots = ps_cuda_floats(c, slots).data,
+        .slots = ps_cuda_data(c, slots),
         .count = (uint32_t)ps_cuda_total(c, slots),
         .width = (uint32_t)node->attributes.out.channels,
         .squares = node->attributes.squares,

@@ -13,9 +13,7 @@
 struct ps_cuda_tables {
     struct ps_gpu_buffer upload, gradient;
     size_t gradient_count; /* of floats, in this batch */
-    size_t widths[PS_TABLES_MAX];
     size_t row_offsets[PS_TABLES_MAX], gradient_offsets[PS_TABLES_MAX]; /* in bytes */
-    bool has_gradient[PS_TABLES_MAX];
 };
 
 /* The records [first, first + count) of a batch, padded to `padded_count`. */
@@ -23,14 +21,11 @@ struct ps_cuda_slice {
     size_t first, count, padded_count;
 };
 
-void ps_cuda_tables_open(struct ps_cuda_tables *tables, const struct ps_cuda_schedule *schedule);
-
 /* Starts the upload, and fills a view for each lookup. The GPU must be idle. */
 void ps_cuda_tables_send(struct ps_cuda_tables *tables, struct ps_gpu *gpu,
                          const struct ps_cuda_schedule *schedule, const struct ps_pass *pass,
                          struct ps_cuda_slice slice, struct ps_lookup_view *views);
 
 /* Copies the downloaded gradients to the caller. */
-void ps_cuda_tables_deliver(const struct ps_cuda_tables *tables, const struct ps_pass *pass);
-
-void ps_cuda_tables_close(struct ps_cuda_tables *tables);
+void ps_cuda_tables_deliver(const struct ps_cuda_tables *tables,
+                            const struct ps_cuda_schedule *schedule, const struct ps_pass *pass);

@@ -8,7 +8,7 @@ struct ps_cuda_settings {
     bool has_own_norm;
     bool is_eager; /* no CUDA graphs are captured */
     bool is_verbose;
-    size_t segment_floats; /* of floats; 0 to go by the model's size */
+    uint64_t segment_floats; /* that a segment transfers; 0 to go by the model's size */
 };
 
 PS_MUST_CHECK int ps_cuda_settings_read(struct ps_cuda_settings *settings, struct ps_error *err);

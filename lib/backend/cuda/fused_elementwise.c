@@ -8,19 +8,14 @@ enum {
     BLOCKS_MAX = 1024,
 };
 
-static const float *input_of(const struct ps_cuda_call *c, const struct ps_node *node, size_t i)
-{
-    return ps_cuda_floats(c, node->inputs[i]).data;
-}
-
 /* Each of batch norm's ops has x, the mean and the variance side by side, then perhaps the gain. */
 static struct ps_norm_operands operands_of(const struct ps_cuda_call *c, const struct ps_node *node,
                                            size_t x)
 {
     return (struct ps_norm_operands){.x = ps_cuda_floats(c, node->inputs[x]),
-                                     .mean = input_of(c, node, x + 1),
-                                     .variance = input_of(c, node, x + 2),
-                                     .gain = input_of(c, node, x + 3),
+                                     .mean = ps_cuda_data(c, node->inputs[x + 1]),
+                                     .variance = ps_cuda_data(c, node->inputs[x + 2]),
+                                     .gain = ps_cuda_data(c, node->inputs[x + 3]),
                                      .epsilon = node->attributes.epsilon};
 }
 
@@ -56,8 +51,8 @@ static void launch(struct ps_cuda_call *c, struct ps_chain_arguments *b, ps_valu
                                          .kind = b->kind,
                                          .partials = b->partials};
     bool has_both = sum->op != PS_OP_BIAS_GRADIENT;
-    partial.first = has_both ? ps_cuda_floats(c, sum->outputs[0]).data : NULL;
-    partial.second = ps_cuda_floats(c, sum->outputs[has_both ? 1 : 0]).data;
+    partial.first = has_both ? ps_cuda_data(c, sum->outputs[0]) : NULL;
+    partial.second = ps_cuda_data(c, sum->outputs[has_both ? 1 : 0]);
     ps_cuda_launch(c, PS_KERNEL_merge_partials, ps_divide_up(channels, PS_MERGE_CHANNELS),
                    &partial);
 }
@@ -71,14 +66,14 @@ void ps_cuda_chain(struct ps_cuda_call *c, const struct ps_elementwise_chain *ch
                                    .has_relu = steps[PS_CHAIN_RELU] != NULL};
     if (steps[PS_CHAIN_NORM_GRADIENT]) {
         b.norm_gradient = operands_of(c, steps[PS_CHAIN_NORM_GRADIENT], 1);
-        b.norm_gradient.dgain = input_of(c, steps[PS_CHAIN_NORM_GRADIENT], 5);
-        b.norm_gradient.dbias = input_of(c, steps[PS_CHAIN_NORM_GRADIENT], 6);
+        b.norm_gradient.dgain = ps_cuda_data(c, steps[PS_CHAIN_NORM_GRADIENT]->inputs[5]);
+        b.norm_gradient.dbias = ps_cuda_data(c, steps[PS_CHAIN_NORM_GRADIENT]->inputs[6]);
     }
     if (steps[PS_CHAIN_BIAS])
-        b.bias = input_of(c, steps[PS_CHAIN_BIAS], 1);
+        b.bias = ps_cuda_data(c, steps[PS_CHAIN_BIAS]->inputs[1]);
     if (steps[PS_CHAIN_NORM]) {
         b.norm = operands_of(c, steps[PS_CHAIN_NORM], 0);
-        b.norm.bias = input_of(c, steps[PS_CHAIN_NORM], 4);
+        b.norm.bias = ps_cuda_data(c, steps[PS_CHAIN_NORM]->inputs[4]);
     }
     if (steps[PS_CHAIN_RELU_GRADIENT])
         b.relu_y = ps_cuda_floats(c, steps[PS_CHAIN_RELU_GRADIENT]->inputs[1]);

@@ -62,8 +62,6 @@ bool ps_gpu_synchronize(struct ps_gpu *gpu)
 
 void ps_gpu_close(struct ps_gpu *gpu)
 {
-    if (!ps_gpu_synchronize(gpu))
-        return;
     if (gpu->library)
         cudaLibraryUnload(gpu->library);
     if (gpu->sync_event)
@@ -72,6 +70,15 @@ void ps_gpu_close(struct ps_gpu *gpu)
     for (size_t i = 0; i < PS_COUNT_OF(streams) && streams[i]; i++)
         cudaStreamDestroy(streams[i]);
     cudaGetLastError();
+}
+
+void *ps_gpu_allocate(struct ps_gpu *gpu, size_t count, size_t size)
+{
+    struct ps_error err;
+    void *memory = ps_arena_allocate(&gpu->arena, count, size, &err);
+    if (!memory)
+        ps_gpu_fail(gpu, "%s", err.text);
+    return memory;
 }
 
 static void refuse_size(struct ps_gpu *gpu, size_t size, size_t free_size, size_t total_size)
@@ -119,9 +126,8 @@ void ps_gpu_reserve(struct ps_gpu *gpu, struct ps_gpu_buffer *block, size_t size
         return;
     ps_gpu_release(block);
     block->size = size;
-    if (placement & PS_ON_DEVICE)
-        block->device = allocate_on_device(gpu, size);
-    if (placement & PS_ON_HOST && !gpu->has_failed)
+    block->device = allocate_on_device(gpu, size);
+    if (placement == PS_ON_BOTH && !gpu->has_failed)
         block->host = allocate_on_host(gpu, size);
 }
 

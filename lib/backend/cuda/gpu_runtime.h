@@ -1,11 +1,12 @@
 /* The CUDA runtime for one GPU: streams, memory, copies, and the launch of our kernels.
  *
  * A ps_gpu belongs to one runner. It remembers its first failure and does nothing after that, so
- * callers check once. All functions but ps_gpu_open, ps_gpu_set_current, ps_gpu_synchronize and
- * ps_gpu_close need the GPU to be the thread's current device. */
+ * callers check once. All functions but ps_gpu_open, ps_gpu_set_current and
+ * ps_gpu_synchronize need the GPU to be the thread's current device. */
 #pragma once
 
 #include "backend/cuda/kernels.h"
+#include "base/memory.h"
 
 #include <cuda_runtime_api.h>
 
@@ -21,19 +22,20 @@ struct ps_gpu {
     bool has_failed;
     bool is_hung; /* so nothing may wait for the GPU, not even to free memory */
     struct ps_error error;
+    struct ps_arena arena; /* of ps_gpu_allocate; the owner frees it, even if the GPU is hung */
     cudaStream_t upload, compute, download; /* the last also sums over GPUs */
     cudaEvent_t sync_event;
     cudaLibrary_t library;
     cudaKernel_t kernels[PS_KERNEL_COUNT];
 };
 
-/* Device memory, pinned host memory, or both. Starts zeroed. */
+/* Device memory, and perhaps as much pinned host memory. Starts zeroed. */
 struct ps_gpu_buffer {
     uint8_t *device, *host;
     size_t size;
 };
 
-enum ps_gpu_placement { PS_ON_DEVICE = 1, PS_ON_HOST = 2, PS_ON_BOTH = 3 };
+enum ps_gpu_placement { PS_ON_DEVICE, PS_ON_BOTH };
 
 /* Calls a function of the CUDA runtime unless the GPU has failed, and returns false after a
  * failure. */
@@ -49,7 +51,12 @@ void ps_gpu_set_current(struct ps_gpu *gpu);
 /* Makes the GPU the current device and waits for its streams, even after a failure. If this returns
  * true, the GPU's resources may be freed. */
 bool ps_gpu_synchronize(struct ps_gpu *gpu);
+
+/* Call this only after ps_gpu_synchronize has returned true. */
 void ps_gpu_close(struct ps_gpu *gpu);
+
+/* Returns zeroed, ordinary host memory. Without memory, fails the GPU and returns NULL. */
+void *ps_gpu_allocate(struct ps_gpu *gpu, size_t count, size_t size);
 
 /* Reallocates the buffer if it is smaller than `size`; nothing may be using it then. New host
  * memory is zeroed. */

@@ -16,17 +16,12 @@ size_t ps_cuda_total(const struct ps_cuda_call *c, ps_value_id id)
     return ps_shape_count(&value->shape) * (value->is_batched ? c->count : 1);
 }
 
-const uint64_t *ps_cuda_keys(const struct ps_cuda_call *c)
-{
-    return (const void *)(c->regions[PS_REGION_INPUT].device + c->schedule->keys_offset);
-}
-
 void *ps_cuda_scratch(struct ps_cuda_call *c, size_t size)
 {
     size_t offset = c->scratch_used;
     c->scratch_used += ps_round_up(size, PS_GPU_ALIGNMENT);
     c->scratch_needed = PS_MAX(c->scratch_needed, c->scratch_used);
-    return c->scratch && size > 0 ? c->scratch + offset : NULL;
+    return !c->is_dry_run && size > 0 ? c->scratch->device + offset : NULL;
 }
 
 size_t ps_cuda_blocks_for(size_t count)
@@ -37,7 +32,7 @@ size_t ps_cuda_blocks_for(size_t count)
 void ps_cuda_launch(struct ps_cuda_call *c, enum ps_kernel kernel, size_t block_count,
                     const void *arguments)
 {
-    if (c->scratch && block_count > 0)
+    if (!c->is_dry_run && block_count > 0)
         ps_gpu_launch(c->gpu, kernel, block_count, arguments);
 }
 
@@ -45,6 +40,6 @@ void ps_cuda_run_engine(struct ps_cuda_call *c, const struct ps_cudnn_engine *en
                         void *const tensors[PS_CUDNN_ROLE_COUNT])
 {
     void *workspace = ps_cuda_scratch(c, engine->workspace_size);
-    if (c->scratch)
+    if (!c->is_dry_run)
         ps_cudnn_engines_run(c->engines, engine, tensors, workspace);
 }

@@ -21,12 +21,13 @@ struct ps_cuda_call {
     struct ps_gpu *gpu;
     struct ps_cudnn_engines *engines;
     struct ps_cuda_blas *blas;
-    const struct ps_gpu_buffer *regions;
-    size_t count;   /* of this GPU's records */
-    float fraction; /* the fraction of the batch that those records are */
-    bool is_short;  /* the batch is smaller than usual, as an epoch's last may be */
+    const struct ps_gpu_buffer *regions, *scratch;
+    const uint64_t *keys; /* each record's random seed, on the device */
+    size_t count;         /* of this GPU's records */
+    float fraction;       /* the fraction of the batch that those records are */
+    bool is_short;        /* the batch is smaller than usual, as an epoch's last may be */
 
-    uint8_t *scratch; /* NULL in a dry run */
+    bool is_dry_run;
     size_t scratch_used, scratch_needed;
 };
 
@@ -45,6 +46,11 @@ void ps_cuda_blas_close(struct ps_cuda_blas *blas);
 /* Returns a value's address and type on the device. The address is NULL for the value 0. */
 struct ps_gpu_floats ps_cuda_floats(const struct ps_cuda_call *call, ps_value_id id);
 
+static inline float *ps_cuda_data(const struct ps_cuda_call *call, ps_value_id id)
+{
+    return ps_cuda_floats(call, id).data;
+}
+
 /* The number of elements of a value on this GPU. */
 size_t ps_cuda_total(const struct ps_cuda_call *call, ps_value_id id);
 
@@ -53,9 +59,6 @@ void *ps_cuda_scratch(struct ps_cuda_call *call, size_t size);
 
 void ps_cuda_launch(struct ps_cuda_call *call, enum ps_kernel kernel, size_t block_count,
                     const void *arguments);
-
-/* Each record's random seed, on the device. */
-const uint64_t *ps_cuda_keys(const struct ps_cuda_call *call);
 
 /* The grid size for a kernel with a grid-stride loop over `count` items. */
 size_t ps_cuda_blocks_for(size_t count);

@@ -38,13 +38,12 @@ void ps_cuda_matmul(struct ps_cuda_call *c, const struct ps_node *node)
     static const cublasComputeType_t types[] = {[PS_FP32] = CUBLAS_COMPUTE_32F,
                                                 [PS_BF16] = CUBLAS_COMPUTE_32F_FAST_16BF,
                                                 [PS_TF32] = CUBLAS_COMPUTE_32F_FAST_TF32};
-    const float *in[] = {ps_cuda_floats(c, node->inputs[0]).data,
-                         ps_cuda_floats(c, node->inputs[1]).data};
+    const float *in[] = {ps_cuda_data(c, node->inputs[0]), ps_cuda_data(c, node->inputs[1])};
     const float one = 1, zero = 0;
-    struct ps_gemm p = ps_gemm_of(node, in, ps_cuda_floats(c, node->outputs[0]).data, c->count);
+    struct ps_gemm p = ps_gemm_of(node, in, ps_cuda_data(c, node->outputs[0]), c->count);
     if (!c->blas->handle)
         start(c->blas, c->gpu);
-    if (!c->scratch)
+    if (c->is_dry_run)
         return;
     CALL(c->gpu, cublasGemmEx, c->blas->handle, p.right.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
          p.left.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N, (int)p.columns, (int)p.rows,

@@ -13,22 +13,6 @@ static size_t reserve(struct ps_cuda_schedule *s, enum ps_cuda_region region, si
     return offset;
 }
 
-size_t ps_cuda_schedule_add_constants(struct ps_cuda_schedule *s, const void *bytes, size_t size)
-{
-    size_t offset = reserve(s, PS_REGION_CONSTANTS, size);
-    size_t padded_size = s->sizes[PS_REGION_CONSTANTS] - offset;
-    uint8_t *memory = ps_buffer_extend(&s->constants, padded_size);
-    if (memory)
-        memcpy(memset(memory, 0, padded_size), bytes, size);
-    return offset;
-}
-
-static void mark_used(struct ps_cuda_schedule *s, const ps_value_id *ids)
-{
-    for (; *ids; ids++)
-        s->locations[*ids].is_used = true;
-}
-
 static bool takes_bf16(const struct ps_fused_op *fused)
 {
     if (fused->kind == PS_FUSED_CHAIN)
@@ -68,12 +52,12 @@ static void choose_types(struct ps_cuda_schedule *s)
                 fused->reusable[i] = 0;
 }
 
-static int plan_work(struct ps_cuda_schedule *s, struct ps_arena *scratch, struct ps_error *err)
+static int plan_work(struct ps_cuda_schedule *s, struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_graph stored = *s->graph;
-    struct ps_stage *stages = ps_arena_allocate(scratch, s->ops.count, sizeof *stages, err);
+    struct ps_stage *stages = ps_arena_allocate(arena, s->ops.count, sizeof *stages, err);
     struct ps_memory_plan plan;
-    stored.values = ps_arena_allocate(scratch, stored.value_count, sizeof *stored.values, err);
+    stored.values = ps_arena_allocate(arena, stored.value_count, sizeof *stored.values, err);
     if (!stages || !stored.values)
         return -1;
     for (size_t id = 0; id < stored.value_count; id++) {
@@ -83,7 +67,7 @@ static int plan_work(struct ps_cuda_schedule *s, struct ps_arena *scratch, struc
     }
     for (size_t k = 0; k < s->ops.count; k++)
         stages[k] = (struct ps_stage){k, k + 1};
-    if (ps_memory_plan_make(&plan, scratch, &stored, s->ops.items, stages, s->ops.count,
+    if (ps_memory_plan_make(&plan, arena, &stored, s->ops.items, stages, s->ops.count,
                             s->config.capacity, PS_GPU_ALIGNMENT, err) < 0)
         return -1;
     for (size_t id = 0; id < stored.value_count; id++)
@@ -100,27 +84,26 @@ static int compare_places(const void *left, const void *right)
 }
 
 static int list_tensors(struct ps_cuda_schedule *s, struct ps_arena *arena, enum ps_value_kind kind,
-                        struct ps_cuda_tensor **list, size_t *count, struct ps_error *err)
+                        struct ps_cuda_tensors *list, struct ps_error *err)
 {
     enum ps_cuda_region region = kind == PS_VALUE_WEIGHT ? PS_REGION_WEIGHTS : PS_REGION_GRADIENT;
     size_t filter_size = s->config.precision == PS_BF16 ? sizeof(uint16_t) : sizeof(float);
     for (ps_value_id id = 1; id < s->graph->value_count; id++) {
         const struct ps_value *value = &s->graph->values[id];
-        if (value->kind != kind || !s->locations[id].is_used)
-            continue;
-        if (!ps_arena_push(arena, list, count, sizeof **list, err))
+        struct ps_cuda_tensor tensor = {id, value->place, ps_shape_count(&value->shape)};
+        if (value->kind == kind && s->locations[id].is_used &&
+            PS_ARENA_APPEND(arena, list->items, list->count, tensor, err) < 0)
             return -1;
-        (*list)[*count - 1] =
-            (struct ps_cuda_tensor){id, value->place, ps_shape_count(&value->shape)};
     }
-    if (*count > 0)
-        qsort(*list, *count, sizeof **list, compare_places);
-    for (size_t i = 0; i < *count; i++) {
-        struct ps_cuda_location *location = &s->locations[(*list)[i].id];
+    if (list->count > 0)
+        qsort(list->items, list->count, sizeof *list->items, compare_places);
+    for (size_t i = 0; i < list->count; i++) {
+        struct ps_cuda_location *location = &s->locations[list->items[i].id];
         location->region = region;
-        location->offset = reserve(s, region, (*list)[i].count * sizeof(float));
+        location->offset = reserve(s, region, list->items[i].count * sizeof(float));
         if (location->is_filter)
-            location->filter_offset = reserve(s, PS_REGION_FILTERS, (*list)[i].count * filter_size);
+            location->filter_offset =
+                reserve(s, PS_REGION_FILTERS, list->items[i].count * filter_size);
     }
     return 0;
 }
@@ -151,19 +134,32 @@ static void note_node(struct ps_cuda_schedule *s, const struct ps_node *node)
 {
     const struct ps_value *values = s->graph->values;
     struct ps_extent y = node->attributes.out;
-    if (node->op == PS_OP_EMBED)
+    if (node->op == PS_OP_EMBED) {
+        size_t table = values[node->inputs[1]].place;
         s->lookups[values[node->inputs[0]].place] =
-            (struct ps_cuda_lookup){values[node->inputs[1]].place, y.channels, ps_extent_pixels(y)};
-    else if (node->op == PS_OP_EMBED_GRADIENT)
+            (struct ps_cuda_lookup){table, ps_extent_pixels(y)};
+        s->table_widths[table] = y.channels;
+    } else if (node->op == PS_OP_EMBED_GRADIENT) {
         s->lookups[values[node->inputs[1]].place].has_gradient = true;
-    else if (node->op == PS_OP_CONV)
+        s->trains_table[values[node->inputs[2]].place] = true;
+    } else if (node->op == PS_OP_CONV) {
         s->locations[node->inputs[1]].is_filter = true;
-    else if (node->op == PS_OP_CONV_WEIGHT_GRADIENT)
+    } else if (node->op == PS_OP_CONV_WEIGHT_GRADIENT) {
         s->locations[node->outputs[0]].is_filter = true;
+    }
 }
 
-static int place_external(struct ps_cuda_schedule *s, struct ps_arena *arena, struct ps_error *err)
+int ps_cuda_memory_plan(struct ps_cuda_schedule *s, struct ps_arena *arena, struct ps_error *err)
 {
+    for (size_t k = 0; k < s->ops.count; k++) {
+        for (const ps_value_id *id = s->ops.items[k].reads; *id; id++)
+            s->locations[*id].is_used = true;
+        for (const ps_value_id *id = s->ops.items[k].writes; *id; id++)
+            s->locations[*id].is_used = true;
+    }
+    choose_types(s);
+    if (plan_work(s, arena, err) < 0)
+        return -1;
     for (ps_value_id id = 1; id < s->graph->value_count; id++)
         if (s->locations[id].is_used && place_value(s, id, err) < 0)
             return -1;
@@ -174,23 +170,7 @@ static int place_external(struct ps_cuda_schedule *s, struct ps_arena *arena, st
         note_node(s, &s->graph->nodes[n]);
     s->keys_offset = reserve(s, PS_REGION_INPUT, s->config.capacity * sizeof(uint64_t));
     s->views_offset = reserve(s, PS_REGION_INPUT, s->lookup_count * sizeof(struct ps_lookup_view));
-    if (list_tensors(s, arena, PS_VALUE_WEIGHT, &s->weights, &s->weight_count, err) < 0)
+    if (list_tensors(s, arena, PS_VALUE_WEIGHT, &s->weights, err) < 0)
         return -1;
-    return list_tensors(s, arena, PS_VALUE_GRADIENT, &s->gradients, &s->gradient_count, err);
-}
-
-int ps_cuda_memory_plan(struct ps_cuda_schedule *s, struct ps_arena *arena, struct ps_error *err)
-{
-    s->locations = ps_arena_allocate(arena, s->graph->value_count, sizeof *s->locations, err);
-    if (!s->locations)
-        return -1;
-    for (size_t k = 0; k < s->ops.count; k++) {
-        mark_used(s, s->ops.items[k].reads);
-        mark_used(s, s->ops.items[k].writes);
-    }
-    choose_types(s);
-    struct ps_arena scratch = {0};
-    int result = plan_work(s, &scratch, err);
-    ps_arena_free(&scratch);
-    return result < 0 ? -1 : place_external(s, arena, err);
+    return list_tensors(s, arena, PS_VALUE_GRADIENT, &s->gradients, err);
 }

@@ -1,7 +1,6 @@
 /* The entry point of the loadable module cuda.so: finds the GPUs and NVIDIA's libraries, makes the
  * fingerprint, and offers the CUDA runner as a struct ps_backend. */
 #include "backend/cuda/runner.h"
-#include "backend/cuda/schedule.h"
 #include "os/install_paths.h"
 #include "os/signals.h"
 
@@ -154,10 +153,10 @@ static void *open_runner(const struct ps_graph *graph, struct ps_run_config conf
                          struct ps_error *err)
 {
     struct ps_cuda_platform platform;
-    bool trains = ps_cuda_graph_trains(graph);
     sigset_t signals = ps_signals_block();
     void *runner = NULL;
-    if (probe(&platform, config.device ? config.device : "cuda", trains, err) == 0)
+    if (probe(&platform, config.device ? config.device : "cuda", graph->has_backward_pass, err) ==
+        0)
         runner = ps_cuda_runner_open(&platform, graph, config, err);
     ps_signals_restore(&signals);
     return runner;

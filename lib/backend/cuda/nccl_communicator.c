@@ -1,13 +1,7 @@
 #include "backend/cuda/nccl_communicator.h"
 
 #include <nccl.h>
-#include <stdlib.h>
 #include <string.h>
-
-struct ps_nccl {
-    size_t count;
-    ncclComm_t members[PS_GPUS_MAX];
-};
 
 static int check_result(ncclResult_t result, const char *function, struct ps_error *err)
 {
@@ -28,17 +22,11 @@ static int version(void)
     return number;
 }
 
-static struct ps_nccl *open_nccl(const struct ps_gpu_list *gpus, struct ps_error *err)
+static int open_nccl(struct ps_nccl *nccl, const struct ps_gpu_list *gpus, struct ps_error *err)
 {
-    struct ps_nccl *nccl = ps_allocate(1, sizeof *nccl, err);
-    if (!nccl)
-        return NULL;
-    nccl->count = gpus->count;
-    if (check_result(ncclCommInitAll(nccl->members, (int)gpus->count, gpus->numbers),
-                     "ncclCommInitAll", err) == 0)
-        return nccl;
-    free(nccl);
-    return NULL;
+    ncclResult_t result = ncclCommInitAll(nccl->members, (int)gpus->count, gpus->numbers);
+    nccl->count = result == ncclSuccess ? gpus->count : 0;
+    return check_result(result, "ncclCommInitAll", err);
 }
 
 /* One thread drives all ranks, so outside a group the first call would wait for ever. */
@@ -71,7 +59,6 @@ static void close_nccl(struct ps_nccl *nccl, bool aborts)
 {
     for (size_t i = 0; i < nccl->count; i++)
         (aborts ? ncclCommAbort : ncclCommDestroy)(nccl->members[i]);
-    free(nccl);
 }
 
 const struct ps_nccl_api ps_nccl_module = {

@@ -8,11 +8,15 @@
 
 #include <cuda_runtime_api.h>
 
-struct ps_nccl;
+/* Starts zeroed. */
+struct ps_nccl {
+    size_t count; /* of GPUs; 0 unless it is open */
+    struct ncclComm *members[PS_GPUS_MAX];
+};
 
 struct ps_nccl_api {
     int (*version)(void);
-    struct ps_nccl *(*open)(const struct ps_gpu_list *gpus, struct ps_error *err);
+    int (*open)(struct ps_nccl *nccl, const struct ps_gpu_list *gpus, struct ps_error *err);
 
     /* Starts to add each GPU's floats to the first GPU's, on one stream of each. */
     int (*add)(struct ps_nccl *nccl, void *const *blocks, size_t count, const cudaStream_t *streams,

@@ -2,11 +2,6 @@
  * fused_elementwise.c computes them. */
 #include "backend/cuda/launch.h"
 
-static void *data_of(const struct ps_cuda_call *c, ps_value_id id)
-{
-    return ps_cuda_floats(c, id).data;
-}
-
 const struct ps_cudnn_engine *ps_cuda_norm_engine(struct ps_cuda_call *c,
                                                   const struct ps_fused_op *fused)
 {
@@ -41,11 +36,11 @@ void ps_cuda_batch_stats(struct ps_cuda_call *c, const struct ps_node *node, con
         .epsilon = epsilon,
         .mean_factor = c->fraction,
         .variance_factor = (float)(c->fraction * count / fmax(count - 1, 1)),
-        .mean = data_of(c, node->inputs[0]),
-        .variance = data_of(c, node->inputs[1]),
+        .mean = ps_cuda_data(c, node->inputs[0]),
+        .variance = ps_cuda_data(c, node->inputs[1]),
         .given_inverse = inverse,
-        .observed_mean = data_of(c, node->outputs[0]),
-        .observed_variance = data_of(c, node->outputs[1]),
+        .observed_mean = ps_cuda_data(c, node->outputs[0]),
+        .observed_variance = ps_cuda_data(c, node->outputs[1]),
     };
     ps_cuda_launch(c, PS_KERNEL_moments, ps_cuda_blocks_for(arguments.channels), &arguments);
 }
@@ -56,14 +51,14 @@ static void run_forward(struct ps_cuda_call *c, const struct ps_cudnn_engine *en
     const struct ps_elementwise_chain *chain = &step->norm->epilogue;
     const struct ps_node *node = chain->steps[PS_CHAIN_NORM];
     void *const tensors[PS_CUDNN_ROLE_COUNT] = {
-        [PS_CUDNN_X] = data_of(c, node->inputs[0]),
-        [PS_CUDNN_MEAN] = data_of(c, node->inputs[1]),
+        [PS_CUDNN_X] = ps_cuda_data(c, node->inputs[0]),
+        [PS_CUDNN_MEAN] = ps_cuda_data(c, node->inputs[1]),
         [PS_CUDNN_INVERSE] = inverse,
-        [PS_CUDNN_GAIN] = data_of(c, node->inputs[3]),
-        [PS_CUDNN_BIAS] = data_of(c, node->inputs[4]),
+        [PS_CUDNN_GAIN] = ps_cuda_data(c, node->inputs[3]),
+        [PS_CUDNN_BIAS] = ps_cuda_data(c, node->inputs[4]),
         [PS_CUDNN_EPSILON] = &(struct { _Alignas(16) float value; }){node->attributes.epsilon},
-        [PS_CUDNN_ADDEND] = data_of(c, chain->addend),
-        [PS_CUDNN_Y] = data_of(c, chain->result),
+        [PS_CUDNN_ADDEND] = ps_cuda_data(c, chain->addend),
+        [PS_CUDNN_Y] = ps_cuda_data(c, chain->result),
     };
     ps_cuda_run_engine(c, engine, tensors);
     ps_cuda_batch_stats(c, step->batch_stats, inverse, node->attributes.epsilon);
@@ -75,18 +70,18 @@ static void run_backward(struct ps_cuda_call *c, const struct ps_cudnn_engine *e
     const struct ps_moments_arguments arguments = {.channels =
                                                        (uint32_t)node->attributes.in.channels,
                                                    .epsilon = node->attributes.epsilon,
-                                                   .variance = data_of(c, node->inputs[3]),
+                                                   .variance = ps_cuda_data(c, node->inputs[3]),
                                                    .wanted_inverse = inverse};
     ps_cuda_launch(c, PS_KERNEL_moments, ps_cuda_blocks_for(arguments.channels), &arguments);
     void *const tensors[PS_CUDNN_ROLE_COUNT] = {
-        [PS_CUDNN_Y] = data_of(c, node->inputs[0]),
-        [PS_CUDNN_X] = data_of(c, node->inputs[1]),
-        [PS_CUDNN_MEAN] = data_of(c, node->inputs[2]),
+        [PS_CUDNN_Y] = ps_cuda_data(c, node->inputs[0]),
+        [PS_CUDNN_X] = ps_cuda_data(c, node->inputs[1]),
+        [PS_CUDNN_MEAN] = ps_cuda_data(c, node->inputs[2]),
         [PS_CUDNN_INVERSE] = inverse,
-        [PS_CUDNN_GAIN] = data_of(c, node->inputs[4]),
-        [PS_CUDNN_DGAIN] = data_of(c, node->inputs[5]),
-        [PS_CUDNN_DBIAS] = data_of(c, node->inputs[6]),
-        [PS_CUDNN_DX] = data_of(c, node->outputs[0]),
+        [PS_CUDNN_GAIN] = ps_cuda_data(c, node->inputs[4]),
+        [PS_CUDNN_DGAIN] = ps_cuda_data(c, node->inputs[5]),
+        [PS_CUDNN_DBIAS] = ps_cuda_data(c, node->inputs[6]),
+        [PS_CUDNN_DX] = ps_cuda_data(c, node->outputs[0]),
     };
     ps_cuda_run_engine(c, engine, tensors);
 }

@@ -11,14 +11,13 @@
 enum { SPIN_MS = 2, SLEEP_US = 50, TIMEOUT_S = 600 };
 
 struct ps_cuda_runner {
-    struct ps_cuda_settings settings;
     struct ps_arena arena;
     struct ps_cuda_schedule schedule;
     struct ps_cuda_device *devices;
     size_t device_count;
     cudaEvent_t *downloaded; /* by segment: its gradients have reached the host */
     const struct ps_nccl_api *module;
-    struct ps_nccl *nccl; /* or NULL, if nothing is to be summed */
+    struct ps_nccl nccl; /* not open if nothing is to be summed */
 };
 
 static int check(const struct ps_cuda_runner *r, struct ps_error *err)
@@ -44,42 +43,36 @@ static int assemble(struct ps_cuda_runner *r, const struct ps_cuda_platform *pla
     const struct ps_cuda_schedule *s = &r->schedule;
     size_t count = platform->gpus.count;
     size_t capacity = PS_MAX(config.capacity, 1);
-    struct ps_cuda_config each = {.capacity = ps_divide_up(capacity, count),
+    struct ps_cuda_config each = {.device_count = count,
+                                  .batch_capacity = capacity,
+                                  .capacity = ps_divide_up(capacity, count),
                                   .precision =
                                       platform->capability >= 80 ? config.precision : PS_FP32,
-                                  .segment_floats = r->settings.segment_floats};
+                                  .settings = platform->settings};
     if (ps_cuda_schedule_make(&r->schedule, &r->arena, graph, each, err) < 0)
         return -1;
     r->devices = ps_arena_allocate(&r->arena, count, sizeof *r->devices, err);
     r->downloaded = ps_arena_allocate(&r->arena, s->segment_count, sizeof(cudaEvent_t), err);
     if (!r->devices || !r->downloaded)
         return -1;
-    struct ps_cuda_device_config device = {
-        .schedule = s, .settings = &r->settings, .device_count = count, .capacity = capacity};
-    for (; device.index < count && is_ok(r); device.index++) {
-        device.gpu_number = platform->gpus.numbers[device.index];
-        ps_cuda_device_open(&r->devices[r->device_count++], device);
-    }
+    for (size_t i = 0; i < count && is_ok(r); i++)
+        ps_cuda_device_open(&r->devices[r->device_count++], s, i, platform->gpus.numbers[i]);
     struct ps_gpu *first = &r->devices[0].gpu;
     ps_gpu_set_current(first);
     for (size_t i = 0; i < s->segment_count; i++)
         PS_GPU_CALL(first, cudaEventCreateWithFlags, &r->downloaded[i], cudaEventDisableTiming);
     if (check(r, err) < 0)
         return -1;
-    if (count == 1 || !s->is_training)
-        return 0;
-    r->nccl = r->module->open(&platform->gpus, err);
-    return r->nccl ? 0 : -1;
+    return count > 1 && graph->has_backward_pass ? r->module->open(&r->nccl, &platform->gpus, err)
+                                                 : 0;
 }
 
-struct ps_cuda_runner *ps_cuda_runner_open(const struct ps_cuda_platform *platform,
-                                           const struct ps_graph *graph,
-                                           struct ps_run_config config, struct ps_error *err)
+void *ps_cuda_runner_open(const struct ps_cuda_platform *platform, const struct ps_graph *graph,
+                          struct ps_run_config config, struct ps_error *err)
 {
     struct ps_cuda_runner *r = ps_allocate(1, sizeof *r, err);
     if (!r)
         return NULL;
-    r->settings = platform->settings;
     r->module = platform->nccl;
     if (assemble(r, platform, graph, config, err) == 0)
         return r;
@@ -91,15 +84,15 @@ struct ps_cuda_runner *ps_cuda_runner_open(const struct ps_cuda_platform *platfo
 void ps_cuda_runner_close(void *runner)
 {
     struct ps_cuda_runner *r = runner;
-    if (r->nccl && !r->devices[0].gpu.is_hung)
-        r->module->close(r->nccl, !is_ok(r));
+    if (r->nccl.count && !r->devices[0].gpu.is_hung)
+        r->module->close(&r->nccl, !is_ok(r));
     if (r->device_count > 0 && ps_gpu_synchronize(&r->devices[0].gpu))
         for (size_t s = 0; s < r->schedule.segment_count && r->downloaded[s]; s++)
             cudaEventDestroy(r->downloaded[s]);
     /* The first device closes last, as the others copy from its pinned memory. */
     for (size_t i = r->device_count; i-- > 0;)
         ps_cuda_device_close(&r->devices[i]);
-    ps_cuda_schedule_free(&r->schedule);
+    ps_buffer_free(&r->schedule.constants);
     ps_arena_free(&r->arena);
     free(r);
 }
@@ -136,8 +129,8 @@ static bool await(struct ps_cuda_runner *r, struct ps_gpu *gpu, cudaEvent_t even
         if (waited_ms < SPIN_MS) {
             sched_yield();
         } else if (waited_ms < TIMEOUT_S * 1e3) {
-            if (r->nccl)
-                check_nccl(r, gpu, r->module->check(r->nccl, &err) < 0 ? &err : NULL);
+            if (r->nccl.count)
+                check_nccl(r, gpu, r->module->check(&r->nccl, &err) < 0 ? &err : NULL);
             usleep(SLEEP_US);
         } else {
             ps_gpu_fail(gpu, "timeout: a step has not ended after %d s", TIMEOUT_S);
@@ -166,7 +159,7 @@ static void reduce_gradient(struct ps_cuda_runner *r, bool is_rows, size_t offse
         blocks[i] = gradient_of(&r->devices[i], is_rows)->device + offset;
         streams[i] = r->devices[i].gpu.download;
     }
-    if (r->nccl && r->module->add(r->nccl, blocks, size / sizeof(float), streams, &err) < 0)
+    if (r->nccl.count && r->module->add(&r->nccl, blocks, size / sizeof(float), streams, &err) < 0)
         check_nccl(r, first, &err);
     ps_gpu_set_current(first);
     ps_gpu_download(first, gradient_of(r->devices, is_rows)->host + offset, blocks[0], size);
@@ -184,8 +177,8 @@ static bool start_segment(struct ps_cuda_runner *r, const struct ps_pass *pass, 
     const struct ps_cuda_segment *segment = &s->segments[index];
     struct ps_cuda_device *first = &r->devices[0];
     uint8_t *weights = first->regions[PS_REGION_WEIGHTS].host;
-    for (size_t i = segment->upload.first; i < segment->upload.end; i++) {
-        const struct ps_cuda_tensor *tensor = &s->weights[i];
+    for (size_t i = 0; i < segment->upload.tensors.count; i++) {
+        const struct ps_cuda_tensor *tensor = &segment->upload.tensors.items[i];
         if (!ps_pass_await_weights(pass, tensor->place + tensor->count))
             return false;
         memcpy(weights + s->locations[tensor->id].offset, pass->weights + tensor->place,
@@ -211,17 +204,17 @@ static void deliver_segment(struct ps_cuda_runner *r, const struct ps_pass *pass
     if (!releases(segment) || !await(r, &first->gpu, r->downloaded[index]))
         return;
     if (segment->ends_embedding) {
-        ps_cuda_tables_deliver(&first->tables, pass);
+        ps_cuda_tables_deliver(&first->tables, s, pass);
         ps_pass_offer_rows(pass);
     }
-    for (size_t i = segment->download.first; i < segment->download.end; i++) {
-        const struct ps_cuda_tensor *tensor = &s->gradients[i];
+    for (size_t i = 0; i < segment->download.tensors.count; i++) {
+        const struct ps_cuda_tensor *tensor = &segment->download.tensors.items[i];
         memcpy(pass->gradient + tensor->place,
                first->regions[PS_REGION_GRADIENT].host + s->locations[tensor->id].offset,
                tensor->count * sizeof(float));
     }
     if (segment->download.size > 0)
-        ps_pass_offer_gradient(pass, s->gradients[segment->download.first].place);
+        ps_pass_offer_gradient(pass, segment->download.tensors.items[0].place);
 }
 
 /* Queues the GPU's last work. Once its event has fired, the GPU is idle. */

@@ -18,12 +18,9 @@ struct ps_cuda_platform {
     const struct ps_nccl_api *nccl;  /* NULL for one GPU, or if there is no NCCL */
 };
 
-struct ps_cuda_runner;
-
-PS_MUST_CHECK struct ps_cuda_runner *ps_cuda_runner_open(const struct ps_cuda_platform *platform,
-                                                         const struct ps_graph *graph,
-                                                         struct ps_run_config config,
-                                                         struct ps_error *err);
+PS_MUST_CHECK void *ps_cuda_runner_open(const struct ps_cuda_platform *platform,
+                                        const struct ps_graph *graph, struct ps_run_config config,
+                                        struct ps_error *err);
 
 /* The `run` and `close` of struct ps_backend. */
 PS_MUST_CHECK int ps_cuda_runner_run(void *runner, const struct ps_pass *pass,

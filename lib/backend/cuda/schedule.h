@@ -7,9 +7,11 @@
  * constants, is then only read, and serves all of a runner's GPUs. */
 #pragma once
 
+#include "backend/cuda/environment.h"
 #include "backend/cuda/kernels.h"
 #include "graph/memory_plan.h"
 #include "tensor/bf16.h"
+#include "tensor/table_spec.h"
 
 enum ps_cuda_region {
     PS_REGION_WORK,
@@ -59,9 +61,15 @@ struct ps_cuda_tensor {
     size_t place, count;
 };
 
-/* One copy: the tensors [first, end) of a list, and the transposes of the filters among them. */
+/* In the order of the parameter layout. */
+struct ps_cuda_tensors {
+    struct ps_cuda_tensor *items;
+    size_t count;
+};
+
+/* One copy of neighbouring tensors, and the transposes of the filters among them. */
 struct ps_cuda_transfer {
-    size_t first, end;
+    struct ps_cuda_tensors tensors;
     size_t offset, size; /* in their region */
     size_t transposes_offset, transpose_count, tile_count;
 };
@@ -75,51 +83,43 @@ struct ps_cuda_segment {
 
 /* A table as one lookup reads it. */
 struct ps_cuda_lookup {
-    size_t table, width;
+    size_t table;
     size_t slot_count; /* of a record; 0 if the graph does not use the lookup */
     bool has_gradient;
 };
 
 struct ps_cuda_config {
-    size_t capacity; /* of one GPU */
+    size_t device_count;
+    size_t batch_capacity, capacity; /* in records: of the whole batch, and of one GPU */
     enum ps_precision precision;
-    size_t segment_floats; /* the floats that a segment transfers, or 0 */
+    struct ps_cuda_settings settings;
 };
 
 struct ps_cuda_schedule {
     const struct ps_graph *graph;
     struct ps_cuda_config config;
-    bool is_training;
     struct ps_fused_ops ops;
     struct ps_cuda_step *steps;         /* by fused op */
     struct ps_cuda_location *locations; /* by value */
     size_t sizes[PS_REGION_COUNT];
-    struct ps_buffer constants;
+    struct ps_buffer constants;       /* class weights and transposes, each aligned to 8 bytes */
     size_t keys_offset, views_offset; /* in the input: the records' keys, and a view by lookup */
     struct ps_cuda_lookup *lookups;
     size_t lookup_count;
-    struct ps_cuda_tensor *weights, *gradients;
-    size_t weight_count, gradient_count;
+    size_t table_widths[PS_TABLES_MAX]; /* 0 for a table that the graph does not use */
+    bool trains_table[PS_TABLES_MAX];
+    struct ps_cuda_tensors weights, gradients;
     struct ps_cuda_segment *segments;
     size_t segment_count;
 };
 
-/* Whether the graph has a backward pass. */
-bool ps_cuda_graph_trains(const struct ps_graph *graph);
-
-/* Free the schedule even if this fails. */
+/* The caller frees the constants, even if this fails. */
 PS_MUST_CHECK int ps_cuda_schedule_make(struct ps_cuda_schedule *schedule, struct ps_arena *arena,
                                         const struct ps_graph *graph, struct ps_cuda_config config,
                                         struct ps_error *err);
-void ps_cuda_schedule_free(struct ps_cuda_schedule *schedule);
 
 /* The later parts of ps_cuda_schedule_make: memory_plan.c, and then segments.c. */
 
 PS_MUST_CHECK int ps_cuda_memory_plan(struct ps_cuda_schedule *schedule, struct ps_arena *arena,
                                       struct ps_error *err);
-PS_MUST_CHECK int ps_cuda_segments_make(struct ps_cuda_schedule *schedule, struct ps_arena *arena,
-                                        struct ps_error *err);
-
-/* Copies the bytes into the constants, and returns their offset there. */
-size_t ps_cuda_schedule_add_constants(struct ps_cuda_schedule *schedule, const void *bytes,
-                                      size_t size);
+void ps_cuda_segments_make(struct ps_cuda_schedule *schedule);

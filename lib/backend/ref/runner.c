@@ -37,7 +37,8 @@ static void *open_runner(const struct ps_graph *graph, struct ps_run_config conf
     for (size_t n = 0; stages && n < count; n++)
         stages[n] = (struct ps_stage){n, n + 1};
     struct ps_fused_ops ops;
-    if (stages && ps_graph_split(graph, &runner->arena, &ops, err) == 0 &&
+    const struct ps_fuse_rules rules = {.level = PS_FUSE_NOTHING};
+    if (stages && ps_graph_fuse(graph, rules, &runner->arena, &ops, err) == 0 &&
         ps_memory_plan_make(&runner->plan, &runner->arena, graph, ops.items, stages, count,
                             config.capacity, PS_VALUE_ALIGNMENT, err) == 0)
         runner->memory = ps_arena_allocate(&runner->arena, runner->plan.shared_size, 1, err);

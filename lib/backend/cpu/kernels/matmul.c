@@ -3,6 +3,7 @@
  *
  * Each element is one sum in order of depth, so the bits depend on neither tiles nor tasks. */
 #include "backend/cpu/kernels/dispatch.h"
+#include "backend/gemm.h"
 
 enum { WEIGHTS_MAX = 48 << 10, TALLEST = 6, TASK_INPUTS = 48, CHUNK_RECORDS = 64 };
 
@@ -65,42 +66,27 @@ static void multiply(struct block b, bool is_packed)
     }
 }
 
-/* The weights as the right operand of a product: as they are, or for dx transposed. */
-struct operand {
-    size_t depth, width;
-    size_t depth_step, column_step;
-};
-
-static struct operand operand_of(const struct ps_fused_op *fused)
-{
-    size_t ins = ps_extent_count(fused->attributes->in), outs = fused->attributes->out.channels;
-    if (fused->node->op == PS_OP_DENSE)
-        return (struct operand){.depth = ins, .width = outs, .depth_step = outs, .column_step = 1};
-    return (struct operand){.depth = outs, .width = ins, .depth_step = 1, .column_step = outs};
-}
-
 static struct ps_cpu_needs needs(const struct ps_fused_op *fused)
 {
-    struct operand s = operand_of(fused);
-    return (struct ps_cpu_needs){.prepared = s.depth * s.width * sizeof(float),
-                                 .sub_batch_records = 24};
+    size_t count = ps_extent_count(fused->attributes->in) * fused->attributes->out.channels;
+    return (struct ps_cpu_needs){.prepared = count * sizeof(float), .sub_batch_records = 24};
 }
 
+/* Packs the weights, which are the right operand: as they are, or for dx transposed. */
 static void pack(const struct ps_cpu_call *c)
 {
-    const struct operand s = operand_of(c->fused);
-    size_t end, first = ps_cpu_share(c, s.depth, &end);
-    for (size_t column = 0, size; column < s.width; column += size) {
-        size = ps_block_size(s.width - column);
+    const struct ps_gemm p = ps_gemm_of(c->fused->node, c->in, NULL, 0);
+    size_t end, first = ps_cpu_share(c, p.depth, &end);
+    for (size_t column = 0, size; column < p.columns; column += size) {
+        size = ps_block_size(p.columns - column);
         for (size_t k = first; k < end; k++) {
-            const float *from = c->in[1] + k * s.depth_step + column * s.column_step;
-            float *to = c->prepared + column * s.depth + k * size;
+            float *to = c->prepared + column * p.depth + k * size;
             for (size_t at = 0; at < size; at += PS_LANES) {
-                if (s.column_step == 1)
-                    PS_VECTOR(to + at) = PS_VECTOR(from + at);
-                else
+                if (p.right.is_transposed)
                     PS_FOR_UNROLLED (lane, PS_LANES)
-                        to[at + lane] = from[(at + lane) * s.column_step];
+                        to[at + lane] = p.right.data[(column + at + lane) * p.right.step + k];
+                else
+                    PS_VECTOR(to + at) = PS_VECTOR(p.right.data + k * p.right.step + column + at);
             }
         }
     }
@@ -108,15 +94,15 @@ static void pack(const struct ps_cpu_call *c)
 
 static void pass_through(const struct ps_cpu_call *c)
 {
-    struct operand s = operand_of(c->fused);
-    multiply((struct block){.left = c->in[0],
+    const struct ps_gemm p = ps_gemm_of(c->fused->node, c->in, c->out[0], c->record_count);
+    multiply((struct block){.left = p.left.data,
                             .right = c->prepared,
-                            .result = c->out[0],
-                            .row_count = c->record_count,
-                            .depth = s.depth,
-                            .row_step = s.depth,
+                            .result = p.out,
+                            .row_count = p.rows,
+                            .depth = p.depth,
+                            .row_step = p.left.step,
                             .depth_step = 1,
-                            .result_step = s.width},
+                            .result_step = p.columns},
              true);
 }
 
