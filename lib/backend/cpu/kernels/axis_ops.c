@@ -48,21 +48,25 @@ static void broadcast(const struct ps_cpu_call *c)
     }
 }
 
+/* Copies rows between two matrices, as many floats of each as the narrower matrix has. */
+static inline void copy_rows(float *to, size_t to_step, const float *from, size_t from_step,
+                             size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        memcpy(to + i * to_step, from + i * from_step, PS_MIN(to_step, from_step) * sizeof *to);
+}
+
+/* Also its gradient. */
 static void slice(const struct ps_cpu_call *c)
 {
     const struct ps_axis a = c->a->axis;
-    for (size_t i = 0; i < c->record_count * a.outer; i++)
-        memcpy(c->out[0] + i * a.count * a.inner, c->in[0] + (i * a.size + a.first) * a.inner,
-               a.count * a.inner * sizeof(float));
-}
-
-static void slice_gradient(const struct ps_cpu_call *c)
-{
-    const struct ps_axis a = c->a->axis;
-    memset(c->out[0], 0, ps_cpu_total(c) * sizeof(float));
-    for (size_t i = 0; i < c->record_count * a.outer; i++)
-        memcpy(c->out[0] + (i * a.size + a.first) * a.inner, c->in[0] + i * a.count * a.inner,
-               a.count * a.inner * sizeof(float));
+    size_t rows = c->record_count * a.outer, whole = a.size * a.inner, part = a.count * a.inner;
+    if (c->fused->node->op == PS_OP_SLICE) {
+        copy_rows(c->out[0], part, c->in[0] + a.first * a.inner, whole, rows);
+    } else {
+        memset(c->out[0], 0, ps_cpu_total(c) * sizeof(float));
+        copy_rows(c->out[0] + a.first * a.inner, whole, c->in[0], part, rows);
+    }
 }
 
 /* Also its gradient. */
@@ -77,24 +81,18 @@ static void transpose(const struct ps_cpu_call *c)
                 c->out[0][at + column * rows + row] = c->in[0][at + row * columns + column];
 }
 
-static void copy_channels(const struct ps_cpu_call *c, float *to, size_t to_step, const float *from,
-                          size_t from_step)
-{
-    for (size_t p = 0, count = c->record_count * ps_extent_pixels(c->a->in); p < count; p++)
-        memcpy(to + p * to_step, from + p * from_step, PS_MIN(to_step, from_step) * sizeof *to);
-}
-
 /* Also its two gradients. */
 static void concat(const struct ps_cpu_call *c)
 {
     size_t first = c->a->in.channels, all = c->a->out.channels;
+    size_t rows = c->record_count * ps_extent_pixels(c->a->in);
     if (c->fused->node->op == PS_OP_CONCAT) {
-        copy_channels(c, c->out[0], all, c->in[0], first);
-        copy_channels(c, c->out[0] + first, all, c->in[1], all - first);
+        copy_rows(c->out[0], all, c->in[0], first, rows);
+        copy_rows(c->out[0] + first, all, c->in[1], all - first, rows);
     } else if (c->fused->node->op == PS_OP_CONCAT_FIRST_GRADIENT) {
-        copy_channels(c, c->out[0], first, c->in[0], all);
+        copy_rows(c->out[0], first, c->in[0], all, rows);
     } else {
-        copy_channels(c, c->out[0], all - first, c->in[0] + first, all);
+        copy_rows(c->out[0], all - first, c->in[0] + first, all, rows);
     }
 }
 
@@ -105,7 +103,7 @@ const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_axis_ops)[PS_OP_COUNT] = {
     [PS_OP_SUM] = {.needs = ps_cpu_small_needs, .sub_batch = sum},
     [PS_OP_BROADCAST] = {.needs = ps_cpu_small_needs, .sub_batch = broadcast},
     [PS_OP_SLICE] = {.needs = ps_cpu_small_needs, .sub_batch = slice},
-    [PS_OP_SLICE_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = slice_gradient},
+    [PS_OP_SLICE_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = slice},
     [PS_OP_TRANSPOSE] = {.needs = ps_cpu_small_needs, .sub_batch = transpose},
     [PS_OP_TRANSPOSE_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = transpose},
 };
