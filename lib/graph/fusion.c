@@ -291,6 +291,7 @@ static void list_values(const struct ps_graph *graph, struct ps_fused_op *fused)
         for (size_t i = 0; i < PS_OP_INPUTS_MAX && members[m]->inputs[i]; i++)
             if (!produced[find(produced, members[m]->inputs[i])])
                 add_value(graph, fused, fused->reads, members[m]->inputs[i]);
+    assert(!fused->reads[PS_FUSED_READS_MAX] && !fused->writes[PS_FUSED_WRITES_MAX]);
 }
 
 int ps_graph_fuse(const struct ps_graph *graph, struct ps_fuse_rules rules, struct ps_arena *arena,

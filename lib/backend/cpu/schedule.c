@@ -44,6 +44,7 @@ static void add_to_last_stage(struct ps_cpu_schedule *s, size_t k, struct ps_cpu
     s->needs.scratch = PS_MAX(s->needs.scratch, ps_round_up(added.scratch, PS_VALUE_ALIGNMENT));
     if (s->steps[k].kernel->batch)
         return;
+    /* A sub-batch is as large as any kernel asks for, as far as its values fit in the cache. */
     held->sub_batch_records = PS_MAX(held->sub_batch_records, added.sub_batch_records);
     held->has_many_weights |= added.has_many_weights;
     details->record_size = PS_MAX(details->record_size, s->ops.items[k].record_size);

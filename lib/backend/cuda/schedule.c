@@ -39,7 +39,6 @@ static void extend_augment(struct ps_cuda_schedule *s, const struct use *uses, s
 static void offer_to_cudnn(struct ps_cuda_schedule *s, const struct use *uses, size_t k)
 {
     struct ps_fused_op *fused = &s->ops.items[k];
-
     size_t sum_op = 0, stats_op = 0;
     unsigned steps = ps_chain_step_mask(&fused->epilogue);
     unsigned optional = 1U << PS_CHAIN_ADD | 1U << PS_CHAIN_RELU;

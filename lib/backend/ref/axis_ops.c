@@ -27,8 +27,8 @@ double ps_ref_axis_ops(const struct ps_ref_call *c, size_t i)
     const struct ps_axis a = c->a->axis;
     const float *x = c->in[0];
     size_t length = a.count * a.inner;
-    size_t first = c->a->in.channels, all = c->a->out.channels,
-           second = all - first; /* of concat */
+    /* The channels of concat's two inputs, and of its result. */
+    size_t first = c->a->in.channels, all = c->a->out.channels, second = all - first;
     switch (c->op) {
     case PS_OP_SUM:
         return sum(a, x, i);

@@ -2,7 +2,6 @@
 
 struct ps_filter ps_filter_open(const struct ps_cpu_call *c)
 {
-
     size_t ins = c->a->in.channels, outs = c->a->out.channels;
     struct ps_filter f = {.in_count = ins, .out_count = outs, .in_step = outs, .out_step = 1};
     if (c->fused->kind != PS_FUSED_CONV)
