@@ -13,71 +13,54 @@ enum {
 
 static void quit_if_overdue(const struct ps_watchdog *w)
 {
-    if (w->batch_left_ms > 0 && w->exit_left_ms > 0)
+    if (w->now_ms < w->batch_deadline_ms && w->now_ms < w->exit_deadline_ms)
         return;
-    struct ps_outcome ending = w->ending;
-    if (ending.kind == PS_RUNNING) {
-        ending.kind = PS_ROLE_FAULTED;
-        ps_error_set(&ending.error, PS_ERROR_TIMEOUT, PS_HUNG_FORMAT, w->task_timeout_ms / 1e3);
-    }
-    w->quit(w->context, &ending);
+    struct ps_outcome hung = {PS_ROLE_FAULTED};
+    ps_error_set(&hung.error, PS_ERROR_TIMEOUT, PS_HUNG_FORMAT, w->task_timeout_ms / 1e3);
+    w->quit(w->context, isinf(w->exit_deadline_ms) ? &hung : &w->ending);
 }
 
 /* Counts ticks and reads no elapsed time, so that a suspension counts as one tick. */
 static void run(void *context)
 {
     struct ps_watchdog *w = context;
-    pthread_mutex_lock(&w->lock);
-    while (!w->is_closing) {
-        quit_if_overdue(w);
+    for (;;) {
         struct timespec deadline = ps_clock_deadline_after(TICK_MS);
-        if (pthread_cond_clockwait(&w->closed, &w->lock, CLOCK_MONOTONIC, &deadline) != 0) {
-            w->batch_left_ms -= TICK_MS;
-            w->exit_left_ms -= TICK_MS;
-        }
+        if (sem_clockwait(&w->stop, CLOCK_MONOTONIC, &deadline) == 0)
+            return;
+        w->now_ms = w->now_ms + TICK_MS;
+        quit_if_overdue(w);
     }
-    pthread_mutex_unlock(&w->lock);
 }
 
 int ps_watchdog_start(struct ps_watchdog *w, struct ps_error *err)
 {
-    w->batch_left_ms = w->exit_left_ms = INFINITY;
-    pthread_mutex_init(&w->lock, NULL);
-    pthread_cond_init(&w->closed, NULL);
+    w->batch_deadline_ms = w->exit_deadline_ms = INFINITY;
+    sem_init(&w->stop, 0, 0);
     return ps_thread_start(&w->thread, run, w, err);
 }
 
 void ps_watchdog_stop(struct ps_watchdog *w)
 {
-    pthread_mutex_lock(&w->lock);
-    w->is_closing = true;
-    pthread_cond_signal(&w->closed);
-    pthread_mutex_unlock(&w->lock);
+    sem_post(&w->stop);
     ps_thread_join(&w->thread);
-    pthread_cond_destroy(&w->closed);
-    pthread_mutex_destroy(&w->lock);
+    sem_destroy(&w->stop);
 }
 
 void ps_watchdog_arm(struct ps_watchdog *w, double task_timeout_ms)
 {
-    pthread_mutex_lock(&w->lock);
     w->task_timeout_ms = task_timeout_ms;
-    w->batch_left_ms = task_timeout_ms + GRACE_MS;
+    w->batch_deadline_ms = w->now_ms + task_timeout_ms + GRACE_MS;
     w->has_progress = true;
-    pthread_mutex_unlock(&w->lock);
 }
 
 void ps_watchdog_disarm(struct ps_watchdog *w)
 {
-    pthread_mutex_lock(&w->lock);
-    w->batch_left_ms = INFINITY;
-    pthread_mutex_unlock(&w->lock);
+    w->batch_deadline_ms = INFINITY;
 }
 
 void ps_watchdog_expect_exit(struct ps_watchdog *w, const struct ps_outcome *ending)
 {
-    pthread_mutex_lock(&w->lock);
     w->ending = *ending;
-    w->exit_left_ms = EXIT_MS;
-    pthread_mutex_unlock(&w->lock);
+    w->exit_deadline_ms = w->now_ms + EXIT_MS;
 }

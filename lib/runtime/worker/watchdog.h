@@ -17,13 +17,11 @@ struct ps_watchdog {
     void *context;
 
     struct ps_thread thread;
-    pthread_mutex_t lock;
-    pthread_cond_t closed;
-    bool is_closing;
+    sem_t stop;
     atomic_bool has_progress; /* set for each batch; whoever reports progress clears it */
-    double task_timeout_ms;
-    double batch_left_ms, exit_left_ms; /* infinite while no batch, or no exit, is awaited */
-    struct ps_outcome ending;           /* once the exit is awaited */
+    _Atomic double now_ms;    /* the watchdog's own clock, which only its thread advances */
+    _Atomic double task_timeout_ms, batch_deadline_ms, exit_deadline_ms; /* infinite if unarmed */
+    struct ps_outcome ending; /* set once, before exit_deadline_ms */
 };
 
 /* Block the process's signals first. Stop the watchdog even if this fails. */
