@@ -63,22 +63,18 @@ static struct ps_checkpoint_download *find_download(struct ps_checkpoint_service
     return NULL;
 }
 
-static struct ps_checkpoint_download *open_download(struct ps_checkpoint_service *s, ps_peer peer,
-                                                    struct ps_error *err)
+/* The peer's download, which is begun if it has none. */
+static struct ps_checkpoint_download *get_download(struct ps_checkpoint_service *s, ps_peer peer)
 {
-    for (struct ps_checkpoint_download *d = s->downloads; d < s->downloads + PS_DOWNLOADS_MAX;
-         d++) {
-        if (!d->is_open) {
-            *d = (struct ps_checkpoint_download){.is_open = true,
-                                                 .peer = peer,
-                                                 .read_end = PS_FILE_CLOSED,
-                                                 .write_end = PS_FILE_CLOSED};
-            return d;
-        }
+    struct ps_checkpoint_download *d = find_download(s, peer);
+    for (size_t i = 0; !d && i < PS_DOWNLOADS_MAX; i++) {
+        if (s->downloads[i].is_open)
+            continue;
+        d = &s->downloads[i];
+        *d = (struct ps_checkpoint_download){
+            .is_open = true, .peer = peer, .read_end = PS_FILE_CLOSED, .write_end = PS_FILE_CLOSED};
     }
-    ps_error_set(err, PS_ERROR_FAILED, "%d pulls are under way, which is the limit",
-                 PS_DOWNLOADS_MAX);
-    return NULL;
+    return d;
 }
 
 /* A recovery goes back to an older version, and forgets that a save was asked for. */
@@ -131,10 +127,9 @@ int ps_checkpoint_service_answer(void *service, const struct ps_input *request,
     }
     if (request->message.type != PS_MSG_FETCH_CHECKPOINT)
         return 0;
-    struct ps_checkpoint_download *d = find_download(service, request->peer);
-    d = d ? d : open_download(service, request->peer, err);
+    struct ps_checkpoint_download *d = get_download(service, request->peer);
     if (!d)
-        return -1;
+        return ps_fail(err, "%d pulls are under way, which is the limit", PS_DOWNLOADS_MAX);
     uint64_t offset = request->message.fetch_checkpoint.offset;
     if (offset != d->size)
         return ps_fail(err, "a pull cannot go on from byte %ju", (uintmax_t)offset);

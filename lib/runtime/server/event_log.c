@@ -33,14 +33,13 @@ static void call_hooks(const struct ps_event_log *l, enum ps_hook_event event, j
 
 static void append_line(struct ps_event_log *l, json_t *object)
 {
-    l->line.size = 0;
-    ps_json_put_line(&l->line, json_incref(object));
     if (l->has_failed)
         return;
-    l->has_failed = ps_buffer_check(&l->line, &l->failure) < 0 ||
-                    ps_file_write(&l->file, l->line.data, l->line.size, &l->failure) < 0;
+    ps_json_put_line(&l->line, json_incref(object));
+    size_t size = l->line.size;
+    l->has_failed = ps_file_flush_buffer(&l->file, &l->line, 0, &l->failure) < 0;
     if (!l->has_failed)
-        l->size += l->line.size;
+        l->size += size;
     else if (ftruncate(l->file.descriptor, (off_t)l->size) < 0)
         ps_error_append(&l->failure, "; its last line may be cut");
 }
@@ -57,8 +56,7 @@ static void write_line(struct ps_event_log *l, const char *name, enum ps_hook_ev
 {
     json_t *object =
         json_pack("{s:f, s:s}", "time", round(ps_clock_wall_ms()) / 1e3, "event", name);
-    json_object_update(object, details);
-    json_decref(details);
+    json_object_update_new(object, details);
     append_line(l, object);
     struct ps_error err;
     if (!l->has_failed && ps_tensorboard_add_event(&l->tensorboard, object, &err) < 0)

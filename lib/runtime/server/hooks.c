@@ -19,9 +19,9 @@ static const char *const names[PS_HOOK_EVENT_COUNT] = {"start",      "epoch",   
 struct hook {
     enum ps_hook_event event;
     const char *text, *command;
-    pid_t pid;                /* or 0 */
-    struct ps_buffer backlog; /* a line of JSON for each event */
-    size_t taken_size;
+    pid_t pid;       /* or 0 */
+    json_t *backlog; /* an array with a line of JSON, as a string, for each event */
+    size_t backlog_size;
     bool has_dropped;
 };
 
@@ -37,7 +37,8 @@ static int parse(struct hook *hook, const char *text, struct ps_error *err)
     size_t size = strcspn(text, "=");
     for (size_t i = 0; i < PS_HOOK_EVENT_COUNT && text[size] && text[size + 1]; i++) {
         if (strlen(names[i]) == size && strncmp(names[i], text, size) == 0) {
-            *hook = (struct hook){(enum ps_hook_event)i, text, text + size + 1};
+            *hook = (struct hook){(enum ps_hook_event)i, text, text + size + 1,
+                                  .backlog = json_array()};
             return 0;
         }
     }
@@ -54,7 +55,7 @@ struct ps_hooks *ps_hooks_new(const struct ps_texts *texts, const struct ps_log 
     h->log = log;
     for (; h->count < texts->count; h->count++) {
         if (parse(&h->items[h->count], texts->items[h->count], err) < 0) {
-            free(h);
+            ps_hooks_free(h, 0);
             return NULL;
         }
     }
@@ -77,45 +78,37 @@ static void reap(const struct ps_hooks *h, struct hook *hook)
 
 static void start_next(const struct ps_hooks *h, struct hook *hook)
 {
-    struct ps_buffer *backlog = &hook->backlog;
-    const uint8_t *line = backlog->data + hook->taken_size;
-    const uint8_t *end = memchr(line, '\n', backlog->size - hook->taken_size);
-    struct ps_span input = {line, (size_t)(end - line) + 1};
+    struct ps_span input = ps_text_span(json_string_value(json_array_get(hook->backlog, 0)));
     struct ps_error err;
     pid_t pid = ps_shell_start(&h->reaper, hook->command, input, &err);
     if (pid < 0)
         ps_log_printf(h->log, PS_LOG_WARNING, "--on %s: %s", hook->text, err.text);
     hook->pid = PS_MAX(pid, 0);
-    hook->taken_size += input.size;
-    if (hook->taken_size > backlog->size / 2) {
-        memmove(backlog->data, backlog->data + hook->taken_size, backlog->size - hook->taken_size);
-        backlog->size -= hook->taken_size;
-        hook->taken_size = 0;
-    }
+    hook->backlog_size -= input.size;
+    json_array_remove(hook->backlog, 0);
 }
 
 void ps_hooks_advance(struct ps_hooks *h)
 {
     for (struct hook *hook = h->items; hook < h->items + h->count; hook++) {
         reap(h, hook);
-        while (hook->pid == 0 && hook->backlog.size > 0)
+        while (hook->pid == 0 && hook->backlog_size > 0)
             start_next(h, hook);
     }
 }
 
-static void enqueue(const struct ps_hooks *h, struct hook *hook, const struct ps_buffer *line)
+static void enqueue(const struct ps_hooks *h, struct hook *hook, json_t *line)
 {
-    bool is_full = hook->backlog.size - hook->taken_size > BACKLOG_SIZE_MAX;
-    if (!is_full && !line->failed)
-        ps_put_bytes(&hook->backlog, line->data, line->size);
-    if ((is_full || line->failed || hook->backlog.failed) && !hook->has_dropped) {
+    if (hook->backlog_size <= BACKLOG_SIZE_MAX && json_array_append(hook->backlog, line) == 0) {
+        hook->backlog_size += json_string_length(line);
+    } else if (!hook->has_dropped) {
         hook->has_dropped = true;
         ps_log_printf(h->log, PS_LOG_WARNING, "--on %s: it is too far behind, and misses events",
                       hook->text);
     }
 }
 
-void ps_hooks_fire(struct ps_hooks *h, enum ps_hook_event event, const json_t *details)
+void ps_hooks_fire(struct ps_hooks *h, enum ps_hook_event event, json_t *details)
 {
     if (h->count == 0)
         return;
@@ -126,12 +119,13 @@ void ps_hooks_fire(struct ps_hooks *h, enum ps_hook_event event, const json_t *d
         return;
     }
     struct ps_buffer line = {0};
-    json_t *object = json_deep_copy(details);
-    json_object_set_new(object, "event", json_string(names[event]));
-    ps_json_put_line(&line, object);
+    json_object_set_new(details, "event", json_string(names[event]));
+    ps_json_put_line(&line, json_incref(details));
+    json_t *text = line.failed ? NULL : json_stringn((const char *)line.data, line.size);
     for (size_t i = 0; i < h->count; i++)
         if (h->items[i].event == event)
-            enqueue(h, &h->items[i], &line);
+            enqueue(h, &h->items[i], text);
+    json_decref(text);
     ps_buffer_free(&line);
     ps_hooks_advance(h);
 }
@@ -153,18 +147,15 @@ void ps_hooks_free(struct ps_hooks *h, double wait_ms)
         poll(NULL, 0, POLL_MS);
     bool is_any_late = is_any_running(h);
     for (struct hook *hook = h->items; hook < h->items + h->count; hook++) {
-        size_t missed_count = 0;
-        for (size_t i = hook->taken_size; i < hook->backlog.size; i++)
-            missed_count += hook->backlog.data[i] == '\n';
         if (hook->pid && kill(-hook->pid, SIGKILL) == 0) {
             waitpid(hook->pid, NULL, 0);
             ps_log_printf(
                 h->log, PS_LOG_WARNING,
                 "--on %s: killed %g s after the job's end (--on-wait), with %zu more events "
                 "to go",
-                hook->text, wait_ms / 1e3, missed_count);
+                hook->text, wait_ms / 1e3, json_array_size(hook->backlog));
         }
-        ps_buffer_free(&hook->backlog);
+        json_decref(hook->backlog);
     }
     if (!ps_reaper_stop(&h->reaper, deadline_ms - ps_clock_ms()) && !is_any_late)
         ps_log_printf(h->log, PS_LOG_WARNING,

@@ -27,8 +27,9 @@ struct ps_hooks;
 PS_MUST_CHECK struct ps_hooks *ps_hooks_new(const struct ps_texts *texts, const struct ps_log *log,
                                             struct ps_error *err);
 
-/* Queues the event for its commands, which read the details as JSON on standard input. */
-void ps_hooks_fire(struct ps_hooks *hooks, enum ps_hook_event event, const json_t *details);
+/* Sets the details' "event", and queues them for the event's commands, which read them as JSON on
+ * standard input. */
+void ps_hooks_fire(struct ps_hooks *hooks, enum ps_hook_event event, json_t *details);
 
 /* Reaps the commands that have ended, and starts them again for their next events. */
 void ps_hooks_advance(struct ps_hooks *hooks);
