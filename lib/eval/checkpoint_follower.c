@@ -98,7 +98,7 @@ static int read_lines(struct ps_follower *f, const char *path, off_t *offset,
 static int take_history_line(struct ps_follower *f, json_t *line, struct ps_error *err)
 {
     json_t *metrics = json_object_get(line, "score");
-    if (strcmp(ps_json_get_text(line, "data"), f->data_id) != 0)
+    if (!ps_json_has(line, "data", f->data_id))
         return 0;
     if (json_is_object(metrics))
         json_array_append(f->past, metrics);
@@ -147,20 +147,17 @@ json_t *ps_follower_history(const struct ps_follower *f)
 static int append_line(const char *path, json_t *object, struct ps_error *err)
 {
     struct ps_file file = {open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666), path};
-    if (file.descriptor < 0) {
-        json_decref(object);
+    if (file.descriptor < 0)
         return ps_fail_errno(err, "cannot write %s", path);
-    }
     int64_t size = ps_file_size(&file);
     char last = '\n';
     int result = size > 0 ? ps_file_read_at(&file, &last, 1, (uint64_t)size - 1, err) : 0;
     struct ps_buffer line = {0};
     if (last != '\n')
         ps_put_u8(&line, '\n');
-    ps_json_put_line(&line, object);
-    if (result < 0 || ps_buffer_check(&line, err) < 0 ||
-        ps_file_write(&file, line.data, line.size, err) < 0)
-        result = -1;
+    ps_json_put_line(&line, json_incref(object));
+    if (result == 0)
+        result = ps_file_flush_buffer(&file, &line, 0, err);
     ps_buffer_free(&line);
     ps_file_close(&file);
     return result;
@@ -177,6 +174,7 @@ static void append_history(struct ps_follower *f, uint64_t version, const char *
         json_pack("{s:s, s:o, s:s, s:o}", "data", f->data_id, "version", ps_json_count(version),
                   "identity", identity, "score", metrics ? json_deep_copy(metrics) : json_null());
     f->has_write_failed = append_line(f->history_path, line, &err) < 0;
+    json_decref(line);
     if (f->has_write_failed)
         ps_log_printf(
             f->config.log, PS_LOG_WARNING,
@@ -202,24 +200,22 @@ static int enqueue(struct ps_follower *f, uint64_t version, struct ps_error *err
 /* A damaged checkpoint's version is saved again, so every checkpoint event is queued. */
 static int handle_event(struct ps_follower *f, json_t *event, struct ps_error *err)
 {
-    const char *name = ps_json_get_text(event, "event"),
-               *outcome = ps_json_get_text(event, "outcome");
-    if (strcmp(name, "start") == 0) {
+    if (ps_json_has(event, "event", "start")) {
         f->job = RUNNING;
         /* A resumed stream has no known length, and goes past its last final checkpoint. */
         uint64_t version_count = ps_json_get_u64(event, "versions");
         f->final_version_min = version_count ? version_count : f->saved_version + 1;
         f->newest_is_final = false;
     }
-    if (strcmp(name, "end") == 0) {
+    if (ps_json_has(event, "event", "end")) {
         /* A job that failed before the first poll, or that timed out, may be restarted. */
         bool may_restart =
             !f->has_polled || ps_json_get_u64(event, "status") == PS_EXIT_UNAVAILABLE;
-        f->job = strcmp(outcome, "done") == 0 ? DONE : RUNNING;
-        if (strcmp(outcome, "failed") == 0 && !may_restart)
+        f->job = ps_json_has(event, "outcome", "done") ? DONE : RUNNING;
+        if (ps_json_has(event, "outcome", "failed") && !may_restart)
             f->job = FAILED;
     }
-    if (strcmp(name, "checkpoint") != 0)
+    if (!ps_json_has(event, "event", "checkpoint"))
         return 0;
     f->saved_version = ps_json_get_u64(event, "version");
     return enqueue(f, f->saved_version, err);

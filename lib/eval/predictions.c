@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -59,12 +60,6 @@ static bool is_among(uint8_t byte, const char *bytes)
     return byte != '\0' && strchr(bytes, byte) != NULL;
 }
 
-static bool is_id_character(uint8_t byte)
-{
-    bool is_letter = (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z');
-    return is_letter || is_among(byte, "0123456789 _.-+/=@");
-}
-
 /* A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. But
  * numbers, handles, phone numbers and base64 start like that too. Those can call nothing, and must
  * stay as they are for a join by id. */
@@ -73,7 +68,7 @@ static bool is_formula(struct ps_span text)
     if (text.size == 0 || !is_among(*text.data, "=+-@\t\r"))
         return false;
     for (size_t i = 0; i < text.size; i++)
-        if (!is_id_character(text.data[i]))
+        if (!isalnum(text.data[i]) && !is_among(text.data[i], " _.-+/=@"))
             return true;
     return *text.data == '=';
 }
