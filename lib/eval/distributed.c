@@ -163,15 +163,13 @@ static int tick(struct distributed *d, double now_ms, struct ps_error *err)
     return ps_local_workers_supervise(&d->workers, err);
 }
 
-static enum ps_input_kind step(struct distributed *d)
+/* Returns whether the input was a tick. */
+static bool step(struct distributed *d)
 {
     struct ps_input input;
-    enum ps_tcp_port_event event = ps_tcp_port_next(&d->process.tcp, &input);
-    if (event == PS_TCP_REFUSED)
-        ps_role_process_log_refusal(&d->process, &input);
-    else if (event == PS_TCP_INPUT)
+    if (ps_role_process_next(&d->process, &input))
         ps_eval_coordinator_step(d->scheduler, &input);
-    return input.kind;
+    return input.kind == PS_INPUT_TICK;
 }
 
 static int run(struct distributed *d, struct ps_error *err)
@@ -185,7 +183,7 @@ static int run(struct distributed *d, struct ps_error *err)
             *err = view.failure ? *view.failure : d->source_failure;
             return -1;
         }
-        if (step(d) == PS_INPUT_TICK && tick(d, d->process.tcp.now_ms, err) < 0)
+        if (step(d) && tick(d, d->process.tcp.now_ms, err) < 0)
             return -1;
         if (deliver_results(d, err) < 0)
             return -1;
@@ -212,8 +210,7 @@ static int start(struct distributed *d, struct ps_error *err)
                                                    .lease_ms = config->lease_ms,
                                                    .task_timeout_ms = config->task_timeout_ms};
     d->scheduler = ps_eval_coordinator_new(scheduler, err);
-    if (!d->scheduler ||
-        ps_data_service_start(&d->data_service, &d->process, config->workers.key, err) < 0 ||
+    if (!d->scheduler || ps_data_service_start(&d->data_service, &d->process, err) < 0 ||
         ps_async_task_open(&d->writer, write_rows, wake, d, err) < 0 ||
         (config->address_file &&
          ps_atomic_file_write_line(config->address_file, d->process.bound.text, err) < 0))
@@ -242,9 +239,8 @@ int ps_evaluation_run_distributed(const struct ps_evaluation *evaluation,
         step(&d);
     ps_local_workers_close(&d.workers);
     ps_async_task_close(&d.writer);
-    ps_data_service_stop(&d.data_service);
+    ps_data_service_close(&d.data_service, &d.process);
     ps_role_process_close(&d.process);
-    ps_data_service_close(&d.data_service);
     ps_checkpoint_sender_close(&d.sender);
     ps_eval_coordinator_free(d.scheduler);
     ps_buffer_free(&d.welcome);

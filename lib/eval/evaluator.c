@@ -1,30 +1,13 @@
 #include "eval/evaluator.h"
 
 #include "data/loader.h"
-#include "eval/ensemble.h"
-#include "eval/predictions.h"
 #include "executor/metrics_update.h"
 #include "infer/loaded_checkpoint.h"
 #include "runtime/setup/model_zoo.h"
 
-#include <stdlib.h>
-
-struct member {
+struct ps_loaded_member {
     struct ps_executor executor;
     struct ps_loaded_checkpoint *weights;
-};
-
-struct ps_evaluator {
-    struct ps_arena arena;
-    const struct ps_eval_request *request;
-    enum ps_model_mode purpose;
-    struct member *members;
-    size_t member_count;
-    struct ps_ensemble ensemble;
-    struct ps_prediction_format format;
-    struct ps_field id;
-    struct ps_schema id_schema;
-    struct ps_loader *id_loader;
 };
 
 int ps_eval_member_model(struct ps_model *model, struct ps_arena *arena,
@@ -59,7 +42,7 @@ static int add_member(struct ps_evaluator *e, struct ps_device_config device,
                       struct ps_dataset *data, struct ps_eval_member member, size_t capacity,
                       struct ps_error *err)
 {
-    struct member *loaded = &e->members[e->member_count++];
+    struct ps_loaded_member *loaded = &e->members[e->member_count++];
     const struct ps_model *model = &loaded->executor.model;
     const struct ps_manifest *m = ps_checkpoint_manifest(member.checkpoint);
     loaded->weights = ps_loaded_checkpoint_new(member.checkpoint, err);
@@ -93,18 +76,19 @@ static int open_ids(struct ps_evaluator *e, struct ps_dataset *data, size_t capa
     return e->id_loader ? 0 : -1;
 }
 
-static int load_candidate(struct ps_evaluator *e, struct ps_device_config device,
-                          struct ps_dataset *data, struct ps_eval_candidate candidate,
-                          struct ps_error *err)
+int ps_evaluator_open(struct ps_evaluator *e, struct ps_device_config device,
+                      struct ps_dataset *data, const struct ps_eval_request *request,
+                      struct ps_eval_candidate candidate, struct ps_error *err)
 {
+    *e = (struct ps_evaluator){.request = request};
     const struct ps_catalog *catalog = ps_dataset_catalog(data);
-    size_t capacity = PS_MIN(e->request->batch_size, ps_catalog_record_count(catalog));
+    size_t capacity = PS_MIN(request->batch_size, ps_catalog_record_count(catalog));
     e->members = ps_arena_allocate(&e->arena, candidate.count, sizeof *e->members, err);
     if (!e->members)
         return -1;
     e->format =
-        (struct ps_prediction_format){e->request, &e->members[0].executor.model, &catalog->schema};
-    if ((e->request->id && open_ids(e, data, capacity, err) < 0) ||
+        (struct ps_prediction_format){request, &e->members[0].executor.model, &catalog->schema};
+    if ((request->id && open_ids(e, data, capacity, err) < 0) ||
         choose_purpose(e, &catalog->schema, candidate, err) < 0)
         return -1;
     for (size_t i = 0; i < candidate.count; i++)
@@ -113,49 +97,22 @@ static int load_candidate(struct ps_evaluator *e, struct ps_device_config device
     return 0;
 }
 
-struct ps_evaluator *ps_evaluator_new(struct ps_device_config device, struct ps_dataset *data,
-                                      const struct ps_eval_request *request,
-                                      struct ps_eval_candidate candidate, struct ps_error *err)
+void ps_evaluator_close(struct ps_evaluator *e)
 {
-    struct ps_evaluator *e = ps_allocate(1, sizeof *e, err);
-    if (!e)
-        return NULL;
-    e->request = request;
-    if (load_candidate(e, device, data, candidate, err) == 0)
-        return e;
-    ps_evaluator_free(e);
-    return NULL;
-}
-
-void ps_evaluator_free(struct ps_evaluator *e)
-{
-    if (!e)
-        return;
     for (size_t i = 0; i < e->member_count; i++) {
         ps_executor_close(&e->members[i].executor);
         ps_loaded_checkpoint_free(e->members[i].weights);
     }
     ps_loader_free(e->id_loader);
     ps_arena_free(&e->arena);
-    free(e);
-}
-
-static int finish_ensemble(struct ps_evaluator *e, struct ps_metrics *metrics, struct ps_error *err)
-{
-    const struct ps_executor *first = &e->members[0].executor;
-    bool has_labels = e->purpose == PS_MODEL_EVAL;
-    ps_ensemble_finish(&e->ensemble, first->batch.count, has_labels ? &first->batch : NULL);
-    if (!has_labels)
-        return 0;
-    return ps_metrics_update_add(metrics, &first->model, e->purpose, &first->batch,
-                                 e->ensemble.outputs, e->ensemble.losses, err);
+    *e = (struct ps_evaluator){0};
 }
 
 int ps_evaluator_run(struct ps_evaluator *e, uint64_t first, size_t count,
                      struct ps_eval_result *result, struct ps_error *err)
 {
     for (size_t i = 0; i < e->member_count; i++) {
-        struct member *loaded = &e->members[i];
+        struct ps_loaded_member *loaded = &e->members[i];
         if (ps_executor_evaluate(&loaded->executor, first, count,
                                  ps_loaded_checkpoint_dense(loaded->weights), &result->metrics[i],
                                  err) < 0)
@@ -163,11 +120,17 @@ int ps_evaluator_run(struct ps_evaluator *e, uint64_t first, size_t count,
         if (e->request->is_ensemble)
             ps_ensemble_add(&e->ensemble, &loaded->executor);
     }
-    if (e->request->is_ensemble && finish_ensemble(e, &result->metrics[e->member_count], err) < 0)
-        return -1;
+    const struct ps_executor *executor = &e->members[0].executor;
+    const struct ps_batch *labels = e->purpose == PS_MODEL_EVAL ? &executor->batch : NULL;
+    if (e->request->is_ensemble) {
+        ps_ensemble_finish(&e->ensemble, count, labels);
+        if (labels &&
+            ps_metrics_update_add(&result->metrics[e->member_count], &executor->model, e->purpose,
+                                  labels, e->ensemble.outputs, e->ensemble.losses, err) < 0)
+            return -1;
+    }
     if (!e->request->predicts)
         return 0;
-    const struct ps_executor *executor = &e->members[0].executor;
     struct ps_batch ids = {0};
     if (e->id_loader && ps_loader_gather(e->id_loader, executor->records, count, &ids, err) < 0)
         return -1;

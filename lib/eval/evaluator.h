@@ -4,8 +4,8 @@
 #pragma once
 
 #include "checkpoint/checkpoint.h"
-#include "eval/request.h"
-#include "executor/executor.h"
+#include "eval/ensemble.h"
+#include "eval/predictions.h"
 
 /* One checkpoint of a candidate. */
 struct ps_eval_member {
@@ -19,15 +19,26 @@ struct ps_eval_candidate {
     size_t count;
 };
 
-struct ps_evaluator;
+/* It must not move. */
+struct ps_evaluator {
+    struct ps_arena arena;
+    const struct ps_eval_request *request;
+    enum ps_model_mode purpose;
+    struct ps_loaded_member *members;
+    size_t member_count;
+    struct ps_ensemble ensemble;
+    struct ps_prediction_format format;
+    struct ps_field id;
+    struct ps_schema id_schema;
+    struct ps_loader *id_loader;
+};
 
-/* Loads and verifies each member's checkpoint in full. Every argument is borrowed. */
-PS_MUST_CHECK struct ps_evaluator *ps_evaluator_new(struct ps_device_config device,
-                                                    struct ps_dataset *data,
-                                                    const struct ps_eval_request *request,
-                                                    struct ps_eval_candidate candidate,
-                                                    struct ps_error *err);
-void ps_evaluator_free(struct ps_evaluator *evaluator);
+/* Loads and verifies each member's checkpoint in full. Every argument is borrowed. Close the
+ * evaluator even if this fails. */
+PS_MUST_CHECK int ps_evaluator_open(struct ps_evaluator *evaluator, struct ps_device_config device,
+                                    struct ps_dataset *data, const struct ps_eval_request *request,
+                                    struct ps_eval_candidate candidate, struct ps_error *err);
+void ps_evaluator_close(struct ps_evaluator *evaluator);
 
 /* Evaluates one batch, and adds its metrics and rows to an open result. */
 PS_MUST_CHECK int ps_evaluator_run(struct ps_evaluator *evaluator, uint64_t first, size_t count,

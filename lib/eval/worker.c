@@ -1,5 +1,7 @@
 #include "eval/worker.h"
 
+#include "runtime/worker/compute_thread.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -7,7 +9,7 @@
 enum { MEMBER_SIZE_MIN = 24 };
 
 struct eval_worker {
-    const struct ps_compute_thread_config *config;
+    struct ps_compute_thread *compute;
     double task_timeout_ms;
     struct ps_arena arena;
     struct ps_eval_request request;
@@ -16,9 +18,9 @@ struct eval_worker {
     struct ps_buffer report;
 
     struct ps_arena candidate_arena;
-    struct ps_span candidate_bytes;
+    struct ps_span candidate_bytes; /* once the evaluator is open */
     struct ps_eval_candidate candidate;
-    struct ps_evaluator *evaluator;
+    struct ps_evaluator evaluator;
 };
 
 void ps_eval_welcome_put(struct ps_buffer *buffer, double lease_ms, double task_timeout_ms,
@@ -45,11 +47,11 @@ void ps_eval_member_put(struct ps_buffer *buffer, struct ps_eval_member member,
 
 static void close_candidate(struct eval_worker *w)
 {
-    ps_evaluator_free(w->evaluator);
+    ps_evaluator_close(&w->evaluator);
     for (size_t i = 0; i < w->candidate.count; i++)
         ps_checkpoint_close(w->candidate.members[i].checkpoint);
     ps_arena_free(&w->candidate_arena);
-    w->evaluator = NULL;
+    w->candidate_bytes = (struct ps_span){0};
     w->candidate = (struct ps_eval_candidate){0};
 }
 
@@ -63,31 +65,35 @@ static void close_worker(void *state)
     free(w);
 }
 
-static int open_data(struct eval_worker *w, struct ps_span welcome, struct ps_error *err)
+static int open_data(struct eval_worker *w, struct ps_error *err)
 {
-    struct ps_cursor cursor = {.rest = welcome};
+    struct ps_cursor cursor = {.rest = w->compute->task.eval_welcome};
     ps_get_f64(&cursor); /* the lease, which the state machine has read */
     w->task_timeout_ms = ps_get_f64(&cursor);
     ps_eval_request_get(&cursor, &w->arena, &w->request);
     if (!ps_cursor_require(&cursor, w->task_timeout_ms > 0))
         return ps_fail(err, "ps-eval's welcome is malformed: its request is not valid");
-    /* ps-eval is slow to serve a large checkpoint, and the network thread notices its death. */
-    w->dataset_client.client.config.timeout_ms = INFINITY;
+    /* ps-eval is slow to serve a large checkpoint, so a fetch has no timeout. The network thread
+     * notices ps-eval's death, and cancels the task. */
+    struct ps_blocking_client_config client = {.key = w->compute->config->key,
+                                               .address = w->compute->config->address,
+                                               .timeout_ms = INFINITY,
+                                               .is_cancelled = &w->compute->channel.is_cancelled};
+    if (ps_dataset_client_open(&w->dataset_client, client, err) < 0)
+        return -1;
     w->dataset_client.remote.config.timeout_ms = PS_REMOTE_TIMEOUT_MS;
-    ps_watchdog_arm(w->config->watchdog, w->task_timeout_ms);
+    ps_watchdog_arm(&w->compute->watchdog, w->task_timeout_ms);
     w->data = ps_dataset_client_attach(&w->dataset_client, PS_DATA_VALID, cursor.rest, err);
     return w->data ? 0 : -1;
 }
 
-static void *open_worker(const struct ps_compute_thread_config *config, struct ps_span welcome,
-                         struct ps_error *err)
+static struct eval_worker *open_worker(struct ps_compute_thread *compute, struct ps_error *err)
 {
     struct eval_worker *w = ps_allocate(1, sizeof *w, err);
     if (!w)
         return NULL;
-    w->config = config;
-    if (ps_dataset_client_open(&w->dataset_client, config->client, err) == 0 &&
-        open_data(w, welcome, err) == 0)
+    w->compute = compute;
+    if (open_data(w, err) == 0)
         return w;
     close_worker(w);
     return NULL;
@@ -100,7 +106,7 @@ static int download(struct eval_worker *w, uint64_t id, const struct ps_file *fi
     struct ps_span piece;
     do {
         struct ps_input reply;
-        ps_watchdog_arm(w->config->watchdog, w->task_timeout_ms); /* each piece is progress */
+        ps_watchdog_arm(&w->compute->watchdog, w->task_timeout_ms); /* each piece is progress */
         if (ps_blocking_client_ask(&w->dataset_client.client, request, &reply, err) < 0 ||
             ps_reply_get_data(&reply, &piece, err) < 0 ||
             ps_file_write(file, piece.data, piece.size, err) < 0)
@@ -130,17 +136,13 @@ static struct ps_checkpoint *open_checkpoint(struct eval_worker *w, const char *
 
 static int open_candidate(struct eval_worker *w, struct ps_span bytes, struct ps_error *err)
 {
-    if (w->evaluator && w->candidate_bytes.size == bytes.size &&
+    if (w->candidate_bytes.size == bytes.size &&
         memcmp(w->candidate_bytes.data, bytes.data, bytes.size) == 0)
         return 0;
-    ps_watchdog_arm(w->config->watchdog, w->task_timeout_ms);
+    ps_watchdog_arm(&w->compute->watchdog, w->task_timeout_ms);
     close_candidate(w);
     struct ps_arena *arena = &w->candidate_arena;
-    w->candidate_bytes =
-        (struct ps_span){ps_arena_copy(arena, bytes.data, bytes.size, err), bytes.size};
-    if (!w->candidate_bytes.data)
-        return -1;
-    struct ps_cursor cursor = {.rest = w->candidate_bytes};
+    struct ps_cursor cursor = {.rest = bytes};
     struct ps_eval_candidate *c = &w->candidate;
     c->members = ps_get_array(&cursor, arena, &c->count, sizeof *c->members, MEMBER_SIZE_MIN);
     for (size_t i = 0; i < c->count; i++) {
@@ -155,15 +157,21 @@ static int open_candidate(struct eval_worker *w, struct ps_span bytes, struct ps
     }
     if (!ps_cursor_finished(&cursor) || c->count == 0)
         return ps_fail(err, "ps-eval's list of checkpoints is malformed");
-    w->evaluator = ps_evaluator_new(w->config->device, w->data, &w->request, *c, err);
-    return w->evaluator ? 0 : -1;
+    const uint8_t *copy = ps_arena_copy(arena, bytes.data, bytes.size, err);
+    if (!copy || ps_evaluator_open(&w->evaluator, w->compute->config->device, w->data, &w->request,
+                                   *c, err) < 0)
+        return -1;
+    w->candidate_bytes = (struct ps_span){copy, bytes.size};
+    return 0;
 }
 
-static int run_task(void *state, const struct ps_worker_task *task, struct ps_span *report,
-                    struct ps_error *err)
+static int run_task(struct ps_compute_thread *compute, struct ps_span *report, struct ps_error *err)
 {
-    struct eval_worker *w = state;
-    if (open_candidate(w, task->candidate, err) < 0)
+    const struct ps_worker_task *task = &compute->task;
+    if (!compute->eval_state)
+        compute->eval_state = open_worker(compute, err);
+    struct eval_worker *w = compute->eval_state;
+    if (!w || open_candidate(w, task->candidate, err) < 0)
         return -1;
     const struct ps_catalog *catalog = ps_dataset_catalog(w->data);
     uint64_t total = catalog->is_stream ? 0 : ps_catalog_record_count(catalog);
@@ -173,10 +181,10 @@ static int run_task(void *state, const struct ps_worker_task *task, struct ps_sp
     int status = ps_eval_result_open(&result, &w->request, w->candidate.count, err);
     for (uint64_t done = 0, count; status == 0 && done < task->count; done += count) {
         count = PS_MIN(w->request.batch_size, task->count - done);
-        ps_watchdog_arm(w->config->watchdog, w->task_timeout_ms);
-        status = *w->config->client.is_cancelled
+        ps_watchdog_arm(&w->compute->watchdog, w->task_timeout_ms);
+        status = compute->channel.is_cancelled
                      ? ps_fail_transient(err, "the task was cancelled")
-                     : ps_evaluator_run(w->evaluator, task->first + done, count, &result, err);
+                     : ps_evaluator_run(&w->evaluator, task->first + done, count, &result, err);
     }
     w->report.size = 0;
     if (status == 0)
@@ -189,4 +197,4 @@ static int run_task(void *state, const struct ps_worker_task *task, struct ps_sp
     return status < 0 ? -1 : ps_buffer_check(&w->report, err);
 }
 
-const struct ps_eval_callbacks ps_eval_worker_callbacks = {open_worker, run_task, close_worker};
+const struct ps_eval_callbacks ps_eval_worker_callbacks = {run_task, close_worker};

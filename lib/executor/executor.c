@@ -123,30 +123,6 @@ static void add_time(const struct ps_executor *e, enum ps_profile_phase phase, d
         e->config.device.profile->phase_ms[phase] += ms;
 }
 
-static bool await_weights(void *context, size_t end)
-{
-    struct ps_executor *e = context;
-    double start_ms = ps_clock_ms();
-    e->is_cancelled = !e->config.flow->await_weights(e->config.flow->context, end);
-    double waited_ms = ps_clock_ms() - start_ms;
-    add_time(e, PS_PHASE_WIRE, waited_ms);
-    add_time(e, PS_PHASE_COMPUTE, -waited_ms);
-    return !e->is_cancelled;
-}
-
-static void offer_gradient(void *context, size_t first)
-{
-    const struct ps_executor *e = context;
-    e->config.flow->offer_gradient(e->config.flow->context, first);
-}
-
-static void offer_rows(void *context)
-{
-    const struct ps_executor *e = context;
-    if (e->config.flow->offer_rows)
-        e->config.flow->offer_rows(e->config.flow->context);
-}
-
 static int fetch_rows(struct ps_executor *e, struct ps_error *err)
 {
     if (e->model.layout.table_count == 0)
@@ -161,7 +137,6 @@ static int fetch_rows(struct ps_executor *e, struct ps_error *err)
 static int run(struct ps_executor *e, struct ps_pass pass, struct ps_metrics *metrics,
                struct ps_error *err)
 {
-    const struct ps_pass_callbacks flow = {e, await_weights, offer_gradient, offer_rows};
     if (fetch_rows(e, err) < 0)
         return -1;
     double start_ms = ps_clock_ms();
@@ -170,12 +145,12 @@ static int run(struct ps_executor *e, struct ps_pass pass, struct ps_metrics *me
     pass.rows = e->row_sets;
     pass.outputs = e->outputs;
     pass.losses = e->losses;
-    pass.callbacks = e->config.flow ? &flow : NULL;
+    pass.callbacks = e->config.callbacks;
     pass.profile = e->config.device.profile;
     if (e->config.device.backend->run(e->runner, &pass, err) < 0)
         return -1;
     add_time(e, PS_PHASE_COMPUTE, ps_clock_ms() - start_ms);
-    if (e->is_cancelled)
+    if (!ps_pass_await_weights(&pass, 0)) /* a cancelled run has no outputs */
         return ps_fail_transient(err, "the task was cancelled");
     if (pass.profile)
         pass.profile->record_count += pass.batch.count;
@@ -229,9 +204,9 @@ static int preprocess(struct ps_executor *e, struct ps_error *err)
 
 static int load_batch(struct ps_executor *e, size_t count, double start_ms, struct ps_error *err)
 {
-    int result = ps_loader_gather(e->loader, e->records, count, &e->batch, err) < 0
-                     ? -1
-                     : preprocess(e, err);
+    int result = ps_loader_gather(e->loader, e->records, count, &e->batch, err);
+    if (result == 0)
+        result = preprocess(e, err);
     if (result < 0)
         e->batch.count = 0;
     add_time(e, PS_PHASE_INPUT, ps_clock_ms() - start_ms);

@@ -38,8 +38,8 @@ struct ps_executor_config {
     enum ps_model_mode purpose;
     struct ps_sampler_config rules; /* outside training, only the batch size is used */
     enum ps_precision precision;
-    const struct ps_pass_callbacks *flow; /* or NULL, if the weights are always there */
-    struct ps_row_source rows;            /* for a model with tables */
+    const struct ps_pass_callbacks *callbacks; /* or NULL, if the weights are always there */
+    struct ps_row_source rows;                 /* for a model with tables */
 };
 
 /* Starts zeroed. Callers may read the model, and the outputs of the last batch. */
@@ -59,7 +59,6 @@ struct ps_executor {
     float *losses;
     struct ps_batch batch;        /* the last loaded; its count is 0 if loading failed */
     uint64_t epoch, batch_number; /* of `batch`, in training */
-    bool is_cancelled;            /* the flow has cancelled the last run */
 };
 
 /* On failure the executor is closed. */

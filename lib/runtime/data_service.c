@@ -44,23 +44,21 @@ static void run(void *context)
 }
 
 int ps_data_service_start(struct ps_data_service *s, struct ps_role_process *process,
-                          const struct ps_shared_key *key, struct ps_error *err)
+                          struct ps_error *err)
 {
-    if (ps_tcp_port_open(&s->tcp, key, err) < 0)
+    if (ps_tcp_port_open(&s->tcp, process->key, err) < 0)
         return -1;
     ps_loop_forward(process->tcp.loop, PS_SERVICE_DATA, s->tcp.loop);
     return ps_thread_start(&s->thread, run, s, err);
 }
 
-void ps_data_service_stop(struct ps_data_service *s)
+void ps_data_service_close(struct ps_data_service *s, struct ps_role_process *process)
 {
+    if (!s->tcp.loop)
+        return;
+    ps_loop_forward(process->tcp.loop, PS_SERVICE_DATA, NULL);
     s->is_closing = true;
-    if (s->tcp.loop)
-        ps_loop_wake(s->tcp.loop);
+    ps_loop_wake(s->tcp.loop);
     ps_thread_join(&s->thread);
-}
-
-void ps_data_service_close(struct ps_data_service *s)
-{
     ps_tcp_port_close(&s->tcp);
 }

@@ -30,9 +30,7 @@ void ps_data_service_step(const struct ps_data_service *service, const struct ps
                           const struct ps_input *input);
 
 /* Starts the thread, which takes over the process's connections for PS_SERVICE_DATA. Even if this
- * fails, stop the service before the process is closed, and close it afterwards. */
+ * fails, close the service, and then the process. */
 PS_MUST_CHECK int ps_data_service_start(struct ps_data_service *service,
-                                        struct ps_role_process *process,
-                                        const struct ps_shared_key *key, struct ps_error *err);
-void ps_data_service_stop(struct ps_data_service *service);
-void ps_data_service_close(struct ps_data_service *service);
+                                        struct ps_role_process *process, struct ps_error *err);
+void ps_data_service_close(struct ps_data_service *service, struct ps_role_process *process);

@@ -53,8 +53,11 @@ void ps_role_process_name(char name[PS_ROLE_PROCESS_NAME_SIZE])
 int ps_role_process_open(struct ps_role_process *p, const struct ps_shared_key *key,
                          const struct ps_log *log, const char *listen, struct ps_error *err)
 {
-    *p = (struct ps_role_process){
-        .log = log, .signals = -1, .refusal_credit = REFUSAL_BURST, .wanted_seal = key->seal};
+    *p = (struct ps_role_process){.key = key,
+                                  .log = log,
+                                  .signals = -1,
+                                  .refusal_credit = REFUSAL_BURST,
+                                  .wanted_seal = key->seal};
     ps_signals_block_sigusr1();
     ps_role_process_name(p->name);
     if (ps_tcp_port_open(&p->tcp, key, err) < 0)
@@ -87,15 +90,6 @@ void ps_role_process_close(struct ps_role_process *p)
     ps_tcp_port_close(&p->tcp);
 }
 
-int ps_role_process_stop_signal(const struct ps_role_process *p)
-{
-    int number;
-    do
-        number = ps_signals_next(p->signals);
-    while (number != 0 && !ps_signal_means_stop(number));
-    return number;
-}
-
 bool ps_role_process_log_refusal(struct ps_role_process *p, const struct ps_input *input)
 {
     p->refusal_credit = fmin(
@@ -108,26 +102,27 @@ bool ps_role_process_log_refusal(struct ps_role_process *p, const struct ps_inpu
     return true;
 }
 
-int ps_role_process_next(struct ps_role_process *p, struct ps_input *input)
+static void check_seal(struct ps_role_process *p, const struct ps_input *input)
 {
-    for (;;) {
-        enum ps_tcp_port_event event = ps_tcp_port_next(&p->tcp, input);
-        int number = event == PS_TCP_WOKEN ? ps_role_process_stop_signal(p) : 0;
-        if (number || event == PS_TCP_INPUT)
-            return number;
-        if (event == PS_TCP_REFUSED)
-            ps_role_process_log_refusal(p, input);
-    }
-}
-
-void ps_role_process_check_seal(struct ps_role_process *p, const struct ps_input *input)
-{
-    if (ps_loop_seal(p->tcp.loop, input->peer) >= p->wanted_seal)
+    if (input->kind != PS_INPUT_OPENED || ps_loop_seal(p->tcp.loop, input->peer) >= p->wanted_seal)
         return;
     p->wanted_seal = PS_SEAL_ENCRYPT;
     ps_log_printf(p->log, PS_LOG_WARNING,
                   "%s was not given --seal auth, so what goes there stays encrypted",
                   input->address);
+}
+
+bool ps_role_process_next(struct ps_role_process *p, struct ps_input *input)
+{
+    enum ps_tcp_port_event event = ps_tcp_port_next(&p->tcp, input);
+    if (event == PS_TCP_INPUT)
+        check_seal(p, input);
+    if (event == PS_TCP_REFUSED)
+        ps_role_process_log_refusal(p, input);
+    do
+        p->stop_signal = event == PS_TCP_WOKEN ? ps_signals_next(p->signals) : 0;
+    while (p->stop_signal != 0 && !ps_signal_means_stop(p->stop_signal));
+    return event == PS_TCP_INPUT;
 }
 
 struct ps_address ps_role_process_local_address(const char *bound)

@@ -14,11 +14,13 @@ void ps_role_process_name(char name[PS_ROLE_PROCESS_NAME_SIZE]);
 /* It must not move. */
 struct ps_role_process {
     struct ps_tcp_port tcp;
+    const struct ps_shared_key *key;
     const struct ps_log *log; /* given_log, or a relay that also reports notes as the status */
     const struct ps_log *given_log;
     struct ps_log relay;
     struct ps_notifier *notifier; /* or NULL */
     int signals;
+    int stop_signal; /* that the last ps_role_process_next took, or 0 */
     char name[PS_ROLE_PROCESS_NAME_SIZE];
     struct ps_address bound;              /* if it listens */
     double refused_at_ms, refusal_credit; /* a token bucket for log messages */
@@ -38,18 +40,13 @@ PS_MUST_CHECK int ps_role_process_begin(struct ps_role_process *process, const c
 /* Flushes the messages that were sent. */
 void ps_role_process_close(struct ps_role_process *process);
 
-/* Takes the pending signals, and returns one that means to stop, or 0. */
-int ps_role_process_stop_signal(const struct ps_role_process *process);
-
-/* Waits for the next input, and logs refused peers meanwhile. Returns 0 with the input, or the
- * number of a signal that means to stop. */
-int ps_role_process_next(struct ps_role_process *process, struct ps_input *input);
+/* Waits for the next event, and returns whether it is an input. If not, the port was woken, perhaps
+ * by a stop_signal, or has refused a peer, and only the input's time is meaningful. Logs refusals,
+ * and warns once if a peer that we dialled will not do without encryption. */
+bool ps_role_process_next(struct ps_role_process *process, struct ps_input *input);
 
 /* Logs a refusal and returns true, unless refused peers are flooding the log. */
 bool ps_role_process_log_refusal(struct ps_role_process *process, const struct ps_input *input);
-
-/* Takes a PS_INPUT_OPENED, and warns once if that peer will not do without encryption. */
-void ps_role_process_check_seal(struct ps_role_process *process, const struct ps_input *input);
 
 /* Where a listening address can be reached from its own machine. */
 struct ps_address ps_role_process_local_address(const char *bound);

@@ -59,12 +59,10 @@ static int add_entry(struct shard_service *s, const char *path, bool is_named, s
     const struct entry *other = find_entry(s, ps_remote_name_number(name));
     if (other)
         return ps_fail_usage(err, "%s and %s would both be named %s", other->path, path, name);
-    struct entry *entry =
-        ps_arena_push(&s->arena, &s->entries, &s->entry_count, sizeof *entry, err);
-    if (!entry)
+    struct entry entry = {name, path, ps_remote_name_number(name), .is_named = is_named};
+    if (PS_ARENA_APPEND(&s->arena, s->entries, s->entry_count, entry, err) < 0)
         return -1;
-    *entry = (struct entry){name, path, ps_remote_name_number(name), .is_named = is_named};
-    return is_named ? open_entry(s, entry, err) : 0;
+    return is_named ? open_entry(s, &s->entries[s->entry_count - 1], err) : 0;
 }
 
 /* A folder's shards need not agree, unless someone asks for them as one. */
@@ -121,21 +119,6 @@ static int answer(void *context, const struct ps_input *request, struct ps_messa
     return look_up(context, &request->message.fetch_shard, &reply->body, err) < 0 ? -1 : 1;
 }
 
-static struct ps_outcome run(struct shard_service *s)
-{
-    struct ps_error names = {0};
-    list_names(s, &names);
-    ps_log_printf(s->process.log, PS_LOG_NOTE, "ps://%s/ has %s", s->process.bound.text,
-                  names.text);
-    struct ps_data_service service = {.context = s, .answer = answer};
-    for (struct ps_input input;;) {
-        int stop_signal = ps_role_process_next(&s->process, &input);
-        if (stop_signal)
-            return (struct ps_outcome){PS_ROLE_STOPPED, stop_signal};
-        ps_data_service_step(&service, &s->process.tcp.port, &input);
-    }
-}
-
 struct ps_outcome ps_shard_service_run(struct ps_server_process_config config,
                                        const struct ps_texts *paths)
 {
@@ -145,8 +128,17 @@ struct ps_outcome ps_shard_service_run(struct ps_server_process_config config,
         ps_role_process_open(&s.process, config.key, config.log, config.listen, &ending.error);
     for (size_t i = 0; result == 0 && i < paths->count; i++)
         result = add_path(&s, paths->items[i], &ending.error);
-    if (result == 0 && ps_role_process_begin(&s.process, config.address_file, &ending.error) == 0)
-        ending = run(&s);
+    if (result == 0 && ps_role_process_begin(&s.process, config.address_file, &ending.error) == 0) {
+        struct ps_error names = {0};
+        list_names(&s, &names);
+        ps_log_printf(s.process.log, PS_LOG_NOTE, "ps://%s/ has %s", s.process.bound.text,
+                      names.text);
+        struct ps_data_service service = {.context = &s, .answer = answer};
+        for (struct ps_input input; !s.process.stop_signal;)
+            if (ps_role_process_next(&s.process, &input))
+                ps_data_service_step(&service, &s.process.tcp.port, &input);
+        ending = (struct ps_outcome){PS_ROLE_STOPPED, s.process.stop_signal};
+    }
     ps_role_process_close(&s.process);
     for (size_t i = 0; i < s.entry_count; i++)
         ps_dataset_close(s.entries[i].data);

@@ -16,19 +16,6 @@ void ps_declaration_receiver_discard(struct ps_declaration_receiver *r)
     r->is_open = false;
 }
 
-static int verify_file(struct ps_dirfd_path run, struct ps_error *err)
-{
-    struct ps_arena arena = {0};
-    struct ps_dirfd_path file = ps_dirfd_path_join(run, &arena, err, PS_DECLARATION_FILE);
-    struct ps_checkpoint *checkpoint = ps_checkpoint_open_at(file, err);
-    int result = checkpoint ? ps_checkpoint_verify(checkpoint, NULL, err) : -1;
-    ps_checkpoint_close(checkpoint);
-    if (result < 0)
-        ps_dirfd_path_unlink(file);
-    ps_arena_free(&arena);
-    return result;
-}
-
 /* Returns a ps_declare_status, or -1. */
 static int take_piece(struct ps_declaration_receiver *r, const struct ps_input *input,
                       struct ps_error *err)
@@ -55,8 +42,10 @@ static int take_piece(struct ps_declaration_receiver *r, const struct ps_input *
     if (r->size < m->declare.total_size)
         return PS_DECLARE_CONTINUE;
     r->is_open = false;
-    r->is_done =
-        ps_replacement_close(&r->output, 0, PS_SYNCED, err) == 0 && verify_file(r->run, err) == 0;
+    struct ps_checkpoint *checkpoint = ps_checkpoint_open_at(r->output.temporary, err);
+    int result = checkpoint ? ps_checkpoint_verify(checkpoint, NULL, err) : -1;
+    ps_checkpoint_close(checkpoint);
+    r->is_done = ps_replacement_close(&r->output, result, PS_SYNCED, err) == 0;
     return r->is_done ? PS_DECLARE_DONE : -1;
 }
 
@@ -64,21 +53,20 @@ static int take_piece(struct ps_declaration_receiver *r, const struct ps_input *
 static int take_message(struct ps_declaration_receiver *r, const struct ps_input *input,
                         struct ps_error *err)
 {
-    const struct ps_port *port = r->port;
     const struct ps_message *m = &input->message;
+    if (m->type == PS_MSG_JOIN && m->join.role == PS_ROLE_SERVER)
+        return 0;
     int status = m->type == PS_MSG_DECLARE ? take_piece(r, input, err) : 0;
+    struct ps_message reply = {PS_MSG_PONG};
     if (status < 0)
-        ps_port_send(port, input->peer, ps_refusal(err->text));
+        reply = ps_refusal(err->text);
     else if (m->type == PS_MSG_DECLARE)
-        ps_port_send(port, input->peer,
-                     (struct ps_message){PS_MSG_DECLARE_ACK,
-                                         .declare_ack.status = (enum ps_declare_status)status});
-    else if (m->type == PS_MSG_PING)
-        ps_port_send(port, input->peer, (struct ps_message){PS_MSG_PONG});
-    else if (m->type != PS_MSG_JOIN || m->join.role != PS_ROLE_SERVER)
-        ps_port_send(port, input->peer,
-                     ps_refusal("the job has no --model, and waits for a worker of "
-                                "libps's API to declare its tensors"));
+        reply = (struct ps_message){PS_MSG_DECLARE_ACK,
+                                    .declare_ack.status = (enum ps_declare_status)status};
+    else if (m->type != PS_MSG_PING)
+        reply = ps_refusal("the job has no --model, and waits for a worker of libps's API to "
+                           "declare its tensors");
+    ps_port_send(r->port, input->peer, reply);
     return status < 0 ? -1 : 0;
 }
 
@@ -100,16 +88,13 @@ int ps_declaration_await(struct ps_role_process *process, struct ps_dirfd_path r
                          struct ps_error *err)
 {
     struct ps_declaration_receiver r = {&process->tcp.port, run, wait_ms, process->tcp.now_ms};
-    int outcome = 0;
-    while (outcome == 0 && !r.is_done) {
-        struct ps_input input;
-        outcome = ps_role_process_next(process, &input);
-        if (outcome == 0)
-            outcome = ps_declaration_receiver_step(&r, &input, err);
-    }
+    int result = 0;
+    for (struct ps_input input; result == 0 && !r.is_done && !process->stop_signal;)
+        if (ps_role_process_next(process, &input))
+            result = ps_declaration_receiver_step(&r, &input, err);
     ps_declaration_receiver_discard(&r);
     ps_loop_close_all(process->tcp.loop);
-    return outcome;
+    return r.is_done ? 0 : -1;
 }
 
 /* Returns PS_DECLARE_DONE, PS_DECLARE_CONTINUE or -1. */

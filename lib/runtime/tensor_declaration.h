@@ -27,8 +27,8 @@ PS_MUST_CHECK int ps_declaration_receiver_step(struct ps_declaration_receiver *r
 /* Deletes an unfinished file. */
 void ps_declaration_receiver_discard(struct ps_declaration_receiver *receiver);
 
-/* On server 0, before the coordinator runs. Returns 0 once the file is there, the number of a
- * signal that says to stop, or -1. It leaves no peer connected. */
+/* On server 0, before the coordinator runs. Returns once the file is there, and leaves no peer
+ * connected. If the process gets a stop_signal first, it fails without a message. */
 PS_MUST_CHECK int ps_declaration_await(struct ps_role_process *process, struct ps_dirfd_path run,
                                        double wait_ms, struct ps_error *err);
 

@@ -84,6 +84,5 @@ const struct ps_outcome *ps_worker_outcome(const struct ps_worker *worker);
 /* Whether the worker has computed a gradient, and waits for the servers to take it. */
 bool ps_worker_is_pushing(const struct ps_worker *worker);
 
-/* As ps_body_target. */
-void *ps_worker_place(const struct ps_worker *worker, ps_peer peer,
-                      const struct ps_message *message);
+/* A ps_body_target whose context is the worker. */
+void *ps_worker_place(void *worker, ps_peer peer, const struct ps_message *message);

@@ -160,22 +160,12 @@ int ps_checkpointer_save(const struct ps_checkpointer *checkpointer,
     ps_init_checkpoint_close(&setup->init); /* a recovery goes back to this checkpoint */
     ps_dirfd_path_unlink(setup->declaration);
     setup->row_files = manifest.row_files;
-    return ps_checkpointer_prune(setup, position, *checkpointer->trained_version, err);
+    return ps_checkpointer_prune(setup, position, checkpointer->trained_version, err);
 }
 
-static struct ps_checkpoint *open_version(struct ps_dirfd_path run, uint64_t version,
-                                          struct ps_error *err)
+static int verify(struct ps_dirfd_path location, struct ps_error *err)
 {
-    struct ps_arena arena = {0};
-    struct ps_checkpoint *checkpoint =
-        ps_checkpoint_open_at(ps_run_folder_checkpoint(run, version, &arena, err), err);
-    ps_arena_free(&arena);
-    return checkpoint;
-}
-
-static int verify_version(struct ps_dirfd_path run, uint64_t version, struct ps_error *err)
-{
-    struct ps_checkpoint *checkpoint = open_version(run, version, err);
+    struct ps_checkpoint *checkpoint = ps_checkpoint_open_at(location, err);
     int result = checkpoint ? ps_checkpoint_verify(checkpoint, NULL, err) : -1;
     ps_checkpoint_close(checkpoint);
     return result;
@@ -185,12 +175,14 @@ static int verify_version(struct ps_dirfd_path run, uint64_t version, struct ps_
 static int skip_damaged(struct ps_versions *versions, struct ps_dirfd_path run,
                         struct ps_arena *arena, struct ps_error *warning, struct ps_error *err)
 {
-    if (verify_version(run, versions->items[versions->count - 1], err) == 0)
+    if (verify(ps_run_folder_checkpoint(run, versions->items[versions->count - 1], arena, err),
+               err) == 0)
         return 0;
     size_t count = versions->count - 1;
     struct ps_error older = *err;
     while (older.kind == PS_ERROR_DAMAGED && count > 0 &&
-           verify_version(run, versions->items[count - 1], &older) < 0)
+           verify(ps_run_folder_checkpoint(run, versions->items[count - 1], arena, &older),
+                  &older) < 0)
         count--;
     if (older.kind != PS_ERROR_DAMAGED || count == 0)
         return -1;
@@ -216,7 +208,9 @@ int ps_checkpointer_open_newest(struct ps_checkpoint **checkpoint, struct ps_dir
     if (result == 0 && versions.count > 0 && warning)
         result = skip_damaged(&versions, run, &arena, warning, err);
     if (result == 0 && versions.count > 0) {
-        *checkpoint = open_version(run, versions.items[versions.count - 1], err);
+        uint64_t newest = versions.items[versions.count - 1];
+        *checkpoint =
+            ps_checkpoint_open_at(ps_run_folder_checkpoint(run, newest, &arena, err), err);
         result = *checkpoint ? 0 : -1;
     }
     ps_arena_free(&arena);
@@ -283,10 +277,9 @@ static int load_checkpoint(struct ps_blocking_client *client, struct ps_checkpoi
     return load_tables(client, checkpoint, job, err);
 }
 
-static int restore(const struct ps_checkpointer *checkpointer, struct ps_blocking_client *client,
+static int restore(struct ps_setup *setup, struct ps_blocking_client *client,
                    struct ps_training_state *position, struct ps_error *err)
 {
-    struct ps_setup *setup = checkpointer->setup;
     struct ps_checkpoint *checkpoint;
     *position = (struct ps_training_state){.loss_average = NAN};
     int result = ps_checkpointer_open_newest(&checkpoint, setup->dir.folder, NULL, err);
@@ -310,7 +303,7 @@ int ps_checkpointer_restore(const struct ps_checkpointer *checkpointer,
     struct ps_blocking_client client;
     int result = connect_to(&client, checkpointer, cluster, err);
     if (result == 0)
-        result = restore(checkpointer, &client, position, err);
+        result = restore(checkpointer->setup, &client, position, err);
     ps_blocking_client_close(&client);
     struct ps_checkpoint *older;
     struct ps_error warning = *err;

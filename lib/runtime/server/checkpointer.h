@@ -10,11 +10,11 @@
 #include "rpc/blocking_client.h"
 #include "runtime/setup/setup.h"
 
-/* Everything is borrowed. */
+/* The setup and the config are borrowed. */
 struct ps_checkpointer {
     struct ps_setup *setup;
     struct ps_blocking_client_config config;
-    const _Atomic uint64_t *trained_version; /* of the last step that had a gradient */
+    _Atomic uint64_t trained_version; /* of the last step with a gradient; any thread may set it */
 };
 
 /* checkpoint/retention.h says what an interim checkpoint is. */

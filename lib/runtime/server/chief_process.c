@@ -9,7 +9,6 @@
 #include "os/signals.h"
 #include "rpc/remote_shards.h"
 #include "runtime/data_service.h"
-#include "runtime/server/checkpoint_policy.h"
 #include "runtime/server/checkpoint_service.h"
 #include "runtime/server/checkpointer.h"
 #include "runtime/server/event_log.h"
@@ -35,25 +34,46 @@ struct chief {
     struct ps_status_publisher *publisher;
     struct ps_coordinator *coordinator;
     const struct ps_server_process_config *config;
-    int stop_signal; /* that came before there was a job */
-    struct ps_checkpoint_policy policy;
+
+    /* A checkpoint is regular if --checkpoint-every, the job's end or a user asked for it, and
+     * else only interim (see checkpoint/retention.h). */
+    double regular_at_ms;       /* when the last regular checkpoint, or the job, began */
+    uint64_t requested_version; /* the first checkpoint from here on is regular; 0 for none */
 
     /* A save or a restore, on a background thread. */
     struct ps_checkpointer checkpointer;
     struct ps_async_task checkpoint_task;
     atomic_bool is_cancelled;
-    _Atomic uint64_t trained_version;
     bool is_busy, is_saving, is_interim, has_failed;
     const struct ps_cluster *cluster;
     struct ps_training_state position;
     struct ps_error failure;
 };
 
+/* Whether a checkpoint of that version satisfies the pending request. If so, clears the request. */
+static bool meets_request(struct chief *c, uint64_t version)
+{
+    if (c->requested_version == 0 || version < c->requested_version)
+        return false;
+    c->requested_version = 0;
+    return true;
+}
+
+static bool is_checkpoint_due(const struct chief *c, const struct ps_training_state *position)
+{
+    const struct ps_job *job = &c->setup.job;
+    struct ps_interval every = job->options.checkpoint_every;
+    return (every.steps && position->version % every.steps == 0) ||
+           (every.ms > 0 && ps_clock_ms() - c->regular_at_ms >= every.ms) ||
+           ps_early_stopping_has_stopped(&position->early_stopping, &job->options) ||
+           position->version == job->step_plan.planned_count;
+}
+
 /* The checkpoint that is wanted may be there already, as an interim one. */
 static void keep_if_wanted(struct chief *c, uint64_t saved_version)
 {
     struct ps_error err;
-    if (ps_checkpoint_policy_meets_request(&c->policy, saved_version) &&
+    if (meets_request(c, saved_version) &&
         ps_run_folder_make_regular(c->setup.dir.folder, saved_version, &err) < 0)
         ps_log_printf(c->process.log, PS_LOG_WARNING, "%s", err.text);
 }
@@ -63,7 +83,7 @@ static void note_save_request(void *context, uint64_t version)
     struct chief *c = context;
     struct ps_job_summary summary;
     ps_coordinator_summarise(c->coordinator, &summary);
-    c->policy.requested_version = PS_MIN(version, summary.position.version);
+    c->requested_version = PS_MIN(version, summary.position.version);
     keep_if_wanted(c, summary.saved_version);
 }
 
@@ -74,7 +94,7 @@ static void handle_event(void *context, const struct ps_job_event *event)
     ps_coordinator_summarise(c->coordinator, &summary);
     if (event->kind == PS_EVENT_RUNNING ||
         (event->kind == PS_EVENT_STEP && event->metrics->record_count > 0))
-        c->trained_version = event->version;
+        c->checkpointer.trained_version = event->version;
     if (event->kind == PS_EVENT_BEST || event->kind == PS_EVENT_PLATEAU)
         note_save_request(c, event->version);
     if (event->kind == PS_EVENT_CHECKPOINT)
@@ -102,8 +122,10 @@ static void begin_save(void *context, const struct ps_cluster *cluster,
     c->is_busy = c->is_saving = true;
     c->cluster = cluster;
     c->position = *position;
-    c->is_interim =
-        !ps_checkpoint_policy_begin_save(&c->policy, &c->setup.job, position, ps_clock_ms());
+    bool is_requested = meets_request(c, position->version);
+    c->is_interim = !is_requested && !is_checkpoint_due(c, position);
+    if (!c->is_interim)
+        c->regular_at_ms = ps_clock_ms();
     ps_async_task_start(&c->checkpoint_task);
 }
 
@@ -199,9 +221,7 @@ static int await_declaration(void *context, struct ps_error *err)
     ps_log_printf(c->config->log, PS_LOG_NOTE,
                   "there is no --model: waiting on %s for a worker to declare its tensors",
                   c->process.bound.text);
-    int outcome = ps_declaration_await(&c->process, c->setup.dir.folder, c->config->wait_ms, err);
-    c->stop_signal = PS_MAX(outcome, 0);
-    return outcome == 0 ? 0 : -1;
+    return ps_declaration_await(&c->process, c->setup.dir.folder, c->config->wait_ms, err);
 }
 
 static int open_job(struct chief *c, const struct ps_settings *flags, struct ps_error *err)
@@ -228,12 +248,11 @@ static int open_job(struct chief *c, const struct ps_settings *flags, struct ps_
 
 static int start_threads(struct chief *c, struct ps_error *err)
 {
-    const struct ps_shared_key *key = c->config->key;
-    c->policy.regular_at_ms = ps_clock_ms();
-    c->checkpointer = (struct ps_checkpointer){
-        &c->setup,
-        {key, c->server.address.text, ps_job_peer_timeout_ms(&c->setup.job), &c->is_cancelled},
-        &c->trained_version};
+    c->regular_at_ms = ps_clock_ms();
+    c->checkpointer.setup = &c->setup;
+    c->checkpointer.config =
+        (struct ps_blocking_client_config){c->config->key, c->server.address.text,
+                                           ps_job_peer_timeout_ms(&c->setup.job), &c->is_cancelled};
     c->checkpoint_service.run = c->setup.dir.folder;
     c->checkpoint_service.coordinator_loop = c->process.tcp.loop;
     c->data_service = (struct ps_data_service){.context = &c->checkpoint_service,
@@ -241,10 +260,11 @@ static int start_threads(struct chief *c, struct ps_error *err)
                                                .forget = ps_checkpoint_service_forget};
     memcpy(c->data_service.data, c->setup.data, sizeof c->setup.data);
     if (ps_async_task_open(&c->checkpoint_task, run_checkpoint_task, wake, c, err) < 0 ||
-        (c->setup.ingest && ps_stream_ingest_start(c->setup.ingest, wake, c, err) < 0) ||
-        ps_server_thread_start(&c->server, &c->process, key, c->config->thread_count, err) < 0)
+        (c->setup.ingest &&
+         ps_stream_ingest_start(c->setup.ingest, c->process.tcp.loop, err) < 0) ||
+        ps_server_thread_start(&c->server, &c->process, c->config->thread_count, err) < 0)
         return -1;
-    return ps_data_service_start(&c->data_service, &c->process, key, err);
+    return ps_data_service_start(&c->data_service, &c->process, err);
 }
 
 static int start(struct chief *c, struct ps_error *err)
@@ -298,7 +318,7 @@ struct ps_outcome ps_chief_process_run(struct ps_server_process_config config,
         ending = *ps_coordinator_outcome(c.coordinator);
         ps_status_publisher_summarise(c.publisher, summary);
         if (ending.kind == PS_JOB_DONE && !summary->is_stop_requested &&
-            ps_checkpointer_prune(&c.setup, &summary->position, c.trained_version + 1,
+            ps_checkpointer_prune(&c.setup, &summary->position, c.checkpointer.trained_version + 1,
                                   &ending.error) < 0)
             ending.kind = PS_ROLE_FAILED;
         ps_event_log_note_end(&c.event_log, &ending, summary);
@@ -314,19 +334,17 @@ struct ps_outcome ps_chief_process_run(struct ps_server_process_config config,
     if (has_started && ending.kind == PS_ROLE_FAILED &&
         ps_exit_status(&ending.error) != PS_EXIT_UNAVAILABLE)
         ps_setup_forget_job(&c.setup);
-    if (c.stop_signal)
-        ending = (struct ps_outcome){PS_ROLE_STOPPED, c.stop_signal};
+    if (c.process.stop_signal) /* while it awaited a declaration */
+        ending = (struct ps_outcome){PS_ROLE_STOPPED, c.process.stop_signal};
     c.is_cancelled = true;
     ps_async_task_close(&c.checkpoint_task);
     ps_status_publisher_free(c.publisher);
-    ps_server_thread_stop(&c.server);
-    ps_data_service_stop(&c.data_service);
+    ps_server_thread_close(&c.server);
+    ps_data_service_close(&c.data_service, &c.process);
     ps_checkpoint_service_free(&c.checkpoint_service);
     ps_stream_ingest_close(c.setup.ingest); /* before the loop that it wakes */
     c.setup.ingest = NULL;
     ps_role_process_close(&c.process);
-    ps_server_thread_close(&c.server);
-    ps_data_service_close(&c.data_service);
     ps_coordinator_free(c.coordinator);
     ps_event_log_close(&c.event_log);
     ps_setup_close(&c.setup);

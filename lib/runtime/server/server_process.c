@@ -30,15 +30,14 @@ static int choose_address(struct ps_address *address, const char *advertise, con
 static struct ps_outcome serve(struct ps_role_process *process, struct ps_server *server)
 {
     for (struct ps_input input; ps_server_outcome(server)->kind == PS_RUNNING;) {
-        int stop_signal = ps_role_process_next(process, &input);
-        if (stop_signal) {
+        bool has_input = ps_role_process_next(process, &input);
+        if (process->stop_signal) {
             /* Server 0 keeps this server for as long as a last checkpoint takes. */
             ps_notifier_send_stopping(process->notifier, &(pthread_t){pthread_self()});
-            ps_server_retire(server, stop_signal);
-            continue;
+            ps_server_retire(server, process->stop_signal);
         }
-        if (input.kind == PS_INPUT_OPENED)
-            ps_role_process_check_seal(process, &input);
+        if (!has_input)
+            continue;
         if (input.kind == PS_INPUT_MESSAGE && input.message.type == PS_MSG_ASSIGN)
             ps_notifier_set_status(process->notifier, "server %ju of %ju, listening on %s",
                                    (uintmax_t)input.message.assign.server,

@@ -16,7 +16,7 @@ static void run(void *context)
 }
 
 int ps_server_thread_start(struct ps_server_thread *t, struct ps_role_process *process,
-                           const struct ps_shared_key *key, size_t pool_size, struct ps_error *err)
+                           size_t pool_size, struct ps_error *err)
 {
     t->process = process;
     t->address = ps_role_process_local_address(process->bound.text);
@@ -27,7 +27,7 @@ int ps_server_thread_start(struct ps_server_thread *t, struct ps_role_process *p
                                                   .detail = "",
                                                   .wait_ms = INFINITY,
                                                   .log = &ps_log_null};
-    if (ps_tcp_port_open(&t->tcp, key, err) < 0 ||
+    if (ps_tcp_port_open(&t->tcp, process->key, err) < 0 ||
         ps_tcp_server_open(&t->server, &t->tcp, pool_size, config, err) < 0)
         return -1;
     /* The service manager's watchdog does not cover the data service, which may wait long for a
@@ -37,16 +37,14 @@ int ps_server_thread_start(struct ps_server_thread *t, struct ps_role_process *p
     return ps_thread_start(&t->thread, run, t, err);
 }
 
-void ps_server_thread_stop(struct ps_server_thread *t)
-{
-    t->is_closing = true;
-    if (t->tcp.loop)
-        ps_loop_wake(t->tcp.loop);
-    ps_thread_join(&t->thread);
-}
-
 void ps_server_thread_close(struct ps_server_thread *t)
 {
+    if (!t->tcp.loop)
+        return;
+    ps_loop_forward(t->process->tcp.loop, PS_SERVICE_STORE, NULL);
+    t->is_closing = true;
+    ps_loop_wake(t->tcp.loop);
+    ps_thread_join(&t->thread);
     ps_tcp_server_close(&t->server, &t->tcp);
     ps_tcp_port_close(&t->tcp);
 }

@@ -17,10 +17,8 @@ struct ps_server_thread {
     const struct ps_error *_Atomic failure; /* once the server has failed; the process is woken */
 };
 
-/* Even if this fails, stop the thread before the process is closed, and close it afterwards. */
+/* Even if this fails, close the thread, and then the process. */
 PS_MUST_CHECK int ps_server_thread_start(struct ps_server_thread *thread,
-                                         struct ps_role_process *process,
-                                         const struct ps_shared_key *key, size_t pool_size,
+                                         struct ps_role_process *process, size_t pool_size,
                                          struct ps_error *err);
-void ps_server_thread_stop(struct ps_server_thread *thread);
 void ps_server_thread_close(struct ps_server_thread *thread);

@@ -26,8 +26,7 @@ struct ps_stream_ingest {
     _Atomic uint64_t shortfall;
 
     struct ps_thread thread;
-    void (*wake)(void *context);
-    void *context;
+    struct ps_loop *coordinator_loop;
     atomic_bool is_closing, has_failed;
     struct ps_error failure;
 
@@ -88,11 +87,6 @@ void ps_stream_ingest_close(struct ps_stream_ingest *in)
     free(in);
 }
 
-const struct ps_schema *ps_stream_ingest_schema(const struct ps_stream_ingest *in)
-{
-    return &in->schema;
-}
-
 uint64_t ps_stream_ingest_record_number(const struct ps_stream_ingest *in, uint64_t job_number)
 {
     uint64_t shortfall = in->shortfall;
@@ -106,9 +100,14 @@ static int fetch(void *context, size_t batch, struct ps_span *bytes, struct ps_e
                          in->batch_size, bytes, err);
 }
 
-struct ps_chunk_fetcher ps_stream_ingest_fetcher(struct ps_stream_ingest *in)
+struct ps_dataset *ps_stream_ingest_dataset(struct ps_stream_ingest *in, struct ps_buffer *catalog,
+                                            struct ps_error *err)
 {
-    return (struct ps_chunk_fetcher){fetch, in};
+    ps_catalog_put_stream(catalog, &in->schema);
+    if (ps_buffer_check(catalog, err) < 0)
+        return NULL;
+    return ps_dataset_attach(ps_buffer_span(catalog), (struct ps_chunk_fetcher){fetch, in},
+                             (struct ps_shard_supplier){0}, err);
 }
 
 /* As ps_file_read, but fails after the timeout, or when the ingest is closed. */
@@ -163,8 +162,11 @@ static int begin_shard(struct ps_stream_ingest *in, struct ps_error *err)
     return in->has_complete_shard && in->is_at_end && in->pending_size == 0 ? 0 : -1;
 }
 
-static int read_section(struct ps_stream_ingest *in, struct ps_error *err)
+/* Reads a section, or the next shard's start. Returns 1, 0 at the pipe's end, or -1. */
+static int read_next(struct ps_stream_ingest *in, struct ps_error *err)
 {
+    if (!in->is_within_shard)
+        return begin_shard(in, err);
     struct ps_section section;
     if (ps_sections_read(&in->sections, &section, err) < 0)
         return -1;
@@ -177,12 +179,6 @@ static int read_section(struct ps_stream_ingest *in, struct ps_error *err)
         return ps_sections_reject(&in->sections, &section, err);
     uint64_t count = ps_load_integer(section.meta.data, 4);
     return ps_spool_append(in->spool, section.packed, count, err) < 0 ? -1 : 1;
-}
-
-/* Returns 1, 0 at the pipe's end, or -1. */
-static int read_next(struct ps_stream_ingest *in, struct ps_error *err)
-{
-    return in->is_within_shard ? read_section(in, err) : begin_shard(in, err);
 }
 
 static int save_schema(const struct ps_stream_ingest *in, struct ps_dirfd_path folder,
@@ -289,15 +285,13 @@ static void run(void *context)
         }
         found = read_next(in, &in->failure);
         in->has_failed = found < 0 || (found == 0 && ps_spool_end(in->spool, &in->failure) < 0);
-        in->wake(in->context);
+        ps_loop_wake(in->coordinator_loop);
     }
 }
 
-int ps_stream_ingest_start(struct ps_stream_ingest *in, void (*wake)(void *context), void *context,
-                           struct ps_error *err)
+int ps_stream_ingest_start(struct ps_stream_ingest *in, struct ps_loop *loop, struct ps_error *err)
 {
-    in->wake = wake;
-    in->context = context;
+    in->coordinator_loop = loop;
     return ps_spool_state(in->spool).has_ended ? 0 : ps_thread_start(&in->thread, run, in, err);
 }
 
@@ -344,6 +338,6 @@ void ps_stream_ingest_note(struct ps_stream_ingest *in, const struct ps_job_even
     /* A recovery that passes over a damaged checkpoint may go back beyond a short step. */
     if (event->kind == PS_EVENT_RUNNING) {
         seek(in, position);
-        in->wake(in->context);
+        ps_loop_wake(in->coordinator_loop);
     }
 }

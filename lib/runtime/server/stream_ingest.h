@@ -3,14 +3,14 @@
  * The spool lets a recovery replay the records since the last checkpoint.
  *
  * The pipe may hold several shards in a row. Its end ends this start, and the next start's pipe
- * continues the stream. The functions here are for the coordinator's thread, but for the fetcher.
- */
+ * continues the stream. The functions here are for the coordinator's thread. */
 #pragma once
 
 #include "base/log.h"
 #include "checkpoint/run_folder.h"
 #include "coordinator/coordinator.h"
 #include "data/dataset.h"
+#include "net/event_loop.h"
 
 struct ps_stream_ingest;
 
@@ -28,10 +28,11 @@ PS_MUST_CHECK struct ps_stream_ingest *ps_stream_ingest_open(struct ps_stream_in
                                                              struct ps_error *err);
 void ps_stream_ingest_close(struct ps_stream_ingest *ingest);
 
-const struct ps_schema *ps_stream_ingest_schema(const struct ps_stream_ingest *ingest);
-
-/* Fetches batches by number, after ps_stream_ingest_attach. */
-struct ps_chunk_fetcher ps_stream_ingest_fetcher(struct ps_stream_ingest *ingest);
+/* Writes the stream's catalog into the empty buffer, and opens a data set whose chunks are the
+ * batches. They can be read after ps_stream_ingest_attach, by any one thread. */
+PS_MUST_CHECK struct ps_dataset *ps_stream_ingest_dataset(struct ps_stream_ingest *ingest,
+                                                          struct ps_buffer *catalog,
+                                                          struct ps_error *err);
 
 /* Opens the spool, once the run folder is locked, for a job that goes on from `position`. The job
  * is borrowed, and its step plan changes when the stream's end is known. */
@@ -42,9 +43,8 @@ PS_MUST_CHECK int ps_stream_ingest_attach(struct ps_stream_ingest *ingest, struc
 /* Converts a record's number in the job, where every step counts as full, to that in the stream. */
 uint64_t ps_stream_ingest_record_number(const struct ps_stream_ingest *ingest, uint64_t job_number);
 
-/* Starts the thread, which calls `wake` whenever ps_stream_ingest_update_coordinator has work. */
-PS_MUST_CHECK int ps_stream_ingest_start(struct ps_stream_ingest *ingest,
-                                         void (*wake)(void *context), void *context,
+/* Starts the thread, which wakes the loop whenever ps_stream_ingest_update_coordinator has work. */
+PS_MUST_CHECK int ps_stream_ingest_start(struct ps_stream_ingest *ingest, struct ps_loop *loop,
                                          struct ps_error *err);
 
 /* Tells the coordinator of new records, the stream's end or a failure. The step plan is left

@@ -9,11 +9,12 @@
 #include "runtime/setup/model_zoo.h"
 #include "runtime/tensor_declaration.h"
 
-/* A release may change a zoo model, and the job then keeps its stored text. A user's edit is an
- * error, unless the job was running during the edit and has crashed since. */
-static int check_model_unchanged(struct ps_setup_state *s, const char *stored_name,
-                                 const char *stored_text, struct ps_error *err)
+/* Takes the stored model. A release may change a zoo model, and the job then keeps its stored text.
+ * A user's edit is an error, unless the job was running during the edit and has crashed since. */
+static int keep_model(struct ps_setup_state *s, const char *stored_name, const char *stored_text,
+                      struct ps_error *err)
 {
+    s->source = (struct ps_model_source){stored_name, stored_text};
     const char *name = ps_settings_find(&s->given, "model"),
                *last_name = ps_settings_find(&s->stored.settings, "model");
     struct ps_model_source current;
@@ -36,22 +37,20 @@ static int check_model_unchanged(struct ps_setup_state *s, const char *stored_na
         s->setup->run, name, stored_name);
 }
 
-static int take_saved_model(struct ps_setup_state *s, struct ps_error *err)
+/* A warm start without --model takes the checkpoint's, with its --set values as defaults. */
+static int inherit_model(struct ps_setup_state *s, struct ps_error *err)
 {
-    const struct ps_manifest *manifest = ps_checkpoint_manifest(s->checkpoint);
+    const struct ps_manifest *m = &s->manifest;
     struct ps_settings *settings = &s->setup->job.settings;
-    s->source.name = ps_arena_print(s->arena, err, "%s", manifest->model_name);
-    s->source.text = ps_arena_print(s->arena, err, "%s", manifest->model_text);
-    for (size_t i = 0; !s->resumed && i < manifest->model_parameters.count; i++) {
-        const struct ps_setting *item = &manifest->model_parameters.items[i];
+    s->source = (struct ps_model_source){m->model_name, m->model_text};
+    for (size_t i = 0; i < m->model_parameters.count; i++) {
+        const struct ps_setting *item = &m->model_parameters.items[i];
         const char *pair = ps_arena_print(s->arena, err, "%s=%s", item->key, item->value);
         if (!pair ||
             (!ps_settings_find(&s->options.set, item->key) &&
              ps_settings_add(settings, s->arena, (struct ps_setting){"set", pair, NULL}, err) < 0))
             return -1;
     }
-    if (!s->source.name || !s->source.text)
-        return -1;
     return ps_job_options_read(&s->options, s->arena, settings, err);
 }
 
@@ -61,8 +60,8 @@ static int read_named_model(struct ps_setup_state *s, struct ps_error *err)
     const struct ps_job_options *o = &s->options;
     if (ps_zoo_read(&s->source, s->arena, o->model, &o->model_path, err) < 0)
         return -1;
-    const struct ps_manifest *init = s->checkpoint ? ps_checkpoint_manifest(s->checkpoint) : NULL;
-    if (!init || strcmp(init->model_name, s->source.name) != 0 ||
+    const struct ps_manifest *init = &s->manifest;
+    if (!s->checkpoint || strcmp(init->model_name, s->source.name) != 0 ||
         strcmp(init->model_text, s->source.text) == 0 ||
         !ps_zoo_is_shipped(s->arena, o->model, &o->model_path))
         return 0;
@@ -70,11 +69,11 @@ static int read_named_model(struct ps_setup_state *s, struct ps_error *err)
         s->config.log, PS_LOG_NOTE,
         "%s has changed since the checkpoint was made; going on with the checkpoint's text",
         s->source.name);
-    s->source.text = ps_arena_print(s->arena, err, "%s", init->model_text);
-    return s->source.text ? 0 : -1;
+    s->source.text = init->model_text;
+    return 0;
 }
 
-static int choose_model(struct ps_setup_state *s, struct ps_error *err)
+int ps_setup_choose_model(struct ps_setup_state *s, struct ps_error *err)
 {
     const struct ps_job_options *o = &s->options;
     if (o->train.count == 0 && !o->records)
@@ -82,25 +81,20 @@ static int choose_model(struct ps_setup_state *s, struct ps_error *err)
             err, o->model || o->init
                      ? "a new job needs --train"
                      : "a new job needs --model and --train, or --records for workers of your own");
-    if (s->resumed) {
-        if (check_model_unchanged(s, s->resumed->model_name, s->resumed->model_text, err) < 0)
-            return -1;
-        return take_saved_model(s, err);
-    }
+    if (s->resumed)
+        return keep_model(s, s->resumed->model_name, s->resumed->model_text, err);
     if (o->init_except.count > 0 && !o->init)
         return ps_fail_usage(err, "--init-except needs --init");
     if (o->init_weights_only && !o->init)
         return ps_fail_usage(err, "--init-weights-only needs --init");
     if (o->init && ps_setup_open_init(s, err) < 0)
         return -1;
-    if (ps_stored_job_is_complete(&s->stored)) {
-        s->source = (struct ps_model_source){s->stored.model_name, s->stored.model_text};
-        return check_model_unchanged(s, s->source.name, s->source.text, err);
-    }
+    if (ps_stored_job_is_complete(&s->stored))
+        return keep_model(s, s->stored.model_name, s->stored.model_text, err);
     if (o->model)
         return read_named_model(s, err);
     s->source = (struct ps_model_source){PS_NO_MODEL, ""};
-    return o->init ? take_saved_model(s, err) : 0;
+    return o->init ? inherit_model(s, err) : 0;
 }
 
 static bool is_declared(const struct ps_setup_state *s)
@@ -108,29 +102,26 @@ static bool is_declared(const struct ps_setup_state *s)
     return !*s->source.text && strcmp(s->source.name, PS_NO_MODEL) == 0;
 }
 
-/* metric is the option's value, or NULL. Declared tensors, with no model, have only the totals. */
-static int check_metric(const struct ps_model *model, const char *option, const char *metric,
-                        struct ps_error *err)
-{
-    if (!metric)
-        return 0;
-    enum ps_metric_direction direction;
-    const char *name = ps_metric_parse_direction(metric, &direction);
-    int result =
-        model ? ps_metrics_update_check_metric(model, name, &direction, err)
-              : ps_metrics_find(&(struct ps_metrics){0}, name, &(double){0}, &direction, err);
-    return result < 0 ? ps_fail_prefix(err, "--%s", option) : 0;
-}
-
+/* model is NULL for declared tensors, which have only the totals. */
 static int check_metrics(const struct ps_model *model, const struct ps_job_options *o,
                          struct ps_error *err)
 {
-    if (check_metric(model, "keep-best", o->keep_best, err) < 0)
-        return -1;
-    return check_metric(model, "monitor", o->monitor, err);
+    const struct ps_setting options[] = {{"keep-best", o->keep_best}, {"monitor", o->monitor}};
+    for (size_t i = 0; i < PS_COUNT_OF(options); i++) {
+        if (!options[i].value)
+            continue;
+        enum ps_metric_direction direction;
+        const char *name = ps_metric_parse_direction(options[i].value, &direction);
+        int result =
+            model ? ps_metrics_update_check_metric(model, name, &direction, err)
+                  : ps_metrics_find(&(struct ps_metrics){0}, name, &(double){0}, &direction, err);
+        if (result < 0)
+            return ps_fail_prefix(err, "--%s", options[i].key);
+    }
+    return 0;
 }
 
-static int check_sources(const struct ps_setup_state *s, struct ps_error *err)
+int ps_setup_check_sources(const struct ps_setup_state *s, struct ps_error *err)
 {
     const struct ps_job_options *o = &s->options;
     if (!is_declared(s) && (o->records || o->valid_records))
@@ -147,36 +138,24 @@ static int check_sources(const struct ps_setup_state *s, struct ps_error *err)
     return check_metrics(NULL, o, err);
 }
 
-/* The job outlives the checkpoint. */
-static int copy_schema(struct ps_schema *copy, struct ps_arena *arena,
-                       const struct ps_schema *schema, struct ps_error *err)
-{
-    struct ps_buffer bytes = {0};
-    ps_schema_put(&bytes, schema);
-    struct ps_cursor cursor = {ps_buffer_span(&bytes), bytes.failed};
-    ps_schema_get(&cursor, arena, copy);
-    ps_buffer_free(&bytes);
-    return cursor.failed ? ps_fail(err, "out of memory") : 0;
-}
-
 /* Weights are tied to the order of the fields, so a resume or a warm start keeps that order. */
 static int choose_schema(struct ps_setup_state *s, struct ps_error *err)
 {
     struct ps_job *job = &s->setup->job;
-    if (s->resumed)
-        return copy_schema(&job->schema, s->arena, &s->resumed->schema, err);
-    const struct ps_schema *data = &ps_dataset_catalog(s->setup->data[PS_DATA_TRAIN])->schema;
-    const struct ps_manifest *m = s->checkpoint ? ps_checkpoint_manifest(s->checkpoint) : NULL;
-    job->schema = *data;
-    if (!m || !*m->model_text)
+    const struct ps_manifest *m = &s->manifest;
+    if (s->resumed) {
+        job->schema = m->schema;
         return 0;
-    struct ps_schema learned;
+    }
+    const struct ps_schema *data = &ps_dataset_catalog(s->setup->data[PS_DATA_TRAIN])->schema;
+    job->schema = *data;
+    if (!s->checkpoint || !*m->model_text)
+        return 0;
     struct ps_warm_start start = {.source = ps_manifest_model(m),
-                                  .schema = &learned,
+                                  .schema = &m->schema,
                                   .is_imported = m->settings.count == 0,
                                   .excepted = &s->options.init_except};
-    if (copy_schema(&learned, s->arena, &m->schema, err) < 0 ||
-        ps_warm_start_match(&job->schema, s->arena, &start, &s->source, data, err) < 0)
+    if (ps_warm_start_match(&job->schema, s->arena, &start, &s->source, data, err) < 0)
         return ps_fail_prefix(err, "--init %s", s->options.init);
     return 0;
 }
@@ -186,8 +165,8 @@ static int inherit_options(struct ps_setup_state *s, struct ps_settings *default
                            struct ps_error *err)
 {
     struct ps_job *job = &s->setup->job;
-    const struct ps_manifest *m = s->checkpoint ? ps_checkpoint_manifest(s->checkpoint) : NULL;
-    if (!m || m->settings.count == 0 || s->options.init_weights_only)
+    const struct ps_manifest *m = &s->manifest;
+    if (m->settings.count == 0 || s->options.init_weights_only)
         return 0;
     if (m->layout.table_count > 0)
         ps_settings_remove(defaults, "table");
@@ -211,27 +190,6 @@ static int complete_job(struct ps_setup_state *s, struct ps_settings defaults, s
     if (ps_job_settings_complete(&job->settings, s->arena, &defaults, err) < 0)
         return -1;
     return ps_job_derive(job, err);
-}
-
-static int build_job(struct ps_setup_state *s, struct ps_error *err)
-{
-    struct ps_setup *setup = s->setup;
-    struct ps_job *job = &setup->job;
-    struct ps_model model;
-    s->source.parameters = s->options.set;
-    if (choose_schema(s, err) < 0 ||
-        ps_model_build(&model, s->arena, &s->source, &job->schema, PS_MODEL_TRAIN, err) < 0)
-        return -1;
-    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++)
-        if (setup->data[i] &&
-            ps_catalog_check_fit(ps_dataset_catalog(setup->data[i]), &model.schema, true, err) < 0)
-            return -1;
-    job->model_name = s->source.name;
-    job->model_text = s->source.text;
-    job->layout = model.layout;
-    if (complete_job(s, model.defaults, err) < 0)
-        return -1;
-    return check_metrics(&model, &job->options, err);
 }
 
 /* The file is kept, for a restart before the first checkpoint. */
@@ -278,12 +236,25 @@ static int build_declared_job(struct ps_setup_state *s, struct ps_error *err)
     return complete_job(s, (struct ps_settings){0}, err);
 }
 
-int ps_setup_choose_model(struct ps_setup_state *s, struct ps_error *err)
-{
-    return choose_model(s, err) < 0 ? -1 : check_sources(s, err);
-}
-
 int ps_setup_build_job(struct ps_setup_state *s, struct ps_error *err)
 {
-    return is_declared(s) ? build_declared_job(s, err) : build_job(s, err);
+    struct ps_setup *setup = s->setup;
+    struct ps_job *job = &setup->job;
+    if (is_declared(s))
+        return build_declared_job(s, err);
+    struct ps_model model;
+    s->source.parameters = s->options.set;
+    if (choose_schema(s, err) < 0 ||
+        ps_model_build(&model, s->arena, &s->source, &job->schema, PS_MODEL_TRAIN, err) < 0)
+        return -1;
+    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++)
+        if (setup->data[i] &&
+            ps_catalog_check_fit(ps_dataset_catalog(setup->data[i]), &model.schema, true, err) < 0)
+            return -1;
+    job->model_name = s->source.name;
+    job->model_text = s->source.text;
+    job->layout = model.layout;
+    if (complete_job(s, model.defaults, err) < 0)
+        return -1;
+    return check_metrics(&model, &job->options, err);
 }

@@ -135,28 +135,25 @@ static int keeps_shards(struct ps_setup_state *s, enum ps_data_set set, struct p
     return are_same_paths(paths_of(&s->options, set), paths_of(&stored, set), s->arena, err);
 }
 
-static int list_shards(struct ps_texts *shards, struct ps_arena *arena,
-                       const struct ps_texts *paths, struct ps_error *err)
+struct ps_dataset *ps_setup_open_shards(struct ps_setup_state *s, enum ps_data_set set,
+                                        struct ps_error *err)
 {
-    for (size_t i = 0; i < paths->count; i++)
-        if (ps_shards_list(shards, arena, paths->items[i], err) < 0)
-            return -1;
-    return 0;
-}
-
-int ps_setup_list_shards(struct ps_setup_state *s, enum ps_data_set set, struct ps_error *err)
-{
+    const struct ps_texts *paths = paths_of(&s->options, set);
     struct ps_texts *shards = &s->shards[set];
     int keeps = keeps_shards(s, set, err);
-    if (keeps < 0 || list_shards(shards, s->arena, paths_of(&s->options, set), err) < 0)
-        return -1;
-    if (!keeps || shards->count == s->stored.shards[set].count)
-        return 0;
-    *shards = s->stored.shards[set];
-    ps_log_printf(s->config.log, PS_LOG_NOTE,
-                  "--%s has gained shards since the job's first start; the job keeps to its %zu",
-                  data_keys[set], shards->count);
-    return 0;
+    if (keeps < 0)
+        return NULL;
+    for (size_t i = 0; i < paths->count; i++)
+        if (ps_shards_list(shards, s->arena, paths->items[i], err) < 0)
+            return NULL;
+    if (keeps && shards->count != s->stored.shards[set].count) {
+        *shards = s->stored.shards[set];
+        ps_log_printf(
+            s->config.log, PS_LOG_NOTE,
+            "--%s has gained shards since the job's first start; the job keeps to its %zu",
+            data_keys[set], shards->count);
+    }
+    return ps_dataset_open(shards, s->config.supplier, err);
 }
 
 static int fail_other_init(const struct ps_setup_state *s, const char *option, struct ps_error *err)
@@ -220,30 +217,21 @@ int ps_setup_check_init(struct ps_setup_state *s, struct ps_error *err)
     return strcmp(hash.text, wanted) == 0 ? 0 : fail_other_init(s, "init", err);
 }
 
-/* A run that --init names may have a newer checkpoint by now. */
-static const char *find_init(struct ps_setup_state *s, struct ps_error *err)
-{
-    if (!ps_stored_job_is_complete(&s->stored))
-        return s->options.init;
-    int has_same_name = compare_init_options(s, err);
-    if (has_same_name < 0)
-        return NULL;
-    return has_same_name && ps_path_exists(s->stored.init_path) ? s->stored.init_path
-                                                                : s->options.init;
-}
-
 int ps_setup_open_init(struct ps_setup_state *s, struct ps_error *err)
 {
     struct ps_state_hash hash;
-    const char *name = find_init(s, err);
-    if (!name)
+    bool is_restart = ps_stored_job_is_complete(&s->stored);
+    int has_same_name = is_restart ? compare_init_options(s, err) : 0;
+    if (has_same_name < 0)
         return -1;
-    s->checkpoint = ps_checkpoint_open(name, err);
+    /* A run that --init names may have a newer checkpoint by now. */
+    bool keeps_path = has_same_name && ps_path_exists(s->stored.init_path);
+    s->checkpoint = ps_checkpoint_open(keeps_path ? s->stored.init_path : s->options.init, err);
     if (!s->checkpoint || ps_checkpoint_allow_rewind(s->checkpoint, err) < 0 ||
         ps_checkpoint_hash(s->checkpoint, &hash, err) < 0 ||
-        ps_checkpoint_rewind(s->checkpoint, err) < 0)
+        ps_checkpoint_rewind(s->checkpoint, err) < 0 || ps_setup_copy_manifest(s, err) < 0)
         return ps_fail_prefix(err, "--init");
-    if (ps_stored_job_is_complete(&s->stored) && strcmp(hash.text, s->stored.init_hash) != 0)
+    if (is_restart && strcmp(hash.text, s->stored.init_hash) != 0)
         return fail_other_init(s, "init", err);
     const char *path = ps_arena_print(s->arena, err, "%s", ps_checkpoint_path(s->checkpoint));
     s->stored.init_path = path ? ps_path_absolute(s->arena, path, err) : NULL;
@@ -266,17 +254,6 @@ static int add_init_settings(struct ps_settings *settings, struct ps_arena *aren
     return 0;
 }
 
-static int add_absolute_paths(struct ps_texts *all, struct ps_arena *arena,
-                              const struct ps_texts *paths, struct ps_error *err)
-{
-    for (size_t i = 0; i < paths->count; i++) {
-        const char *path = ps_path_absolute(arena, paths->items[i], err);
-        if (!path || ps_texts_add(all, arena, path, err) < 0)
-            return -1;
-    }
-    return 0;
-}
-
 int ps_setup_store_job(struct ps_setup_state *s, struct ps_error *err)
 {
     const struct ps_job *job = &s->setup->job;
@@ -293,9 +270,13 @@ int ps_setup_store_job(struct ps_setup_state *s, struct ps_error *err)
     if (add_init_settings(&stored.settings, s->arena,
                           s->resumed ? &s->stored.settings : &job->settings, err) < 0)
         return -1;
-    for (size_t set = 0; set < PS_DATA_SET_COUNT; set++)
-        if (add_absolute_paths(&stored.shards[set], s->arena, &s->shards[set], err) < 0)
-            return -1;
+    for (size_t set = 0; set < PS_DATA_SET_COUNT; set++) {
+        for (size_t i = 0; i < s->shards[set].count; i++) {
+            const char *path = ps_path_absolute(s->arena, s->shards[set].items[i], err);
+            if (!path || ps_texts_add(&stored.shards[set], s->arena, path, err) < 0)
+                return -1;
+        }
+    }
     return ps_stored_job_write(&stored, s->setup->dir.folder, err);
 }
 

@@ -52,13 +52,12 @@ const char *ps_setup_name_run(struct ps_arena *arena, struct ps_error *err)
     return ps_arena_print(arena, err, "run-%s-%d", date, (int)getpid());
 }
 
-static int copy_settings(struct ps_settings *copy, struct ps_arena *arena,
-                         const struct ps_settings *settings, struct ps_error *err)
+int ps_setup_copy_manifest(struct ps_setup_state *s, struct ps_error *err)
 {
     struct ps_buffer bytes = {0};
-    ps_settings_put(&bytes, settings);
+    ps_manifest_put(&bytes, ps_checkpoint_manifest(s->checkpoint));
     struct ps_cursor cursor = {ps_buffer_span(&bytes), bytes.failed};
-    ps_settings_get(&cursor, arena, copy);
+    ps_manifest_get(&cursor, s->arena, &s->manifest);
     ps_buffer_free(&bytes);
     return cursor.failed ? ps_fail(err, "out of memory") : 0;
 }
@@ -87,9 +86,10 @@ static int find_saved_job(struct ps_setup_state *s, struct ps_error *err)
         return 0;
     if ((!is_dry && ps_run_folder_claim(&setup->dir, s->arena, err) < 0) ||
         ps_checkpointer_open_newest(&s->checkpoint, setup->dir.folder,
-                                    is_dry ? NULL : &setup->warning, err) < 0)
+                                    is_dry ? NULL : &setup->warning, err) < 0 ||
+        (s->checkpoint && ps_setup_copy_manifest(s, err) < 0))
         return -1;
-    s->resumed = s->checkpoint ? ps_checkpoint_manifest(s->checkpoint) : NULL;
+    s->resumed = s->checkpoint ? &s->manifest : NULL;
     return ps_setup_read_stored_job(s, err);
 }
 
@@ -101,7 +101,7 @@ static int choose_settings(struct ps_setup_state *s, struct ps_error *err)
         ps_stored_job_is_complete(&s->stored) ? &s->stored.settings : NULL;
     if (s->resumed)
         previous = &s->resumed->settings;
-    if ((previous && copy_settings(settings, s->arena, previous, err) < 0) ||
+    if ((previous && ps_job_settings_overlay(settings, s->arena, previous, err) < 0) ||
         ps_job_settings_overlay(settings, s->arena, &s->given, err) < 0 ||
         ps_job_options_read(&s->options, s->arena, settings, err) < 0)
         return -1;
@@ -152,29 +152,7 @@ static struct ps_dataset *open_stream(struct ps_setup_state *s, struct ps_error 
     if (choose_stream_schedule(s, err) < 0)
         return NULL;
     setup->ingest = ps_stream_ingest_open(config, err);
-    if (!setup->ingest)
-        return NULL;
-    ps_catalog_put_stream(catalog, ps_stream_ingest_schema(setup->ingest));
-    if (ps_buffer_check(catalog, err) < 0)
-        return NULL;
-    return ps_dataset_attach(ps_buffer_span(catalog), ps_stream_ingest_fetcher(setup->ingest),
-                             (struct ps_shard_supplier){0}, err);
-}
-
-static struct ps_dataset *open_shards(struct ps_setup_state *s, enum ps_data_set set,
-                                      struct ps_error *err)
-{
-    if (ps_setup_list_shards(s, set, err) < 0)
-        return NULL;
-    return ps_dataset_open(&s->shards[set], s->config.supplier, err);
-}
-
-static bool has_other_data(const struct ps_setup_state *s)
-{
-    uint64_t digest = ps_setup_digest(s->setup, PS_DATA_TRAIN);
-    if (s->resumed)
-        return digest != s->resumed->train_digest;
-    return ps_stored_job_is_complete(&s->stored) && digest != s->stored.train_digest;
+    return setup->ingest ? ps_stream_ingest_dataset(setup->ingest, catalog, err) : NULL;
 }
 
 static int open_data(struct ps_setup_state *s, struct ps_error *err)
@@ -187,7 +165,7 @@ static int open_data(struct ps_setup_state *s, struct ps_error *err)
         if (paths[i]->count == 0)
             continue;
         bool is_stream = i == PS_DATA_TRAIN && s->options.stream;
-        setup->data[i] = is_stream ? open_stream(s, err) : open_shards(s, i, err);
+        setup->data[i] = is_stream ? open_stream(s, err) : ps_setup_open_shards(s, i, err);
         if (!setup->data[i])
             return -1;
         const struct ps_catalog *catalog = ps_dataset_catalog(setup->data[i]);
@@ -198,7 +176,9 @@ static int open_data(struct ps_setup_state *s, struct ps_error *err)
         setup->job.data[i] = (struct ps_job_data){ps_catalog_record_count(catalog),
                                                   ps_buffer_span(&setup->catalogs[i])};
     }
-    if (has_other_data(s))
+    uint64_t saved_digest = s->resumed ? s->resumed->train_digest : s->stored.train_digest;
+    if ((s->resumed || ps_stored_job_is_complete(&s->stored)) &&
+        ps_setup_digest(setup, PS_DATA_TRAIN) != saved_digest)
         return ps_fail(err,
                        "cannot resume %s: --train is not the data that the job was started with; "
                        "to go on with other data, use --init and a new --dir",
@@ -273,8 +253,8 @@ int ps_setup_open(struct ps_setup *setup, struct ps_setup_config config, struct 
         return -1;
     setup->dir = ps_run_folder_unclaimed(setup->run);
     bool is_valid = find_saved_job(&s, err) == 0 && choose_settings(&s, err) == 0 &&
-                    ps_setup_choose_model(&s, err) == 0 && open_data(&s, err) == 0 &&
-                    ps_setup_build_job(&s, err) == 0 &&
+                    ps_setup_choose_model(&s, err) == 0 && ps_setup_check_sources(&s, err) == 0 &&
+                    open_data(&s, err) == 0 && ps_setup_build_job(&s, err) == 0 &&
                     (!s.checkpoint || take_checkpoint(&s, err) == 0);
     ps_checkpoint_close(s.checkpoint);
     if (!is_valid || config.is_dry)

@@ -13,7 +13,8 @@ struct ps_setup_state {
     struct ps_settings given; /* to this start, by flags or a job file */
     struct ps_job_options options;
     struct ps_checkpoint *checkpoint;  /* to resume from, or to take initial weights from */
-    const struct ps_manifest *resumed; /* the checkpoint's, for a resume; else NULL */
+    struct ps_manifest manifest;       /* of a resume or --init, in the arena; else zeroed */
+    const struct ps_manifest *resumed; /* that manifest, for a resume; else NULL */
     struct ps_model_source source;
     struct ps_stored_job stored;
     struct ps_texts shards[PS_DATA_SET_COUNT]; /* of this start */
@@ -24,9 +25,15 @@ struct ps_setup_state {
 /* Makes and locks a new job's run folder, unless the lock is held already. */
 PS_MUST_CHECK int ps_setup_lock_run(struct ps_setup_state *state, struct ps_error *err);
 
+/* Fills in `manifest` from `checkpoint`, which the job outlives. */
+PS_MUST_CHECK int ps_setup_copy_manifest(struct ps_setup_state *state, struct ps_error *err);
+
 /* build_job.c */
 
 PS_MUST_CHECK int ps_setup_choose_model(struct ps_setup_state *state, struct ps_error *err);
+
+/* Checks that the data options suit the chosen model, or the lack of one. */
+PS_MUST_CHECK int ps_setup_check_sources(const struct ps_setup_state *state, struct ps_error *err);
 
 /* The data sets must be open. */
 PS_MUST_CHECK int ps_setup_build_job(struct ps_setup_state *state, struct ps_error *err);
@@ -44,9 +51,10 @@ PS_MUST_CHECK int ps_setup_restore_micro_batches(struct ps_setup_state *state,
  * changed on disk is not the user's wish. */
 bool ps_setup_follows_crash(const struct ps_setup_state *state);
 
-/* Fills in `shards`. A folder that the job was started with gives the files that it had then. */
-PS_MUST_CHECK int ps_setup_list_shards(struct ps_setup_state *state, enum ps_data_set set,
-                                       struct ps_error *err);
+/* Also fills in `shards`. A folder that the job was started with gives the files that it had then.
+ */
+PS_MUST_CHECK struct ps_dataset *ps_setup_open_shards(struct ps_setup_state *state,
+                                                      enum ps_data_set set, struct ps_error *err);
 
 /* Both fail if --init differs from the stored job's. ps_setup_open_init is for a job without a
  * checkpoint of its own, and opens --init as `checkpoint`; ps_setup_check_init is for a resume. */

@@ -5,7 +5,6 @@
 
 #include <string.h>
 
-#define FILE_NAME PS_STORED_JOB_FILE
 #define TAG PS_TAG('S', 'T', 'R', 'T')
 #define FORMAT_1_LINE "format = 1\n"
 
@@ -33,7 +32,7 @@ int ps_stored_job_read(struct ps_stored_job *job, struct ps_arena *arena, struct
                        struct ps_error *err)
 {
     *job = (struct ps_stored_job){0};
-    struct ps_dirfd_path file = ps_dirfd_path_join(run, arena, err, FILE_NAME);
+    struct ps_dirfd_path file = ps_dirfd_path_join(run, arena, err, PS_STORED_JOB_FILE);
     if (!ps_dirfd_path_exists(file))
         return file.path ? 0 : -1;
     struct ps_span bytes;
@@ -86,7 +85,7 @@ int ps_stored_job_write(const struct ps_stored_job *job, struct ps_dirfd_path ru
                         struct ps_error *err)
 {
     struct ps_replacement output;
-    if (ps_replacement_open(&output, run, FILE_NAME, err) < 0)
+    if (ps_replacement_open(&output, run, PS_STORED_JOB_FILE, err) < 0)
         return -1;
     int result = ps_stored_job_is_complete(job)
                      ? write_format_2(job, &output.file, err)

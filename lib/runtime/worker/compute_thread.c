@@ -26,7 +26,7 @@ static int open_executor(struct ps_compute_thread *c, enum ps_data_set set, stru
         return -1;
     bool is_training = set == PS_DATA_TRAIN;
     struct ps_executor_config config = {
-        .device = c->config.device,
+        .device = c->config->device,
         .source = {job->model_name, job->model_text, o->set},
         .schema = &job->schema,
         .layout = &job->layout,
@@ -36,17 +36,26 @@ static int open_executor(struct ps_compute_thread *c, enum ps_data_set set, stru
                   .batch_size = is_training ? o->batch : o->eval_batch,
                   .lane_count = job->step_plan.lane_count,
                   .window_size = PS_WINDOW_SIZE},
-        .precision = is_training && c->config.has_bf16 ? (enum ps_precision)o->precision : PS_FP32,
-        .flow = &c->flow,
+        .precision = is_training && c->has_bf16 ? (enum ps_precision)o->precision : PS_FP32,
+        .callbacks = &c->callbacks,
         .rows = {&c->channel, fetch_rows},
     };
     return ps_executor_open(&c->executors[set], config, err);
 }
 
+/* The executor counts the whole run as computing, so the profile moves the wait out of that. */
 static bool await_weights(void *context, size_t end)
 {
     struct ps_compute_thread *c = context;
-    return ps_task_channel_await_weights(&c->channel, end);
+    struct ps_profile *profile = c->config->device.profile;
+    double start_ms = ps_clock_ms();
+    bool has_weights = ps_task_channel_await_weights(&c->channel, end);
+    if (profile && !c->task.is_check) {
+        double waited_ms = ps_clock_ms() - start_ms;
+        profile->phase_ms[PS_PHASE_WIRE] += waited_ms;
+        profile->phase_ms[PS_PHASE_COMPUTE] -= waited_ms;
+    }
+    return has_weights;
 }
 
 /* Less than one message's worth would wake the network thread for nothing. */
@@ -56,19 +65,19 @@ static void offer_gradient(void *context, size_t first)
     if (c->task.is_check || first == 0 || first + PS_MESSAGE_FLOATS_MAX > c->offered)
         return;
     c->offered = first;
-    ps_task_channel_offer(&c->channel, first);
+    ps_task_channel_offer(&c->channel, first, false);
 }
 
 static void offer_rows(void *context)
 {
     struct ps_compute_thread *c = context;
     if (!c->task.is_check)
-        ps_task_channel_offer_rows(&c->channel);
+        ps_task_channel_offer(&c->channel, c->offered, true);
 }
 
-static void begin_batch(const struct ps_compute_thread *c)
+static void begin_batch(struct ps_compute_thread *c)
 {
-    ps_watchdog_arm(c->config.watchdog, c->job->options.task_timeout_ms);
+    ps_watchdog_arm(&c->watchdog, c->job->options.task_timeout_ms);
 }
 
 static int evaluate(struct ps_compute_thread *c, struct ps_error *err)
@@ -81,7 +90,7 @@ static int evaluate(struct ps_compute_thread *c, struct ps_error *err)
                                  task->weights, &c->metrics, err) < 0)
             return -1;
     }
-    if (c->config.is_sidecar) { /* it has seen every record, so it can report final metrics */
+    if (c->config->evaluated) { /* the sidecar has seen every record, so its metrics are final */
         ps_metrics_finalize(&c->metrics);
         c->metrics.omitted_count = c->job->data[PS_DATA_VALID].record_count - task->count;
     }
@@ -115,7 +124,7 @@ static int check(struct ps_compute_thread *c, struct ps_error *err)
     struct ps_executor *executor = &c->executors[PS_DATA_TRAIN];
     executor->config.device.profile = NULL;
     int result = train(c, err);
-    executor->config.device.profile = c->config.device.profile;
+    executor->config.device.profile = c->config->device.profile;
     if (result < 0)
         return -1;
     bool is_finite = isfinite(ps_metrics_loss(&c->metrics)) &&
@@ -123,20 +132,12 @@ static int check(struct ps_compute_thread *c, struct ps_error *err)
     return is_finite ? 0 : ps_fail(err, PS_DIVERGED_TEXT);
 }
 
-static int evaluate_for_ps_eval(struct ps_compute_thread *c, struct ps_span *report,
-                                struct ps_error *err)
-{
-    if (!c->eval_state)
-        c->eval_state = c->config.eval.open(&c->config, c->task.eval_welcome, err);
-    return c->eval_state ? c->config.eval.run(c->eval_state, &c->task, report, err) : -1;
-}
-
 static int run_task(struct ps_compute_thread *c, struct ps_worker_result *result)
 {
     const struct ps_worker_task *task = &c->task;
     struct ps_error *err = &result->error;
     if (task->candidate.size > 0)
-        return evaluate_for_ps_eval(c, &result->eval_report, err);
+        return c->config->eval.run(c, &result->eval_report, err);
     begin_batch(c);
     c->offered = c->job->layout.count;
     enum ps_data_set set = task->is_training || task->is_check ? PS_DATA_TRAIN : PS_DATA_VALID;
@@ -161,7 +162,7 @@ static void prefetch_batch(struct ps_compute_thread *c)
 
 static void profile_idle_time(const struct ps_compute_thread *c, double since_ms)
 {
-    struct ps_profile *profile = c->config.device.profile;
+    struct ps_profile *profile = c->config->device.profile;
     if (!profile || isnan(since_ms))
         return;
     double idle_ms = ps_clock_ms() - since_ms;
@@ -185,7 +186,7 @@ static void run(void *context)
             begin_batch(c);
             prefetch_batch(c);
         }
-        ps_watchdog_disarm(c->config.watchdog);
+        ps_watchdog_disarm(&c->watchdog);
     }
 }
 
@@ -199,15 +200,15 @@ static int prepare(void *context, const struct ps_job *job, struct ps_error *err
         ps_executor_close(&c->executors[i]);
     ps_dataset_client_empty(&c->dataset_client);
     if (c->eval_state)
-        c->config.eval.close(c->eval_state);
+        c->config->eval.close(c->eval_state);
     c->eval_state = NULL;
     c->job = job;
     if (!job)
         return 0;
     /* A machine that cannot run the model should leave now, not fail the job's tasks. */
-    ps_watchdog_arm(c->config.watchdog, fmax(job->options.task_timeout_ms, SETUP_TIMEOUT_MIN_MS));
-    int result = open_executor(c, c->config.is_sidecar ? PS_DATA_VALID : PS_DATA_TRAIN, err);
-    ps_watchdog_disarm(c->config.watchdog);
+    ps_watchdog_arm(&c->watchdog, fmax(job->options.task_timeout_ms, SETUP_TIMEOUT_MIN_MS));
+    int result = open_executor(c, c->config->evaluated ? PS_DATA_VALID : PS_DATA_TRAIN, err);
+    ps_watchdog_disarm(&c->watchdog);
     return result;
 }
 
@@ -216,17 +217,16 @@ static void wake(void *loop)
     ps_loop_wake(loop);
 }
 
-int ps_compute_thread_start(struct ps_compute_thread *c, struct ps_compute_thread_config config,
-                            struct ps_error *err)
+int ps_compute_thread_start(struct ps_compute_thread *c, struct ps_loop *loop, struct ps_error *err)
 {
-    c->config = config;
-    c->flow = (struct ps_pass_callbacks){c, await_weights, offer_gradient, offer_rows};
-    ps_task_channel_open(&c->channel,
-                         (struct ps_task_channel_config){prepare, c, wake, config.loop});
-    /* A cancelled task interrupts ps-eval's fetches, which have no timeout, but not a job's. */
-    c->config.client.is_cancelled = &c->channel.is_cancelled;
-    config.client.is_cancelled = &c->is_cancelled;
-    if (ps_dataset_client_open(&c->dataset_client, config.client, err) < 0)
+    const struct ps_worker_process_config *config = c->config;
+    struct ps_blocking_client_config client = {config->key, config->address,
+                                               .is_cancelled = &c->is_cancelled};
+    c->watchdog = (struct ps_watchdog){config->quit, config->context};
+    c->callbacks = (struct ps_pass_callbacks){c, await_weights, offer_gradient, offer_rows};
+    ps_task_channel_open(&c->channel, (struct ps_task_channel_config){prepare, c, wake, loop});
+    if (ps_watchdog_start(&c->watchdog, err) < 0 ||
+        ps_dataset_client_open(&c->dataset_client, client, err) < 0)
         return -1;
     return ps_thread_start(&c->thread, run, c, err);
 }
@@ -243,4 +243,5 @@ void ps_compute_thread_close(struct ps_compute_thread *c)
     ps_dataset_client_close(&c->dataset_client);
     ps_metrics_clear(&c->metrics);
     ps_task_channel_close(&c->channel);
+    ps_watchdog_stop(&c->watchdog);
 }

@@ -196,15 +196,11 @@ void ps_task_channel_note_input(struct ps_task_channel *c, double since_ms)
     pthread_mutex_unlock(&c->lock);
 }
 
-void ps_task_channel_offer(struct ps_task_channel *c, size_t first)
+void ps_task_channel_offer(struct ps_task_channel *c, size_t first, bool has_rows)
 {
     c->offered = first;
-    c->config.wake(c->config.waker);
-}
-
-void ps_task_channel_offer_rows(struct ps_task_channel *c)
-{
-    c->offers_rows = true;
+    if (has_rows)
+        c->offers_rows = true;
     c->config.wake(c->config.waker);
 }
 

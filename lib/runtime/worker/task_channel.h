@@ -74,8 +74,7 @@ bool ps_task_channel_await_rows(struct ps_task_channel *channel, struct ps_batch
 void ps_task_channel_note_input(struct ps_task_channel *channel, double since_ms);
 
 /* As ps_worker_offer. */
-void ps_task_channel_offer(struct ps_task_channel *channel, size_t first);
-void ps_task_channel_offer_rows(struct ps_task_channel *channel);
+void ps_task_channel_offer(struct ps_task_channel *channel, size_t first, bool has_rows);
 
 /* Every task that was taken ends with this. */
 void ps_task_channel_finish(struct ps_task_channel *channel, const struct ps_worker_result *result);

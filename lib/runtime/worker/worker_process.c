@@ -2,29 +2,23 @@
 
 #include "image/batch_decoder.h"
 #include "os/clock.h"
+#include "runtime/worker/compute_thread.h"
 
 #include <stdio.h>
 #include <string.h>
 
 struct worker_process {
-    struct ps_worker_process_config config;
+    const struct ps_worker_process_config *config;
     struct ps_role_process process;
-    struct ps_watchdog watchdog;
     struct ps_compute_thread compute;
     struct ps_worker *worker;
     uint64_t task_count;
 };
 
-static void *place(void *context, ps_peer peer, const struct ps_message *message)
-{
-    return ps_worker_place(context, peer, message);
-}
-
 static void handle_wake(struct worker_process *p, double now_ms)
 {
-    int number = ps_role_process_stop_signal(&p->process);
-    if (number)
-        ps_worker_retire(p->worker, number);
+    if (p->process.stop_signal)
+        ps_worker_retire(p->worker, p->process.stop_signal);
     struct ps_worker_result result;
     uint64_t version;
     bool has_ended =
@@ -33,20 +27,18 @@ static void handle_wake(struct worker_process *p, double now_ms)
         return;
     p->task_count++;
     ps_notifier_set_status(p->process.notifier, "%ju tasks done for server 0 at %s",
-                           (uintmax_t)p->task_count, p->config.address);
-    if (p->config.evaluated)
-        p->config.evaluated(p->config.context, version, &result.metrics);
+                           (uintmax_t)p->task_count, p->config->address);
+    if (p->config->evaluated)
+        p->config->evaluated(p->config->context, version, &result.metrics);
 }
 
 static void handle_input(struct worker_process *p, const struct ps_input *input)
 {
     if (input->kind == PS_INPUT_MESSAGE && input->message.type == PS_MSG_WELCOME)
-        ps_notifier_set_status(p->process.notifier, "joined server 0 at %s", p->config.address);
-    if (input->kind == PS_INPUT_OPENED)
-        ps_role_process_check_seal(&p->process, input);
-    if (p->config.device.profile && ps_worker_is_pushing(p->worker))
+        ps_notifier_set_status(p->process.notifier, "joined server 0 at %s", p->config->address);
+    if (p->config->device.profile && ps_worker_is_pushing(p->worker))
         p->compute.pushed_at_ms = ps_clock_ms();
-    if (input->kind == PS_INPUT_TICK && atomic_exchange(&p->watchdog.has_progress, false))
+    if (input->kind == PS_INPUT_TICK && atomic_exchange(&p->compute.watchdog.has_progress, false))
         ps_worker_note_progress(p->worker);
     ps_worker_step(p->worker, input);
 }
@@ -54,10 +46,10 @@ static void handle_input(struct worker_process *p, const struct ps_input *input)
 static struct ps_outcome run(struct worker_process *p)
 {
     struct ps_tcp_port *tcp = &p->process.tcp;
-    ps_notifier_set_status(p->process.notifier, "joining server 0 at %s", p->config.address);
-    ps_tcp_port_place(tcp, place, p->worker);
+    ps_notifier_set_status(p->process.notifier, "joining server 0 at %s", p->config->address);
+    ps_tcp_port_place(tcp, ps_worker_place, p->worker);
     for (struct ps_input input; ps_worker_outcome(p->worker)->kind == PS_RUNNING;) {
-        if (ps_tcp_port_next(tcp, &input) == PS_TCP_INPUT)
+        if (ps_role_process_next(&p->process, &input))
             handle_input(p, &input);
         else
             handle_wake(p, input.now_ms);
@@ -69,7 +61,7 @@ static struct ps_outcome run(struct worker_process *p)
     /* A running batch may never end, so hang up first, and limit the wait for it. */
     ps_loop_close_all(tcp->loop);
     ps_tcp_port_place(tcp, NULL, NULL);
-    ps_watchdog_expect_exit(&p->watchdog, &ending);
+    ps_watchdog_expect_exit(&p->compute.watchdog, &ending);
     return ending;
 }
 
@@ -77,14 +69,7 @@ static struct ps_outcome run(struct worker_process *p)
 static void start_and_run(struct worker_process *p, const struct ps_fingerprint *fingerprint,
                           struct ps_outcome *ending)
 {
-    const struct ps_worker_process_config *config = &p->config;
-    struct ps_compute_thread_config compute = {.device = config->device,
-                                               .client = {config->key, config->address},
-                                               .is_sidecar = config->evaluated != NULL,
-                                               .has_bf16 = fingerprint->has_bf16,
-                                               .eval = config->eval,
-                                               .watchdog = &p->watchdog,
-                                               .loop = p->process.tcp.loop};
+    const struct ps_worker_process_config *config = p->config;
     struct ps_coordinator_client_config client = {.address = config->address,
                                                   .role = config->evaluated ? PS_ROLE_EVALUATOR
                                                                             : PS_ROLE_WORKER,
@@ -95,8 +80,8 @@ static void start_and_run(struct worker_process *p, const struct ps_fingerprint 
                                                   .has_bf16 = fingerprint->has_bf16};
     struct ps_worker_callbacks callbacks =
         ps_task_channel_callbacks(&p->compute.channel, p->process.tcp.port);
-    callbacks.accepts_ps_eval = compute.eval.run != NULL;
-    if (ps_compute_thread_start(&p->compute, compute, &ending->error) == 0)
+    callbacks.accepts_ps_eval = config->eval.run != NULL;
+    if (ps_compute_thread_start(&p->compute, p->process.tcp.loop, &ending->error) == 0)
         p->worker = ps_worker_new(callbacks, client, &ending->error);
     if (p->worker)
         *ending = run(p);
@@ -109,7 +94,7 @@ struct ps_outcome ps_worker_process_run(struct ps_worker_process_config config)
 {
     struct ps_outcome ending = {PS_ROLE_FAILED};
     struct ps_error *err = &ending.error;
-    struct worker_process p = {.config = config, .watchdog = {config.quit, config.context}};
+    struct worker_process p = {.config = &config, .compute.config = &config};
     struct ps_fingerprint fingerprint;
     if (config.device.backend->describe(config.device.name, &fingerprint, err) < 0)
         return ending;
@@ -117,12 +102,10 @@ struct ps_outcome ps_worker_process_run(struct ps_worker_process_config config)
     size_t length = strlen(fingerprint.text);
     snprintf(fingerprint.text + length, sizeof fingerprint.text - length, ", %s",
              ps_batch_decoder_library());
+    p.compute.has_bf16 = fingerprint.has_bf16;
     if (ps_role_process_open(&p.process, config.key, config.log, NULL, err) == 0 &&
-        ps_role_process_begin(&p.process, NULL, err) == 0) {
-        if (ps_watchdog_start(&p.watchdog, err) == 0)
-            start_and_run(&p, &fingerprint, &ending);
-        ps_watchdog_stop(&p.watchdog);
-    }
+        ps_role_process_begin(&p.process, NULL, err) == 0)
+        start_and_run(&p, &fingerprint, &ending);
     ps_role_process_close(&p.process);
     return ending;
 }

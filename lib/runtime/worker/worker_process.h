@@ -2,8 +2,19 @@
  * thread, a second thread computes, and a third is the watchdog. */
 #pragma once
 
+#include "executor/executor.h"
 #include "runtime/role_process.h"
-#include "runtime/worker/compute_thread.h"
+#include "runtime/worker/watchdog.h"
+
+struct ps_compute_thread;
+
+/* Computes ps-eval's tasks. eval/worker.h provides these, as that layer is above this one. */
+struct ps_eval_callbacks {
+    /* Runs the thread's task, and arms its watchdog for each batch. The first call sets the
+     * thread's eval_state. The report is valid until the next call. */
+    int (*run)(struct ps_compute_thread *compute, struct ps_span *report, struct ps_error *err);
+    void (*close)(void *eval_state);
+};
 
 /* Everything is borrowed. */
 struct ps_worker_process_config {
