@@ -63,21 +63,7 @@ static int make_schema(struct ps_onnx_importer *im, const struct ps_schema *data
     return 0;
 }
 
-/* Scatters values into our [positions, inputs, outputs] in the order in which the file has them. */
-struct scatter {
-    float *out;
-    size_t sizes[3], strides[3], indices[3]; /* from the slowest axis to the fastest */
-};
-
-static void scatter_weight(void *context, double number)
-{
-    struct scatter *p = context;
-    p->out[p->indices[0] * p->strides[0] + p->indices[1] * p->strides[1] +
-           p->indices[2] * p->strides[2]] = (float)number;
-    for (size_t i = 3; i-- > 0 && ++p->indices[i] == p->sizes[i];)
-        p->indices[i] = 0;
-}
-
+/* Scatters the values into our [positions, inputs, outputs]. */
 static int copy_tensor(struct ps_onnx_importer *im, float *weights, const struct ps_tensor *tensor,
                        const struct ps_onnx_value *from, bool has_outputs_first)
 {
@@ -90,15 +76,14 @@ static int copy_tensor(struct ps_onnx_importer *im, float *weights, const struct
     size_t inputs = tensor->shape.rank > 1 ? tensor->shape.sizes[tensor->shape.rank - 2] : 1;
     size_t positions = count / outputs / inputs;
     float *out = weights + tensor->offset;
-    struct scatter scatter = {out, {inputs, positions, outputs}, {outputs, inputs * outputs, 1}};
+    struct ps_onnx_scatter scatter = {{inputs, positions, outputs}, {outputs, inputs * outputs, 1}};
     if (has_outputs_first != (from->is_transposed && !from->numbers))
         scatter =
-            (struct scatter){out, {outputs, inputs, positions}, {1, outputs, inputs * outputs}};
+            (struct ps_onnx_scatter){{outputs, inputs, positions}, {1, outputs, inputs * outputs}};
+    scatter.floats = out;
     for (size_t i = 0; from->numbers && i < count; i++)
-        scatter_weight(&scatter, from->numbers[i]);
-    if (!from->numbers &&
-        ps_onnx_tensor_read(&im->store, from->stored,
-                            (struct ps_onnx_visitor){scatter_weight, &scatter}, im->err) < 0)
+        ps_onnx_scatter_put(&scatter, from->numbers[i]);
+    if (!from->numbers && ps_onnx_tensor_read(&im->store, from->stored, &scatter, im->err) < 0)
         return -1;
     if (!ps_floats_are_finite(out, count))
         return ps_fail(im->err, "%s holds an infinity or a NaN", tensor->name);
@@ -129,20 +114,16 @@ static int copy_weights(struct ps_onnx_importer *im, const struct ps_layout *lay
     return tensor == end ? 0 : ps_fail(im->err, "it has no values for %s", tensor->name);
 }
 
-static const float *piece_of_block(void *block, const struct ps_dense_chunk *piece,
-                                   struct ps_error *err)
+static const float *get_chunk(void *block, const struct ps_dense_chunk *chunk, struct ps_error *err)
 {
-    return (const float *)block + piece->slice.first;
+    return (const float *)block + chunk->slice.first;
 }
 
 /* Fills in the manifest's model text, schema and layout, and gives the weights. */
 static int convert(struct ps_onnx_importer *im, struct ps_span bytes, const struct ps_schema *data,
                    struct ps_manifest *m, float **weights)
 {
-    struct ps_onnx_model_proto file;
-    if (!ps_onnx_read_model(&file, bytes))
-        return ps_fail(im->err, "it is not a valid ONNX model, or is truncated");
-    if (ps_onnx_import_graph(im, &file) < 0)
+    if (ps_onnx_import_graph(im, bytes) < 0)
         return -1;
     m->model_text = ps_onnx_model_text(&im->program, im->arena, im->err);
     struct ps_model_source source = {m->model_name, m->model_text, m->model_parameters};
@@ -192,28 +173,21 @@ static int import(struct ps_onnx_importer *im, const struct ps_file *out, const 
         (struct ps_span){(uint8_t *)weights, manifest.layout.count * sizeof *weights}, 0);
     if (ps_manifest_strip(&manifest, im->arena, im->err) < 0)
         return -1;
-    return ps_checkpoint_write_stream(
-        out, &manifest, (struct ps_checkpoint_source){piece_of_block, weights}, im->err);
+    return ps_checkpoint_write_stream(out, &manifest,
+                                      (struct ps_checkpoint_source){get_chunk, weights}, im->err);
 }
 
 int ps_onnx_import(const struct ps_file *out, const struct ps_file *in,
                    const struct ps_onnx_import_options *options, struct ps_error *err)
 {
     struct ps_arena arena = {0};
-
-    struct ps_onnx_importer *im = ps_arena_allocate(&arena, 1, sizeof *im, err);
-    if (!im)
-        return -1;
-    im->arena = &arena;
-    im->log = options->log;
-    im->err = err;
-    im->store.replaced = options->replaced;
-    int result = import(im, out, in, options);
-    ps_dictionary_free(&im->store.files);
-    ps_dictionary_free(&im->names);
-    ps_dictionary_free(&im->labels);
-    ps_dictionary_free(&im->weights);
-    ps_dictionary_free(&im->unsupported);
+    struct ps_onnx_importer im = {&arena, options->log, err, .store.replaced = options->replaced};
+    int result = import(&im, out, in, options);
+    ps_dictionary_free(&im.store.files);
+    ps_dictionary_free(&im.names);
+    ps_dictionary_free(&im.labels);
+    ps_dictionary_free(&im.weights);
+    ps_dictionary_free(&im.unsupported);
     ps_arena_free(&arena);
     return result;
 }

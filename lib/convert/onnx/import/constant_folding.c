@@ -50,36 +50,23 @@ double *ps_onnx_make_constant(struct ps_onnx_importer *im, struct ps_onnx_value 
     return numbers;
 }
 
-struct loading {
-    double *numbers;
-    size_t count, rows, columns; /* as it is stored */
-};
-
-static void put_number(void *context, double number)
+/* Stores a matrix of that many rows and columns as its transpose. */
+static struct ps_onnx_scatter transposing(double *numbers, size_t rows, size_t columns)
 {
-    struct loading *l = context;
-    l->numbers[l->count % l->columns * l->rows + l->count / l->columns] = number;
-    l->count++;
+    return (struct ps_onnx_scatter){{1, rows, columns}, {0, 1, rows}, .doubles = numbers};
 }
 
 int ps_onnx_load(struct ps_onnx_importer *im, struct ps_onnx_value *x)
 {
     if (x->numbers)
         return 0;
-    struct ps_onnx_value loaded = *x;
-    struct loading loading = {.numbers =
-                                  ps_onnx_make_constant(im, &loaded, x->shape, x->is_integer),
-                              .rows = 1,
-                              .columns = ps_shape_count(&x->shape)};
-    if (x->is_transposed) {
-        loading.rows = x->shape.sizes[1];
-        loading.columns = x->shape.sizes[0];
-    }
-    if (!loading.numbers ||
-        ps_onnx_tensor_read(&im->store, x->stored, (struct ps_onnx_visitor){put_number, &loading},
-                            im->err) < 0)
+    double *numbers = ps_onnx_make_constant(im, &(struct ps_onnx_value){0}, x->shape, false);
+    struct ps_onnx_scatter out = x->is_transposed
+                                     ? transposing(numbers, x->shape.sizes[1], x->shape.sizes[0])
+                                     : transposing(numbers, 1, ps_shape_count(&x->shape));
+    if (!numbers || ps_onnx_tensor_read(&im->store, x->stored, &out, im->err) < 0)
         return -1;
-    x->numbers = loading.numbers;
+    x->numbers = numbers;
     return 0;
 }
 
@@ -151,8 +138,8 @@ static int apply_shape(struct ps_onnx_importer *im)
 /* Repeats one number, in the shape that an input gives. */
 static int fill(struct ps_onnx_importer *im, struct ps_onnx_value *value, size_t input)
 {
-    struct ps_onnx_list sizes;
-    if (ps_onnx_load(im, value) < 0 || ps_onnx_list(im, "shape", input, &sizes) < 0)
+    struct ps_onnx_list sizes = ps_onnx_list(im, "shape", input);
+    if (ps_onnx_load(im, value) < 0)
         return -1;
     if (ps_shape_count(&value->shape) != 1 || sizes.count > PS_RANK_MAX ||
         value->shape.rank > PS_MAX(sizes.count, 1))
@@ -239,11 +226,11 @@ static int apply_transpose(struct ps_onnx_importer *im)
     im->out->is_transposed = !x->is_transposed;
     if (!x->numbers)
         return 0;
-    struct loading transposed = {ps_onnx_make_constant(im, im->out, im->out->shape, x->is_integer),
-                                 .rows = rows, .columns = columns};
-    while (transposed.numbers && transposed.count < rows * columns)
-        put_number(&transposed, x->numbers[transposed.count]);
-    return transposed.numbers ? 0 : -1;
+    double *numbers = ps_onnx_make_constant(im, im->out, im->out->shape, x->is_integer);
+    struct ps_onnx_scatter out = transposing(numbers, rows, columns);
+    for (size_t i = 0; numbers && i < rows * columns; i++)
+        ps_onnx_scatter_put(&out, x->numbers[i]);
+    return numbers ? 0 : -1;
 }
 
 static int apply_concat(struct ps_onnx_importer *im)
@@ -305,9 +292,9 @@ static int apply_arithmetic(struct ps_onnx_importer *im)
 
 const struct ps_onnx_rule ps_onnx_constant_rules[] = {
     {"Constant", "", "value value_float value_floats value_int value_ints", apply_constant},
-    {"ConstantOfShape", "c", "value", apply_constant_of_shape},
+    {"ConstantOfShape", "l", "value", apply_constant_of_shape},
     {"Shape", "a", "start end", apply_shape},
-    {"Expand", "cc", "", apply_expand},
+    {"Expand", "cl", "", apply_expand},
     {"Cast", "a", "to saturate round_mode", apply_cast},
     {"CastLike", "aa", "saturate round_mode", apply_cast_like},
     {"Transpose", "c", "perm", apply_transpose},

@@ -14,7 +14,6 @@ static int apply_unary(struct ps_onnx_importer *im)
 }
 
 /* Applies an operator to the result and a scalar, which is the left operand if is_first. */
-
 static int apply_scalar(struct ps_onnx_importer *im, char sign, double number, bool is_first)
 {
     struct ps_onnx_step *x = im->out->step;
@@ -62,9 +61,7 @@ static int apply_reciprocal(struct ps_onnx_importer *im)
 
 static int apply_pow(struct ps_onnx_importer *im)
 {
-    struct ps_onnx_list given;
-    if (ps_onnx_list(im, "exponent", 1, &given) < 0)
-        return -1;
+    struct ps_onnx_list given = ps_onnx_list(im, "exponent", 1);
     double power = given.count == 1 ? given.items[0] : NAN;
     if (fabs(power) != 2 && fabs(power) != 1 && fabs(power) != 0.5)
         return ps_onnx_reject(im, "other than to 2, 1, 0.5 or their negatives");
@@ -175,12 +172,6 @@ static struct ps_onnx_value *invert(struct ps_onnx_importer *im, char sign,
     return numbers ? inverse : NULL;
 }
 
-static bool is_bias(const struct ps_onnx_value *constant)
-{
-    struct ps_span name = constant->name;
-    return name.size >= 4 && memcmp(name.data + name.size - 4, "bias", 4) == 0;
-}
-
 static int add_bias(struct ps_onnx_importer *im, const struct ps_onnx_value *constant,
                     bool is_trainable)
 {
@@ -192,14 +183,14 @@ static int add_bias(struct ps_onnx_importer *im, const struct ps_onnx_value *con
         step.label = layer->label;
         step.keeps_width = layer->is_fused = true;
     }
-    return ps_onnx_label(im, &step) < 0 ? -1 : ps_onnx_call(im, im->out, step, NULL);
+    return ps_onnx_call(im, im->out, step, NULL);
 }
 
 static int apply_with_constant(struct ps_onnx_importer *im, char sign,
                                struct ps_onnx_value *constant, bool is_first)
 {
     size_t count = ps_shape_count(&constant->shape);
-    bool is_trainable = sign == '+' && is_bias(constant);
+    bool is_trainable = sign == '+' && ps_onnx_ends_with(constant->name, "bias");
     if (count == 0 || constant->shape.rank > im->out->shape.rank + 1)
         return ps_onnx_reject(im, "that broadcasts along the batch");
     bool is_offset = sign == '+' || sign == '-';
@@ -225,7 +216,7 @@ static int apply_with_constant(struct ps_onnx_importer *im, char sign,
     /* A frozen batch norm with a mean of 0 and a variance of 1 only multiplies. */
     struct ps_onnx_step step = {
         .function = "batch_norm", .weights[0] = constant, .is_frozen = true};
-    return ps_onnx_label(im, &step) < 0 ? -1 : ps_onnx_call(im, im->out, step, "epsilon=1e-12");
+    return ps_onnx_call(im, im->out, step, "epsilon=1e-12");
 }
 
 static int apply_binary(struct ps_onnx_importer *im)
@@ -282,10 +273,8 @@ static int reduce_axes(struct ps_onnx_importer *im, const bool *is_reduced, cons
 static int apply_reduce(struct ps_onnx_importer *im)
 {
     struct ps_onnx_value *x = im->out;
-    struct ps_onnx_list axes;
+    struct ps_onnx_list axes = ps_onnx_list(im, "axes", 1);
     bool is_reduced[PS_RANK_MAX] = {0};
-    if (ps_onnx_list(im, "axes", 1, &axes) < 0)
-        return -1;
     if (axes.count == 0)
         return ps_onnx_number(im, "noop_with_empty_axes", 0) != 0
                    ? 0
@@ -318,14 +307,14 @@ const struct ps_onnx_rule ps_onnx_elementwise_rules[] = {
     {"Log", "r", "", apply_log},
     {"Neg", "r", "", apply_neg},
     {"Reciprocal", "r", "", apply_reciprocal},
-    {"Pow", "rc", "", apply_pow},
+    {"Pow", "rl", "", apply_pow},
     {"Add", "aa", "", apply_binary, "+"},
     {"Sub", "aa", "", apply_binary, "-"},
     {"Mul", "aa", "", apply_binary, "*"},
     {"Div", "aa", "", apply_binary, "/"},
     {"Softmax", "r", "axis", apply_softmax, "softmax"},
     {"LogSoftmax", "r", "axis", apply_softmax, "log_softmax"},
-    {"ReduceMean", "rC", "axes keepdims noop_with_empty_axes", apply_reduce, "mean"},
-    {"ReduceSum", "rC", "axes keepdims noop_with_empty_axes", apply_reduce, "sum"},
+    {"ReduceMean", "rL", "axes keepdims noop_with_empty_axes", apply_reduce, "mean"},
+    {"ReduceSum", "rL", "axes keepdims noop_with_empty_axes", apply_reduce, "sum"},
     {0},
 };

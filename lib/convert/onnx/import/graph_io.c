@@ -54,9 +54,8 @@ int ps_onnx_import_input(struct ps_onnx_importer *im, struct ps_onnx_value *x,
     input.block = "source";
     input.takes_bytes = info->element == PS_ONNX_UINT8;
     if ((!is_only && name_input(im, &input, info->name) < 0) ||
-        !ps_arena_push(im->arena, &program->inputs, &program->input_count, sizeof input, im->err))
+        PS_ARENA_APPEND(im->arena, program->inputs, program->input_count, input, im->err) < 0)
         return -1;
-    program->inputs[program->input_count - 1] = input;
     x->our_shape = input.our_shape;
     x->is_nchw = input.is_nchw;
     x->is_integer = input.takes_bytes;

@@ -65,12 +65,9 @@ static int define(struct ps_onnx_importer *im, struct ps_span name, struct ps_on
         return ps_fail(im->err, "it has more than %d values, which is the limit", VALUES_MAX);
     value.name = name;
     struct ps_onnx_value *kept = ps_arena_copy(im->arena, &value, sizeof value, im->err);
-    int64_t number = kept ? ps_dictionary_add(&im->names, name, im->err) : -1;
-    if (number < 0 ||
-        !ps_arena_push(im->arena, &im->values, &im->value_count, sizeof(void *), im->err))
+    if (!kept || ps_dictionary_add(&im->names, name, im->err) < 0)
         return -1;
-    im->values[number] = kept;
-    return 0;
+    return PS_ARENA_APPEND(im->arena, im->values, im->value_count, kept, im->err);
 }
 
 /* Defines the value that a function returned, or an unknown value if the function rejected it. */
@@ -137,9 +134,7 @@ static int apply_node(struct ps_onnx_importer *im)
     for (size_t i = 1; i < node->output_count; i++)
         im->out[i] = (struct ps_onnx_value){PS_ONNX_OMITTED};
     im->out[0] = im->in[0] ? *im->in[0] : (struct ps_onnx_value){0};
-    im->rule = ps_onnx_choose_rule(im);
-    im->is_rejected = !im->rule;
-    int result = im->rule ? im->rule->apply(im) : -1;
+    int result = ps_onnx_apply_rule(im);
     for (size_t i = 0; i < node->output_count; i++)
         if (define_result(im, result, node->outputs[i], &im->out[i]) < 0)
             return -1;
@@ -180,14 +175,16 @@ static int read_output(struct ps_onnx_importer *im, struct ps_span graph)
     return ps_onnx_import_output(im, *x) < 0 && !im->is_rejected ? -1 : 0;
 }
 
-int ps_onnx_import_graph(struct ps_onnx_importer *im, const struct ps_onnx_model_proto *model)
+int ps_onnx_import_graph(struct ps_onnx_importer *im, struct ps_span model)
 {
-    if (model->opset < OPSET_MIN)
-        return ps_fail(im->err, "it has opset %d; export it with %d or later", (int)model->opset,
+    struct ps_span graph;
+    if (!ps_onnx_read_model(&graph, &im->opset, model))
+        return ps_fail(im->err, "it is not a valid ONNX model, or is truncated");
+    if (im->opset < OPSET_MIN)
+        return ps_fail(im->err, "it has opset %d; export it with %d or later", (int)im->opset,
                        OPSET_MIN);
-    im->opset = model->opset;
-    if (read_initializers(im, model->graph) < 0 || read_inputs(im, model->graph) < 0 ||
-        read_nodes(im, model->graph) < 0 || read_output(im, model->graph) < 0)
+    if (read_initializers(im, graph) < 0 || read_inputs(im, graph) < 0 ||
+        read_nodes(im, graph) < 0 || read_output(im, graph) < 0)
         return -1;
     for (const struct ps_onnx_step *step = im->program.first; step; step = step->next) {
         if (!step->unsupported || (!step->use_count && (im->program.output || step->is_fused)))

@@ -70,9 +70,10 @@ struct ps_onnx_importer {
 
 struct ps_onnx_rule {
     const char *op;
-    /* Each letter is an input: r for a run-time tensor, c for a constant, a for either and s for a
-     * sequence. A capital marks an optional input, and `+` repeats the last. An op's first matching
-     * rule is used. */
+    /* Each letter is an input: r for a run-time tensor, c for a constant, a for either, s for a
+     * sequence, and l for a list: a short constant, which is loaded before `apply` is called. A
+     * capital marks an optional input, and `+` repeats the last. An op's first matching rule is
+     * used. */
     const char *inputs;
     /* The allowed attributes. `a=1` demands that all values of `a` be 1, and `a=` that they be
      * equal. */
@@ -88,8 +89,7 @@ extern const struct ps_onnx_rule ps_onnx_constant_rules[], ps_onnx_layer_rules[]
 
 /* Builds the program and counts its steps' uses, or fails and names everything that is
  * unsupported. */
-PS_MUST_CHECK int ps_onnx_import_graph(struct ps_onnx_importer *im,
-                                       const struct ps_onnx_model_proto *model);
+PS_MUST_CHECK int ps_onnx_import_graph(struct ps_onnx_importer *im, struct ps_span model);
 
 PS_PRINTF(2, 3) void ps_onnx_note_unsupported(struct ps_onnx_importer *im, const char *format, ...);
 
@@ -102,8 +102,8 @@ PS_PRINTF(2, 3) void ps_onnx_note_unsupported(struct ps_onnx_importer *im, const
 
 /* op_dispatch.c */
 
-/* The rule for the current node, or NULL if the node is unsupported or an input is unknown. */
-const struct ps_onnx_rule *ps_onnx_choose_rule(struct ps_onnx_importer *im);
+/* Imports the current node. A node with an unknown input is rejected without a note. */
+PS_MUST_CHECK int ps_onnx_apply_rule(struct ps_onnx_importer *im);
 
 /* The current node's attribute of that name, or NULL; and its first number, or a default. */
 const struct ps_onnx_attr_proto *ps_onnx_find_attr(const struct ps_onnx_importer *im,
@@ -115,10 +115,9 @@ struct ps_onnx_list {
     const double *items;
 };
 
-/* Reads a list that older opsets have as an attribute, and newer ones as an input. An omitted list
- * is empty. */
-PS_MUST_CHECK int ps_onnx_list(struct ps_onnx_importer *im, const char *name, size_t input,
-                               struct ps_onnx_list *list);
+/* A list that older opsets have as an attribute, and newer ones as an input, which the rule must
+ * mark with `l`. An omitted list is empty. */
+struct ps_onnx_list ps_onnx_list(const struct ps_onnx_importer *im, const char *name, size_t input);
 
 /* Checks an index below `count`. A negative one counts from the end. */
 PS_MUST_CHECK int ps_onnx_index(struct ps_onnx_importer *im, double given, size_t count,
@@ -130,7 +129,7 @@ PS_MUST_CHECK int ps_onnx_axis(struct ps_onnx_importer *im, const struct ps_onnx
 
 /* step_builder.c */
 
-/* Adds a step, and makes x its result. */
+/* Adds a step, and makes x its result. A step with weights gets a label. */
 PS_MUST_CHECK int ps_onnx_add_step(struct ps_onnx_importer *im, struct ps_onnx_value *x,
                                    struct ps_onnx_step step);
 

@@ -29,11 +29,9 @@ char *ps_onnx_clean_name(struct ps_onnx_importer *im, struct ps_span name)
 /* The layer's part of a name such as `fc.weight`, or nothing. */
 static struct ps_span strip_suffix(const struct ps_onnx_value *tensor, const char *suffix)
 {
-    size_t size = strlen(suffix);
-    if (!tensor || tensor->name.size <= size ||
-        memcmp(tensor->name.data + tensor->name.size - size, suffix, size) != 0)
+    if (!tensor || !ps_onnx_ends_with(tensor->name, suffix))
         return (struct ps_span){0};
-    return (struct ps_span){tensor->name.data, tensor->name.size - size};
+    return (struct ps_span){tensor->name.data, tensor->name.size - strlen(suffix)};
 }
 
 /* The TorchScript exporter calls a node of layer1.0.conv1 `/layer1/layer1.0/conv1/Conv`. */

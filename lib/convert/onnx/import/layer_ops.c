@@ -75,7 +75,7 @@ static bool stands_for_no_bias(const struct ps_onnx_value *bias)
     return !bias->stored;
 }
 
-/* Gives a convolution or a dense layer its weight, its bias and its label. */
+/* Gives a convolution or a dense layer its weight and its bias. */
 static int attach_weights(struct ps_onnx_importer *im, struct ps_onnx_step *step)
 {
     struct ps_onnx_value *weight = im->in[1], *bias = im->in[2];
@@ -90,7 +90,7 @@ static int attach_weights(struct ps_onnx_importer *im, struct ps_onnx_step *step
     struct ps_span name =
         weight->stored && weight->stored->name.size ? weight->stored->name : weight->name;
     step->is_tied = ps_dictionary_find(&im->weights, name) >= 0;
-    return ps_dictionary_add(&im->weights, name, im->err) < 0 ? -1 : ps_onnx_label(im, step);
+    return ps_dictionary_add(&im->weights, name, im->err) < 0 ? -1 : 0;
 }
 
 static int call_conv(struct ps_onnx_importer *im, struct ps_onnx_step step, struct window window)
@@ -178,8 +178,6 @@ static int add_norm_layer(struct ps_onnx_importer *im, struct ps_onnx_step step,
         snprintf(settings, sizeof settings, ", momentum=%.5g", momentum);
     if ((float)epsilon != 1e-5F)
         snprintf(settings + strlen(settings), 40, ", epsilon=%s", ps_onnx_numeral(epsilon).text);
-    if (ps_onnx_label(im, &step) < 0)
-        return -1;
     return ps_onnx_call(im, im->out, step, "%s", *settings ? settings + 2 : "");
 }
 
@@ -264,9 +262,8 @@ static int apply_average_pool(struct ps_onnx_importer *im)
 
 static int apply_dropout(struct ps_onnx_importer *im)
 {
-    struct ps_onnx_list ratio, mode;
-    if (ps_onnx_list(im, "ratio", 1, &ratio) < 0 || ps_onnx_list(im, "training_mode", 2, &mode) < 0)
-        return -1;
+    struct ps_onnx_list ratio = ps_onnx_list(im, "ratio", 1);
+    struct ps_onnx_list mode = ps_onnx_list(im, "training_mode", 2);
     double rate = ratio.count ? ratio.items[0] : 0.5;
     if (!(rate >= 0 && rate < 1))
         return ps_onnx_mismatch(im);
@@ -287,6 +284,6 @@ const struct ps_onnx_rule ps_onnx_layer_rules[] = {
     {"AveragePool", "r", "auto_pad=NOTSET " WINDOW "pads=0 ceil_mode count_include_pad",
      apply_average_pool},
     {"GlobalAveragePool", "r", "", apply_mean_pool},
-    {"Dropout", "rCC", "ratio seed", apply_dropout},
+    {"Dropout", "rLL", "ratio seed", apply_dropout},
     {0},
 };

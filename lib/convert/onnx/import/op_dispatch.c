@@ -23,21 +23,14 @@ double ps_onnx_number(const struct ps_onnx_importer *im, const char *name, doubl
     return attribute ? attribute->numbers[0] : otherwise;
 }
 
-int ps_onnx_list(struct ps_onnx_importer *im, const char *name, size_t input,
-                 struct ps_onnx_list *list)
+struct ps_onnx_list ps_onnx_list(const struct ps_onnx_importer *im, const char *name, size_t input)
 {
     const struct ps_onnx_attr_proto *attribute = ps_onnx_find_attr(im, name);
-    struct ps_onnx_value *x = im->in[input];
-    *list = (struct ps_onnx_list){0};
-    if (x && ps_shape_count(&x->shape) > PS_ONNX_OPERANDS_MAX)
-        return ps_onnx_unsupported(im, "%s with so many %s", ps_onnx_show(im->node.op).text, name);
-    if (x && ps_onnx_load(im, x) < 0)
-        return -1;
+    const struct ps_onnx_value *x = im->in[input];
     if (x)
-        *list = (struct ps_onnx_list){ps_shape_count(&x->shape), x->numbers};
-    else if (attribute)
-        *list = (struct ps_onnx_list){attribute->count, attribute->numbers};
-    return 0;
+        return (struct ps_onnx_list){ps_shape_count(&x->shape), x->numbers};
+    return attribute ? (struct ps_onnx_list){attribute->count, attribute->numbers}
+                     : (struct ps_onnx_list){0};
 }
 
 int ps_onnx_index(struct ps_onnx_importer *im, double given, size_t count, size_t *position)
@@ -63,8 +56,8 @@ int ps_onnx_axis(struct ps_onnx_importer *im, const struct ps_onnx_value *x, dou
 
 static bool is_of_kind(const struct ps_onnx_value *x, char letter)
 {
-    static const char *const letters[] = {[PS_ONNX_UNKNOWN] = "rcas",
-                                          [PS_ONNX_CONSTANT] = "ca",
+    static const char *const letters[] = {[PS_ONNX_UNKNOWN] = "rcasl",
+                                          [PS_ONNX_CONSTANT] = "cal",
                                           [PS_ONNX_RUNTIME] = "ra",
                                           [PS_ONNX_SEQUENCE] = "s",
                                           [PS_ONNX_OMITTED] = ""};
@@ -91,12 +84,11 @@ static const char *find_constraint(const char *allowed, struct ps_span name)
     return NULL;
 }
 
-static bool check_attribute(struct ps_onnx_importer *im, const struct ps_onnx_attr_proto *attribute,
-                            const char *allowed)
+static bool check_attribute(struct ps_onnx_importer *im, const struct ps_onnx_attr_proto *attribute)
 {
     struct ps_onnx_shown op = ps_onnx_show(im->node.op), name = ps_onnx_show(attribute->name);
     const char *constraint =
-        attribute->name.size ? find_constraint(allowed, attribute->name) : NULL;
+        attribute->name.size ? find_constraint(im->rule->attributes, attribute->name) : NULL;
     if (!constraint || attribute->count > PS_ONNX_LIST_MAX) {
         ps_onnx_note_unsupported(im, "%s with %s%s", op.text, constraint ? "so many " : "",
                                  name.text);
@@ -143,13 +135,24 @@ static const struct ps_onnx_rule *find_rule(struct ps_onnx_importer *im)
     return NULL;
 }
 
-const struct ps_onnx_rule *ps_onnx_choose_rule(struct ps_onnx_importer *im)
+int ps_onnx_apply_rule(struct ps_onnx_importer *im)
 {
-    const struct ps_onnx_rule *rule = find_rule(im);
-    bool applies = rule != NULL;
-    for (size_t i = 0; rule && i < im->node.attribute_count; i++)
-        applies &= check_attribute(im, &im->node.attributes[i], rule->attributes);
+    im->rule = find_rule(im);
+    bool applies = im->rule != NULL;
+    for (size_t i = 0; im->rule && i < im->node.attribute_count; i++)
+        applies &= check_attribute(im, &im->node.attributes[i]);
     for (size_t i = 0; i < im->node.input_count; i++)
         applies &= !im->in[i] || im->in[i]->kind != PS_ONNX_UNKNOWN;
-    return applies ? rule : NULL;
+    im->is_rejected = !applies;
+    if (!applies)
+        return -1;
+    for (size_t i = 0; im->rule->inputs[i]; i++) {
+        if (!im->in[i] || tolower(im->rule->inputs[i]) != 'l')
+            continue;
+        if (ps_shape_count(&im->in[i]->shape) > PS_ONNX_OPERANDS_MAX)
+            return ps_onnx_reject(im, "with so many axes or other numbers");
+        if (ps_onnx_load(im, im->in[i]) < 0)
+            return -1;
+    }
+    return im->rule->apply(im);
 }

@@ -4,9 +4,15 @@
 
 enum { SPARE_FIELDS_MAX = 256 };
 
+bool ps_onnx_ends_with(struct ps_span name, const char *end)
+{
+    size_t size = strlen(end);
+    return size == 0 || (name.size >= size && memcmp(name.data + name.size - size, end, size) == 0);
+}
+
 bool ps_onnx_equals(struct ps_span name, const char *text)
 {
-    return name.size == strlen(text) && (name.size == 0 || memcmp(name.data, text, name.size) == 0);
+    return name.size == strlen(text) && ps_onnx_ends_with(name, text);
 }
 
 struct ps_onnx_shown ps_onnx_show(struct ps_span name)
@@ -50,16 +56,17 @@ static int64_t get_integer(struct ps_cursor *outer, struct ps_span message, uint
     return (int64_t)last;
 }
 
-bool ps_onnx_read_model(struct ps_onnx_model_proto *model, struct ps_span message)
+bool ps_onnx_read_model(struct ps_span *graph, int64_t *opset, struct ps_span message)
 {
     struct ps_cursor fields = {message};
-    *model = (struct ps_onnx_model_proto){get_bytes(&fields, message, MODEL_GRAPH)};
+    *graph = get_bytes(&fields, message, MODEL_GRAPH);
+    *opset = 0;
     for (struct ps_span set; ps_onnx_next(&fields, MODEL_OPSET, &set);) {
         struct ps_span domain = get_bytes(&fields, set, OPSET_DOMAIN);
         if (domain.size == 0 || ps_onnx_equals(domain, "ai.onnx"))
-            model->opset = get_integer(&fields, set, OPSET_VERSION);
+            *opset = get_integer(&fields, set, OPSET_VERSION);
     }
-    return !fields.failed && model->graph.size > 0 && model->opset > 0;
+    return !fields.failed && graph->size > 0 && *opset > 0;
 }
 
 static void add_size(struct ps_cursor *outer, struct ps_shape *shape, uint64_t size)

@@ -9,11 +9,6 @@
 
 enum { PS_ONNX_OPERANDS_MAX = 256, PS_ONNX_ATTRIBUTES_MAX = 32, PS_ONNX_LIST_MAX = 16 };
 
-struct ps_onnx_model_proto {
-    struct ps_span graph;
-    int64_t opset; /* of the standard operators */
-};
-
 struct ps_onnx_tensor_proto {
     struct ps_span name, message;
     int64_t element;
@@ -45,8 +40,9 @@ struct ps_onnx_node_proto {
     size_t input_count, output_count, attribute_count;
 };
 
-/* Each returns false if the message is malformed, or over the limits above. */
-bool ps_onnx_read_model(struct ps_onnx_model_proto *model, struct ps_span message);
+/* Each returns false if the message is malformed, or over the limits above. A model's opset is
+ * that of the standard operators. */
+bool ps_onnx_read_model(struct ps_span *graph, int64_t *opset, struct ps_span message);
 bool ps_onnx_read_tensor(struct ps_onnx_tensor_proto *tensor, struct ps_span message);
 bool ps_onnx_read_io(struct ps_onnx_io_proto *info, struct ps_span message);
 bool ps_onnx_read_node(struct ps_onnx_node_proto *node, struct ps_span message);
@@ -55,6 +51,7 @@ bool ps_onnx_read_node(struct ps_onnx_node_proto *node, struct ps_span message);
 bool ps_onnx_next(struct ps_cursor *message, uint64_t number, struct ps_span *bytes);
 
 bool ps_onnx_equals(struct ps_span name, const char *text);
+bool ps_onnx_ends_with(struct ps_span name, const char *end);
 
 static inline bool ps_onnx_is_float(int64_t element)
 {

@@ -36,9 +36,7 @@ static int apply_reshape(struct ps_onnx_importer *im)
     const struct ps_shape *old = &im->in[0]->shape;
     size_t batch_axes = im->out->kind == PS_ONNX_RUNTIME, count = ps_shape_count(old);
     bool zero_copies = ps_onnx_number(im, "allowzero", 0) == 0;
-    struct ps_onnx_list sizes;
-    if (ps_onnx_list(im, "shape", 1, &sizes) < 0)
-        return -1;
+    struct ps_onnx_list sizes = ps_onnx_list(im, "shape", 1);
     if (sizes.count < batch_axes || sizes.count > PS_RANK_MAX)
         return ps_onnx_reject(im, "to no axes, or more than 6");
     const char *why = batch_axes ? "that changes the batch" : "with inputs that disagree";
@@ -71,10 +69,8 @@ static int apply_reshape(struct ps_onnx_importer *im)
 static int apply_squeeze(struct ps_onnx_importer *im)
 {
     const struct ps_onnx_value *x = im->in[0];
-    struct ps_onnx_list axes;
+    struct ps_onnx_list axes = ps_onnx_list(im, "axes", 1);
     bool is_dropped[PS_RANK_MAX] = {0};
-    if (ps_onnx_list(im, "axes", 1, &axes) < 0)
-        return -1;
     for (size_t i = 0, axis; i < axes.count; i++) {
         if (ps_onnx_axis(im, x, axes.items[i], &axis) < 0)
             return -1;
@@ -94,10 +90,8 @@ static int apply_squeeze(struct ps_onnx_importer *im)
 static int apply_unsqueeze(struct ps_onnx_importer *im)
 {
     struct ps_onnx_value wider = *im->in[0];
-    struct ps_onnx_list axes;
+    struct ps_onnx_list axes = ps_onnx_list(im, "axes", 1);
     bool is_new[PS_RANK_MAX] = {0};
-    if (ps_onnx_list(im, "axes", 1, &axes) < 0)
-        return -1;
     wider.shape.rank += axes.count;
     if (wider.shape.rank > PS_RANK_MAX)
         return ps_onnx_reject(im, "to more than 6 axes");
@@ -203,10 +197,8 @@ static int slice_axis(struct ps_onnx_importer *im, double axis, double start, do
 
 static int apply_slice(struct ps_onnx_importer *im)
 {
-    struct ps_onnx_list starts, ends, axes, steps;
-    if (ps_onnx_list(im, "starts", 1, &starts) < 0 || ps_onnx_list(im, "ends", 2, &ends) < 0 ||
-        ps_onnx_list(im, "axes", 3, &axes) < 0 || ps_onnx_list(im, "steps", 4, &steps) < 0)
-        return -1;
+    struct ps_onnx_list starts = ps_onnx_list(im, "starts", 1), ends = ps_onnx_list(im, "ends", 2);
+    struct ps_onnx_list axes = ps_onnx_list(im, "axes", 3), steps = ps_onnx_list(im, "steps", 4);
     size_t count = starts.count;
     if (count > PS_RANK_MAX || ends.count != count || (axes.count && axes.count != count) ||
         (steps.count && steps.count != count))
@@ -220,22 +212,20 @@ static int apply_slice(struct ps_onnx_importer *im)
 
 static int apply_gather(struct ps_onnx_importer *im)
 {
-    struct ps_onnx_value *x = im->out;
-    struct ps_onnx_list indices;
+    struct ps_onnx_value *x = im->out, *index = im->in[1];
     struct ps_onnx_range range = {.count = 1, .stride = 1};
-    if (im->in[1]->kind != PS_ONNX_CONSTANT)
+    if (index->kind != PS_ONNX_CONSTANT)
         return ps_onnx_reject(im, "with computed indices, as in an embedding");
-    if (ps_onnx_list(im, "indices", 1, &indices) < 0)
-        return -1;
-    if (indices.count != 1 || im->in[1]->shape.rank > 1)
+    if (ps_shape_count(&index->shape) != 1 || index->shape.rank > 1)
         return ps_onnx_reject(im, "with several indices");
-    if (ps_onnx_axis(im, x, ps_onnx_number(im, "axis", 0), &range.axis) < 0 ||
-        ps_onnx_index(im, indices.items[0], x->shape.sizes[range.axis], &range.first) < 0 ||
+    if (ps_onnx_load(im, index) < 0 ||
+        ps_onnx_axis(im, x, ps_onnx_number(im, "axis", 0), &range.axis) < 0 ||
+        ps_onnx_index(im, index->numbers[0], x->shape.sizes[range.axis], &range.first) < 0 ||
         slice_range(im, x, range) < 0)
         return -1;
     struct ps_shape shape = {0};
     for (size_t i = 0; i < x->shape.rank; i++)
-        if (i != range.axis || im->in[1]->shape.rank == 1)
+        if (i != range.axis || index->shape.rank == 1)
             shape.sizes[shape.rank++] = x->shape.sizes[i];
     return set_shape(im, shape);
 }
@@ -259,10 +249,9 @@ static int split(struct ps_onnx_importer *im, struct ps_onnx_value *parts, size_
 
 static int apply_split(struct ps_onnx_importer *im)
 {
-    struct ps_onnx_list sizes;
+    struct ps_onnx_list sizes = ps_onnx_list(im, "split", 1);
     size_t axis, count = im->node.output_count;
-    if (ps_onnx_list(im, "split", 1, &sizes) < 0 ||
-        ps_onnx_axis(im, im->out, ps_onnx_number(im, "axis", 0), &axis) < 0)
+    if (ps_onnx_axis(im, im->out, ps_onnx_number(im, "axis", 0), &axis) < 0)
         return -1;
     if (sizes.count && sizes.count != count)
         return ps_onnx_mismatch(im);
@@ -272,10 +261,9 @@ static int apply_split(struct ps_onnx_importer *im)
 
 static int apply_split_to_sequence(struct ps_onnx_importer *im)
 {
-    struct ps_onnx_list sizes;
+    struct ps_onnx_list sizes = ps_onnx_list(im, "split", 1);
     size_t axis;
-    if (ps_onnx_list(im, "split", 1, &sizes) < 0 ||
-        ps_onnx_axis(im, im->out, ps_onnx_number(im, "axis", 0), &axis) < 0)
+    if (ps_onnx_axis(im, im->out, ps_onnx_number(im, "axis", 0), &axis) < 0)
         return -1;
     bool is_list = im->in[1]->shape.rank > 0;
     size_t each = is_list ? 1 : (size_t)fmin(fmax(sizes.items[0], 1), (double)PS_ELEMENTS_MAX);
@@ -292,11 +280,10 @@ static int apply_split_to_sequence(struct ps_onnx_importer *im)
 
 static int apply_sequence_at(struct ps_onnx_importer *im)
 {
-    struct ps_onnx_list given;
+    struct ps_onnx_list given = ps_onnx_list(im, "position", 1);
     size_t position;
-    if (ps_onnx_list(im, "position", 1, &given) < 0 ||
-        ps_onnx_index(im, given.count ? given.items[0] : NAN, im->out->shape.sizes[0], &position) <
-            0)
+    double number = given.count ? given.items[0] : NAN;
+    if (ps_onnx_index(im, number, im->out->shape.sizes[0], &position) < 0)
         return -1;
     *im->out = im->in[0]->items[position];
     return 0;
@@ -331,9 +318,7 @@ static int apply_concat(struct ps_onnx_importer *im)
 static int apply_pad(struct ps_onnx_importer *im)
 {
     struct ps_onnx_value *x = im->out;
-    struct ps_onnx_list pads, value;
-    if (ps_onnx_list(im, "pads", 1, &pads) < 0 || ps_onnx_list(im, "value", 2, &value) < 0)
-        return -1;
+    struct ps_onnx_list pads = ps_onnx_list(im, "pads", 1), value = ps_onnx_list(im, "value", 2);
     bool is_shortcut =
         x->shape.rank == 3 && pads.count == 8 && (!value.count || value.items[0] == 0);
     double added = is_shortcut ? pads.items[1] : 0;
@@ -354,16 +339,16 @@ static int apply_pad(struct ps_onnx_importer *im)
 const struct ps_onnx_rule ps_onnx_shape_rules[] = {
     {"Identity", "a", "", apply_identity},
     {"Flatten", "r", "axis", apply_flatten},
-    {"Reshape", "ac", "allowzero", apply_reshape},
-    {"Squeeze", "aC", "axes", apply_squeeze},
-    {"Unsqueeze", "aC", "axes", apply_unsqueeze},
+    {"Reshape", "al", "allowzero", apply_reshape},
+    {"Squeeze", "aL", "axes", apply_squeeze},
+    {"Unsqueeze", "aL", "axes", apply_unsqueeze},
     {"Transpose", "r", "perm", apply_transpose},
-    {"Slice", "aCCCC", "starts ends axes", apply_slice},
+    {"Slice", "aLLLL", "starts ends axes", apply_slice},
     {"Gather", "aa", "axis", apply_gather},
-    {"Split", "aC", "axis split num_outputs", apply_split},
-    {"SplitToSequence", "ac", "axis keepdims", apply_split_to_sequence},
-    {"SequenceAt", "sc", "", apply_sequence_at},
+    {"Split", "aL", "axis split num_outputs", apply_split},
+    {"SplitToSequence", "al", "axis keepdims", apply_split_to_sequence},
+    {"SequenceAt", "sl", "", apply_sequence_at},
     {"Concat", "r+", "axis", apply_concat},
-    {"Pad", "rCC", "mode=constant pads value", apply_pad},
+    {"Pad", "rLL", "mode=constant pads value", apply_pad},
     {0},
 };

@@ -14,6 +14,8 @@ int ps_onnx_add_step(struct ps_onnx_importer *im, struct ps_onnx_value *x, struc
                        PS_ONNX_STEPS_MAX);
     if (!ps_shape_is_valid(&x->shape))
         return ps_onnx_reject(im, "with a result that is empty or too big");
+    if ((step.weights[0] || step.weights[1]) && ps_onnx_label(im, &step) < 0)
+        return -1;
     step.follows_weights = step.label || (step.left && step.left->follows_weights) ||
                            (step.right && step.right->follows_weights);
     step.previous = program->last;

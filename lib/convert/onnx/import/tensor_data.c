@@ -96,13 +96,10 @@ static int find_range(struct ps_onnx_data_files *store, const struct ps_onnx_ten
                        ps_onnx_show(tensor->name).text);
     /* One file may have many names, and its size must count once. */
     uint64_t identity[2] = {id.device, id.inode};
-    size_t known_count = store->files.count;
-    if (ps_dictionary_add(&store->files, (struct ps_span){(uint8_t *)identity, sizeof identity},
-                          err) < 0)
-        return -1;
-    if (store->files.count > known_count)
+    struct ps_span key = {(uint8_t *)identity, sizeof identity};
+    if (ps_dictionary_find(&store->files, key) < 0)
         store->size += (uint64_t)size;
-    return 0;
+    return ps_dictionary_add(&store->files, key, err) < 0 ? -1 : 0;
 }
 
 static int open_external(struct ps_onnx_data_files *store,
@@ -136,11 +133,23 @@ int ps_onnx_tensor_check(struct ps_onnx_data_files *store,
     return 0;
 }
 
-static void read_raw(int64_t element, struct ps_span bytes, struct ps_onnx_visitor visitor)
+void ps_onnx_scatter_put(struct ps_onnx_scatter *s, double number)
+{
+    size_t at = s->indices[0] * s->strides[0] + s->indices[1] * s->strides[1] +
+                s->indices[2] * s->strides[2];
+    if (s->floats)
+        s->floats[at] = (float)number;
+    else
+        s->doubles[at] = number;
+    for (size_t i = 3; i-- > 0 && ++s->indices[i] == s->sizes[i];)
+        s->indices[i] = 0;
+}
+
+static void read_raw(int64_t element, struct ps_span bytes, struct ps_onnx_scatter *out)
 {
     size_t size = types[element].size;
     for (size_t at = 0; at < bytes.size; at += size)
-        visitor.put(visitor.context, convert(element, ps_load_integer(bytes.data + at, size)));
+        ps_onnx_scatter_put(out, convert(element, ps_load_integer(bytes.data + at, size)));
 }
 
 static uint64_t get_listed(struct ps_cursor *packed, uint64_t field)
@@ -150,7 +159,7 @@ static uint64_t get_listed(struct ps_cursor *packed, uint64_t field)
     return field == DOUBLE_DATA ? ps_get_u64(packed) : ps_get_varint(packed);
 }
 
-static int read_listed(const struct ps_onnx_tensor_proto *tensor, struct ps_onnx_visitor visitor,
+static int read_listed(const struct ps_onnx_tensor_proto *tensor, struct ps_onnx_scatter *out,
                        struct ps_error *err)
 {
     uint64_t field = types[tensor->element].field;
@@ -162,14 +171,14 @@ static int read_listed(const struct ps_onnx_tensor_proto *tensor, struct ps_onnx
             uint64_t bits = get_listed(&packed, field);
             if (packed.failed || left == 0)
                 return fail_size(tensor, err);
-            visitor.put(visitor.context, convert(tensor->element, bits));
+            ps_onnx_scatter_put(out, convert(tensor->element, bits));
         }
     }
     return left == 0 ? 0 : fail_size(tensor, err);
 }
 
 static int read_external(struct ps_onnx_data_files *store,
-                         const struct ps_onnx_tensor_proto *tensor, struct ps_onnx_visitor visitor,
+                         const struct ps_onnx_tensor_proto *tensor, struct ps_onnx_scatter *out,
                          struct ps_error *err)
 {
     struct ps_file file;
@@ -182,19 +191,19 @@ static int read_external(struct ps_onnx_data_files *store,
         struct ps_span part = {block, PS_MIN(size - at, sizeof block)};
         result = ps_file_read_at(&file, block, part.size, offset + at, err);
         if (result == 0)
-            read_raw(tensor->element, part, visitor);
+            read_raw(tensor->element, part, out);
     }
     ps_file_close(&file);
     return result;
 }
 
 int ps_onnx_tensor_read(struct ps_onnx_data_files *store, const struct ps_onnx_tensor_proto *tensor,
-                        struct ps_onnx_visitor visitor, struct ps_error *err)
+                        struct ps_onnx_scatter *out, struct ps_error *err)
 {
     if (tensor->is_external)
-        return read_external(store, tensor, visitor, err);
+        return read_external(store, tensor, out, err);
     if (!tensor->raw.data)
-        return read_listed(tensor, visitor, err);
-    read_raw(tensor->element, tensor->raw, visitor);
+        return read_listed(tensor, out, err);
+    read_raw(tensor->element, tensor->raw, out);
     return 0;
 }

@@ -23,12 +23,18 @@ PS_MUST_CHECK int ps_onnx_tensor_check(struct ps_onnx_data_files *store,
                                        const struct ps_onnx_tensor_proto *tensor,
                                        struct ps_error *err);
 
-struct ps_onnx_visitor {
-    void (*put)(void *context, double number);
-    void *context;
+/* The destination of a tensor's values, which the file has as three axes of these sizes, slowest
+ * first. The values go to `floats` or, if that is NULL, to `doubles`. `indices` starts zeroed. */
+struct ps_onnx_scatter {
+    size_t sizes[3], strides[3], indices[3];
+    float *floats;
+    double *doubles;
 };
 
-/* Passes a checked tensor's values to the callback in order, and never more than its shape has. */
+/* Stores the next value. */
+void ps_onnx_scatter_put(struct ps_onnx_scatter *scatter, double number);
+
+/* Stores a checked tensor's values, and never more than its shape has. */
 PS_MUST_CHECK int ps_onnx_tensor_read(struct ps_onnx_data_files *store,
                                       const struct ps_onnx_tensor_proto *tensor,
-                                      struct ps_onnx_visitor visitor, struct ps_error *err);
+                                      struct ps_onnx_scatter *out, struct ps_error *err);
