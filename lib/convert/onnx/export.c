@@ -4,9 +4,6 @@
 
 #include <stdlib.h>
 
-/* Protobuf's limit for a message. */
-#define FILE_SIZE_MAX ((uint64_t)INT32_MAX)
-
 void *ps_onnx_allocate(struct ps_onnx_exporter *e, size_t count, size_t size)
 {
     void *memory = ps_arena_allocate(&e->builder.arena, count, size, e->builder.err);
@@ -16,7 +13,7 @@ void *ps_onnx_allocate(struct ps_onnx_exporter *e, size_t count, size_t size)
 
 static int check_size(const struct ps_onnx_exporter *e, uint64_t size, struct ps_error *err)
 {
-    if (size <= FILE_SIZE_MAX)
+    if (size <= PS_ONNX_FILE_SIZE_MAX)
         return 0;
     ps_error_set(err, PS_ERROR_FAILED,
                  "the model needs at least %.2f GiB, and protobuf limits an ONNX file to 2 GiB",
@@ -25,7 +22,7 @@ static int check_size(const struct ps_onnx_exporter *e, uint64_t size, struct ps
         if (e->tables[t])
             ps_error_append(
                 err, "; the table %s has %ju rows of width %zu", e->model.layout.tables[t].name,
-                (uintmax_t)e->writer.table_sizes[t].row_count, e->model.layout.tables[t].width);
+                (uintmax_t)e->writer.tables[t].row_count, e->model.layout.tables[t].width);
     return -1;
 }
 
@@ -42,8 +39,9 @@ static int build_model(struct ps_onnx_exporter *e, const struct ps_manifest *m,
     if (ps_layout_check_same(&m->layout, &e->model.layout, err) < 0)
         return ps_fail_prefix(err, "the state does not fit %s", source.name);
     e->values = ps_onnx_allocate(e, e->model.graph.value_count, sizeof *e->values);
+    e->use_counts = ps_onnx_allocate(e, e->model.graph.value_count, sizeof *e->use_counts);
     e->fields = ps_onnx_allocate(e, e->model.schema.field_count, sizeof *e->fields);
-    return e->values && e->fields ? ps_onnx_check_ops(&e->model.graph, source.name, err) : -1;
+    return e->builder.failed ? -1 : ps_onnx_check_ops(&e->model.graph, source.name, err);
 }
 
 /* Counts the uses of each value. Returns the size in bytes of the weights that the outputs need. */
@@ -52,12 +50,12 @@ static uint64_t count_uses(struct ps_onnx_exporter *e)
     const struct ps_graph *graph = &e->model.graph;
     for (size_t n = 0; n < graph->node_count; n++)
         for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++)
-            e->values[graph->nodes[n].inputs[i]].use_count++;
+            e->use_counts[graph->nodes[n].inputs[i]]++;
     uint64_t size = 0;
     for (size_t id = 1; id < graph->value_count; id++) {
         const struct ps_value *value = &graph->values[id];
-        e->values[id].use_count += value->kind == PS_VALUE_OUTPUT;
-        if (value->kind == PS_VALUE_WEIGHT && e->values[id].use_count > 0)
+        e->use_counts[id] += value->kind == PS_VALUE_OUTPUT;
+        if (value->kind == PS_VALUE_WEIGHT && e->use_counts[id] > 0)
             size += ps_value_size(value);
     }
     return size;

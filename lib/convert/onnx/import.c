@@ -8,9 +8,6 @@
 #include <math.h>
 #include <stdio.h>
 
-/* Protocol Buffers allow no more. */
-#define FILE_SIZE_MAX INT32_MAX
-
 /* Layers that share weights get copies, so without a limit a small file could ask for any amount of
  * memory. */
 enum { SPARE_WEIGHTS = 1 << 22, WEIGHTS_PER_BYTE_MAX = 2 };
@@ -143,7 +140,7 @@ static int import(struct ps_onnx_importer *im, const struct ps_file *out, const 
                   const struct ps_onnx_import_options *options)
 {
     int64_t size = ps_file_size(in);
-    if (size < 0 || size > FILE_SIZE_MAX)
+    if (size < 0 || size > PS_ONNX_FILE_SIZE_MAX)
         return ps_fail(im->err, "%s is not a valid ONNX file: those have at most 2 GiB", in->name);
     im->store.size = (uint64_t)size;
     const char *path = options->path;

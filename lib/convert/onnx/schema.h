@@ -1,6 +1,8 @@
 /* The parts of onnx.proto that the export and the import use: data types, and field numbers. */
 #pragma once
 
+enum { PS_ONNX_FILE_SIZE_MAX = 0x7fffffff }; /* protobuf's limit for a message */
+
 /* TensorProto.DataType. */
 enum ps_onnx_type {
     PS_ONNX_FLOAT = 1,

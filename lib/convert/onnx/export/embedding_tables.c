@@ -74,29 +74,24 @@ static int64_t find_keys(struct ps_onnx_exporter *e, struct ps_dictionary *known
     ps_buffer_free(&signature);
     if (position != (int64_t)e->keys_count)
         return position;
-    if (!ps_arena_push(&b->arena, &e->keys, &e->keys_count, sizeof *e->keys, b->err))
-        return -1;
-    e->keys[position] = (struct ps_onnx_keys){sources, count};
-    declare_inputs(e, &e->keys[position]);
-    return position;
+    struct ps_onnx_keys keys = {sources, count};
+    declare_inputs(e, &keys);
+    return PS_ARENA_APPEND(&b->arena, e->keys, e->keys_count, keys, b->err) < 0 ? -1 : position;
 }
 
-static int plan_lookup(struct ps_onnx_exporter *e, struct ps_dictionary *known,
-                       const struct ps_lookup *lookup, struct ps_onnx_lookup *plan)
+static void plan_lookup(struct ps_onnx_exporter *e, struct ps_dictionary *known,
+                        const struct ps_lookup *lookup, struct ps_onnx_lookup *plan)
 {
     plan->slots = ps_onnx_allocate(e, lookup->source_count, sizeof *plan->slots);
-    if (!plan->slots)
-        return -1;
-    for (size_t first = 0, end = 1; first < lookup->source_count; first = end++) {
+    for (size_t first = 0, end = 1; first < lookup->source_count && !e->builder.failed;
+         first = end++) {
         while (end < lookup->source_count && lookup->sources[end].is_crossed)
             end++;
         int64_t position = find_keys(e, known, &lookup->sources[first], end - first);
-        if (position < 0)
-            return -1;
+        e->builder.failed |= position < 0;
         plan->slots[plan->count++] =
             (struct ps_onnx_lookup_input){(size_t)position, lookup->sources[first].takes_mean};
     }
-    return 0;
 }
 
 void ps_onnx_add_keys(struct ps_onnx_exporter *e)
@@ -104,20 +99,9 @@ void ps_onnx_add_keys(struct ps_onnx_exporter *e)
     const struct ps_feature_spec *features = &e->model.features;
     struct ps_dictionary known = {0};
     e->lookups = ps_onnx_allocate(e, features->lookup_count, sizeof *e->lookups);
-    for (size_t l = 0; e->lookups && l < features->lookup_count && !e->builder.failed; l++)
-        e->builder.failed |= plan_lookup(e, &known, &features->lookups[l], &e->lookups[l]) < 0;
+    for (size_t l = 0; l < features->lookup_count && !e->builder.failed; l++)
+        plan_lookup(e, &known, &features->lookups[l], &e->lookups[l]);
     ps_dictionary_free(&known);
-}
-
-static ps_onnx_name encode(struct ps_onnx_exporter *e, size_t table, ps_onnx_name keys)
-{
-    const struct ps_onnx_table_size *table_size = &e->writer.table_sizes[table];
-    const struct ps_onnx_blob blobs[] = {{PS_BLOB_KEYS, table, table_size->keys_size},
-                                         {PS_BLOB_ROW_INDICES, table, table_size->indices_size}};
-    if (table_size->row_count == 0) /* an encoder cannot be empty */
-        return PS_ONNX_APPLY(&e->builder, "Sub", keys, keys);
-
-    return ps_onnx_add_encoder(&e->builder, keys, blobs);
 }
 
 /* Sets the row indices of the key inputs at those positions: Concat, one LabelEncoder, and
@@ -131,13 +115,15 @@ static void encode_together(struct ps_onnx_exporter *e, size_t table, const size
         return;
     for (size_t i = 0; i < count; i++)
         parts[i] = e->keys[positions[i]].flat;
-    parts[0] = encode(e, table, ps_onnx_concat(b, parts, count, 1));
+    const struct ps_onnx_table_index *index = &e->writer.tables[table];
+    ps_onnx_name all = ps_onnx_concat(b, parts, count, 1);
+    /* An encoder cannot be empty. */
+    parts[0] = index->row_count > 0 ? ps_onnx_add_encoder(b, all, index->keys, index->indices)
+                                    : PS_ONNX_APPLY(b, "Sub", all, all);
     if (count > 1) {
-        struct ps_onnx_node split = {"Split",
-                                     {parts[0]},
-                                     {{"axis", PS_ATTR_INT, {1}}},
-                                     .outputs = parts,
-                                     .output_count = count};
+        struct ps_onnx_node split = {"Split", {parts[0]}, {{"axis", PS_ATTR_INT, {1}}}};
+        split.outputs = parts;
+        split.output_count = count;
         ps_onnx_name *widths = parts + count;
         for (size_t i = 0; i < count; i++) {
             const struct ps_onnx_keys *keys = &e->keys[positions[i]];
@@ -149,7 +135,7 @@ static void encode_together(struct ps_onnx_exporter *e, size_t table, const size
         ps_onnx_add_node(b, split);
     }
     for (size_t i = 0; i < count; i++)
-        e->keys[positions[i]].row_indices = parts[i];
+        e->keys[positions[i]].row_indices[table] = parts[i];
 }
 
 /* Adds table t's encoder. Returns whether any output depends on the table. `positions` is scratch
@@ -157,25 +143,22 @@ static void encode_together(struct ps_onnx_exporter *e, size_t table, const size
 static bool add_row_indices(struct ps_onnx_exporter *e, size_t t, size_t *positions)
 {
     const struct ps_feature_spec *features = &e->model.features;
-    const struct ps_table_spec *table = &e->model.layout.tables[t];
     size_t count = 0;
     for (size_t l = 0; l < features->lookup_count; l++) {
         for (size_t i = 0; features->lookups[l].table == t && i < e->lookups[l].count; i++) {
             size_t position = e->lookups[l].slots[i].keys;
-            if (e->keys[position].table != table)
+            if (!e->keys[position].row_indices[t])
                 positions[count++] = position;
-            e->keys[position].table = table;
+            e->keys[position].row_indices[t] = e->keys[position].flat; /* until it is encoded */
         }
     }
     if (count > 0)
         encode_together(e, t, positions, count);
-    for (size_t l = 0; l < features->lookup_count; l++)
-        for (size_t i = 0; features->lookups[l].table == t && i < e->lookups[l].count; i++)
-            e->lookups[l].slots[i].row_indices = e->keys[e->lookups[l].slots[i].keys].row_indices;
     return count > 0;
 }
 
-/* All keys come before all rows, so that two passes over the checkpoint write every table. */
+/* The rows come in the order of the tables, so that one pass over the checkpoint writes them all.
+ */
 void ps_onnx_add_tables(struct ps_onnx_exporter *e)
 {
     const struct ps_layout *layout = &e->model.layout;
@@ -184,8 +167,7 @@ void ps_onnx_add_tables(struct ps_onnx_exporter *e)
     for (size_t t = 0; positions && t < layout->table_count; t++)
         is_read[t] = add_row_indices(e, t, positions);
     for (size_t t = 0; t < layout->table_count; t++) {
-        struct ps_shape shape = {2,
-                                 {1 + e->writer.table_sizes[t].row_count, layout->tables[t].width}};
+        struct ps_shape shape = {2, {1 + e->writer.tables[t].row_count, layout->tables[t].width}};
         if (is_read[t])
             e->tables[t] = ps_onnx_add_weight(&e->builder, layout->tables[t].name, shape,
                                               (struct ps_onnx_blob){PS_BLOB_ROWS, t});
@@ -214,13 +196,13 @@ ps_onnx_name ps_onnx_embed(struct ps_onnx_exporter *e, size_t lookup, bool squar
 {
     struct ps_onnx_builder *b = &e->builder;
     const struct ps_onnx_lookup *plan = &e->lookups[lookup];
-    ps_onnx_name rows = e->tables[e->model.features.lookups[lookup].table];
+    size_t table = e->model.features.lookups[lookup].table;
     ps_onnx_name *parts = ps_onnx_allocate(e, plan->count, sizeof *parts);
     if (!parts)
         return 0;
     for (size_t i = 0; i < plan->count; i++) {
         const struct ps_onnx_keys *keys = &e->keys[plan->slots[i].keys];
-        ps_onnx_name x = PS_ONNX_APPLY(b, "Gather", rows, plan->slots[i].row_indices);
+        ps_onnx_name x = PS_ONNX_APPLY(b, "Gather", e->tables[table], keys->row_indices[table]);
         if (keys->weights)
             x = PS_ONNX_APPLY(b, "Mul", x, key_weights(e, keys, plan->slots[i].takes_mean));
         if (squares)

@@ -8,7 +8,6 @@
  * NCHW, which ONNX's image ops need. Each is made when an op first asks for it. */
 struct ps_onnx_tensors {
     ps_onnx_name native, nchw;
-    size_t use_count;
 };
 
 /* The inputs with the keys of one field, or of one cross. */
@@ -19,16 +18,13 @@ struct ps_onnx_keys {
     ps_onnx_name name, weights; /* of the keys, and of their weights or 0 */
     ps_onnx_name flat;          /* the keys as [batch, slots or items] */
 
-    /* The keys' row indices in the table that last looked them up. */
-    const struct ps_table_spec *table;
-    ps_onnx_name row_indices;
+    ps_onnx_name row_indices[PS_TABLES_MAX]; /* in each table that looks the keys up, or 0 */
 };
 
 /* One key input of an embedding lookup. */
 struct ps_onnx_lookup_input {
     size_t keys; /* an index into the exporter's keys */
     bool takes_mean;
-    ps_onnx_name row_indices;
 };
 
 struct ps_onnx_lookup {
@@ -41,6 +37,7 @@ struct ps_onnx_exporter {
     struct ps_onnx_blob_writer writer;
     struct ps_onnx_builder builder;
     struct ps_onnx_tensors *values; /* by id */
+    size_t *use_counts;             /* by id */
     struct ps_onnx_io outputs[PS_OUTPUTS_MAX];
     struct ps_onnx_io *fields; /* by field; the name is 0 unless the values are an input */
 
@@ -48,6 +45,7 @@ struct ps_onnx_exporter {
     size_t keys_count;
     struct ps_onnx_lookup *lookups;     /* as in the model's plan */
     ps_onnx_name tables[PS_TABLES_MAX]; /* the initializer of each table that is used */
+    bool has_canonical_keys;            /* noted while the keys are described */
 };
 
 /* Zeroed memory that lasts as long as the builder, or NULL. */

@@ -159,10 +159,7 @@ static void reserve_blob(struct ps_onnx_builder *b, struct ps_onnx_blob blob)
 {
     blob.offset = b->bytes.size;
     b->blob_size += blob.size;
-    if (ps_arena_push(&b->arena, &b->blobs, &b->blob_count, sizeof blob, b->err))
-        b->blobs[b->blob_count - 1] = blob;
-    else
-        b->failed = true;
+    b->failed |= PS_ARENA_APPEND(&b->arena, b->blobs, b->blob_count, blob, b->err) < 0;
 }
 
 /* Starts an initializer. Returns the size of its raw data, which must follow. */
@@ -210,23 +207,21 @@ ps_onnx_name ps_onnx_add_weight(struct ps_onnx_builder *b, const char *name, str
 }
 
 ps_onnx_name ps_onnx_add_encoder(struct ps_onnx_builder *b, ps_onnx_name x,
-                                 const struct ps_onnx_blob blobs[2])
+                                 struct ps_onnx_blob keys, struct ps_onnx_blob values)
 {
     struct ps_onnx_node node = {"LabelEncoder", {x}, {{"default_int64", PS_ATTR_INT, {0}}}};
     struct ps_buffer front = {0}, middle = {0};
     b->has_encoders = true;
     ps_onnx_name result = put_node(&front, b, &node);
     ps_protobuf_put_string(&front, NODE_DOMAIN, ML_DOMAIN);
-    put_attribute(&front, &(struct ps_onnx_attribute){"keys_int64s", PS_ATTR_INTS}, blobs[0].size);
-    put_attribute(&middle, &(struct ps_onnx_attribute){"values_int64s", PS_ATTR_INTS},
-                  blobs[1].size);
-    ps_protobuf_put_message(&b->bytes, GRAPH_NODE, &front,
-                            blobs[0].size + middle.size + blobs[1].size);
-    reserve_blob(b, blobs[0]);
+    put_attribute(&front, &(struct ps_onnx_attribute){"keys_int64s", PS_ATTR_INTS}, keys.size);
+    put_attribute(&middle, &(struct ps_onnx_attribute){"values_int64s", PS_ATTR_INTS}, values.size);
+    ps_protobuf_put_message(&b->bytes, GRAPH_NODE, &front, keys.size + middle.size + values.size);
+    reserve_blob(b, keys);
     ps_put_bytes(&b->bytes, middle.data, middle.size);
     b->bytes.failed |= middle.failed;
     ps_buffer_free(&middle);
-    reserve_blob(b, blobs[1]);
+    reserve_blob(b, values);
     return result;
 }
 

@@ -13,16 +13,14 @@
 typedef uint32_t ps_onnx_name;
 
 enum ps_onnx_blob_kind {
-    PS_BLOB_WEIGHT,      /* a dense tensor, unchanged */
-    PS_BLOB_CONV_WEIGHT, /* a convolution's weight, as [outputs, inputs, size, size] */
-    PS_BLOB_KEYS,        /* a table's keys, each as an item of an `ints` attribute */
-    PS_BLOB_ROW_INDICES, /* the numbers 1 to its row count, encoded likewise */
+    PS_BLOB_BYTES,       /* a range of the scratch file, unchanged */
+    PS_BLOB_CONV_WEIGHT, /* a convolution's weight there, as [outputs, inputs, size, size] */
     PS_BLOB_ROWS,        /* a row of zeros for unknown keys, and then a table's rows */
 };
 
 struct ps_onnx_blob {
     enum ps_onnx_blob_kind kind;
-    size_t place; /* a tensor's offset in the layout, or a table's index */
+    uint64_t place; /* an offset in the scratch file, or a table's index */
     uint64_t size;
     size_t offset; /* where it belongs in the builder's bytes */
 };
@@ -127,9 +125,10 @@ ps_onnx_name ps_onnx_add_integers(struct ps_onnx_builder *builder, const int64_t
 ps_onnx_name ps_onnx_add_weight(struct ps_onnx_builder *builder, const char *name,
                                 struct ps_shape shape, struct ps_onnx_blob blob);
 
-/* Adds a LabelEncoder that maps the first blob's items to the second's, and any other key to 0. */
+/* Adds a LabelEncoder that maps keys to values, and any other key to 0. Each blob holds the items
+ * of an `ints` attribute. */
 ps_onnx_name ps_onnx_add_encoder(struct ps_onnx_builder *builder, ps_onnx_name x,
-                                 const struct ps_onnx_blob blobs[2]);
+                                 struct ps_onnx_blob keys, struct ps_onnx_blob values);
 
 /* Writes the part of the ModelProto that comes before the builder's bytes. `contract` and the
  * global step go into its metadata. */

@@ -43,10 +43,8 @@ static json_t *list_sizes(struct ps_onnx_exporter *e, struct ps_shape shape)
 static json_t *describe_tensor(struct ps_onnx_exporter *e, ps_onnx_name name, const char *kind,
                                const struct ps_shape *shape)
 {
-    json_t *io =
-        json_pack("{s:s, s:s}", "name", ps_onnx_name_text(&e->builder, name), "kind", kind);
-    set(e, io, "shape", shape ? list_sizes(e, *shape) : json_null());
-    return io;
+    return json_pack("{s:s, s:s, s:o}", "name", ps_onnx_name_text(&e->builder, name), "kind", kind,
+                     "shape", shape ? list_sizes(e, *shape) : json_null());
 }
 
 static void describe_field(struct ps_onnx_exporter *e, json_t *object, size_t position)
@@ -77,23 +75,6 @@ static json_t *describe_values(struct ps_onnx_exporter *e, size_t position)
     return input;
 }
 
-static bool has_canonical_texts(const struct ps_onnx_exporter *e,
-                                const struct ps_key_source *source)
-{
-    const struct ps_field *field = &e->model.schema.fields[source->field];
-    return field->form > PS_FORM_LIST && ps_field_is_canonical(field);
-}
-
-/* A caller that knows only format 1 would hash canonical strings to the wrong keys. */
-static int choose_format(const struct ps_onnx_exporter *e)
-{
-    for (size_t k = 0; k < e->keys_count; k++)
-        for (size_t i = 0; i < e->keys[k].source_count; i++)
-            if (has_canonical_texts(e, &e->keys[k].sources[i]))
-                return 2;
-    return 1;
-}
-
 static json_t *describe_source(struct ps_onnx_exporter *e, const struct ps_key_source *source)
 {
     /* Many readers of JSON would round a number of 64 bits. */
@@ -102,8 +83,11 @@ static json_t *describe_source(struct ps_onnx_exporter *e, const struct ps_key_s
     json_t *part = json_object();
     describe_field(e, part, source->field);
     set_text(e, part, "seed", seed);
-    if (has_canonical_texts(e, source))
+    const struct ps_field *field = &e->model.schema.fields[source->field];
+    if (field->form > PS_FORM_LIST && ps_field_is_canonical(field)) {
         set_text(e, part, "spelling", "canonical");
+        e->has_canonical_keys = true;
+    }
     if (source->digit_count)
         set(e, part, "digits", json_integer((json_int_t)source->digit_count));
     if (source->edge_count) {
@@ -163,9 +147,9 @@ char *ps_onnx_io_metadata(struct ps_onnx_exporter *e)
         describe_keys(e, inputs, &e->keys[i]);
     for (size_t i = 0; i < e->model.output_count; i++)
         append(e, outputs, describe_output(e, i));
-    json_t *contract = json_pack("{s:i}", "format", choose_format(e));
-    set(e, contract, "inputs", inputs);
-    set(e, contract, "outputs", outputs);
+    /* A caller that knows only format 1 would hash canonical strings to the wrong keys. */
+    json_t *contract = json_pack("{s:i, s:o, s:o}", "format", e->has_canonical_keys ? 2 : 1,
+                                 "inputs", inputs, "outputs", outputs);
     char *text = json_dumps(contract, 0);
     json_decref(contract);
     e->builder.bytes.failed |= !text;

@@ -35,7 +35,7 @@ struct ps_onnx_tensors ps_onnx_emit_dense(const struct op_context *c)
 {
     struct ps_shape shape = {2, {ps_shape_count(&c->x_shape), c->a->out.channels}};
     struct ps_onnx_node node = {"Gemm", {view(c, 0, (struct ps_shape){1, {shape.sizes[0]}})}};
-    node.inputs[1] = add_tensor(c->e, c->node->inputs[1], shape, PS_BLOB_WEIGHT);
+    node.inputs[1] = add_tensor(c->e, c->node->inputs[1], shape, PS_BLOB_BYTES);
     node.inputs[2] = c->bias ? ps_onnx_native(c->e, c->bias) : 0;
     return as_native(ps_onnx_add_node(c->b, node));
 }
@@ -109,7 +109,8 @@ static float *read_statistics(const struct op_context *c)
     size_t count = ps_shape_count(&c->x_shape);
     size_t offset = c->e->model.graph.values[c->node->inputs[1]].place + PS_STATS_MEAN * count;
     float *rows = ps_onnx_allocate(c->e, 2 * count, sizeof *rows);
-    if (rows && ps_onnx_blobs_get_dense(&c->e->writer, rows, offset, 2 * count, c->b->err) == 0)
+    if (rows && ps_file_read_at(&c->e->writer.scratch, rows, 2 * count * sizeof *rows,
+                                offset * sizeof *rows, c->b->err) == 0)
         return rows;
     c->b->failed = true;
     return NULL;

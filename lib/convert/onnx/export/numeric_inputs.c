@@ -84,7 +84,7 @@ void ps_onnx_add_fields(struct ps_onnx_exporter *e)
     const struct ps_value *values = model->graph.values;
     /* The fields get their names before any node can take one. */
     for (size_t id = 1; id < model->graph.value_count; id++)
-        if (values[id].kind == PS_VALUE_FIELD && e->values[id].use_count > 0)
+        if (values[id].kind == PS_VALUE_FIELD && e->use_counts[id] > 0)
             e->values[id].native = declare_field(e, values[id].place, values[id].shape);
     for (size_t i = 0; i < model->features.numbers_count; i++) {
         const struct ps_numeric_input *n = &model->features.numbers[i];
@@ -92,6 +92,6 @@ void ps_onnx_add_fields(struct ps_onnx_exporter *e)
             declare_field(e, n->fields[k], model->schema.fields[n->fields[k]].shape);
     }
     for (size_t id = 1; id < model->graph.value_count; id++)
-        if (values[id].kind == PS_VALUE_NUMBERS && e->values[id].use_count > 0)
+        if (values[id].kind == PS_VALUE_NUMBERS && e->use_counts[id] > 0)
             e->values[id].native = read_numbers(e, &model->features.numbers[values[id].place]);
 }

@@ -39,7 +39,7 @@ static inline ps_onnx_name add_tensor(struct ps_onnx_exporter *e, ps_value_id id
 {
     size_t offset = e->model.graph.values[id].place;
     return ps_onnx_add_weight(&e->builder, ps_layout_at(&e->model.layout, offset)->name, shape,
-                              (struct ps_onnx_blob){kind, offset});
+                              (struct ps_onnx_blob){kind, offset * sizeof(float)});
 }
 
 /* The node's input in our own layout. */

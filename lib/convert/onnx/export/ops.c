@@ -8,7 +8,7 @@ ps_onnx_name ps_onnx_native(struct ps_onnx_exporter *e, ps_value_id id)
     struct ps_onnx_node permute = {
         "Transpose", {v->nchw}, {{"perm", PS_ATTR_INTS, {0, 2, 3, 1}, 4}}};
     if (!v->native)
-        v->native = ours->kind == PS_VALUE_WEIGHT ? add_tensor(e, id, ours->shape, PS_BLOB_WEIGHT)
+        v->native = ours->kind == PS_VALUE_WEIGHT ? add_tensor(e, id, ours->shape, PS_BLOB_BYTES)
                                                   : ps_onnx_add_node(&e->builder, permute);
     return v->native;
 }
@@ -202,7 +202,7 @@ static bool fuses_next_bias(const struct ps_onnx_exporter *e, size_t n)
     const struct ps_node *node = &graph->nodes[n], *next = node + 1;
     return (node->op == PS_OP_CONV || node->op == PS_OP_DENSE) && n + 1 < graph->node_count &&
            next->op == PS_OP_BIAS && next->inputs[0] == node->outputs[0] &&
-           e->values[node->outputs[0]].use_count == 1;
+           e->use_counts[node->outputs[0]] == 1;
 }
 
 void ps_onnx_add_ops(struct ps_onnx_exporter *e)
@@ -219,9 +219,6 @@ void ps_onnx_add_ops(struct ps_onnx_exporter *e)
                                .op = rules[node->op].op};
         if (fuses_next_bias(e, n))
             c.bias = graph->nodes[++n].inputs[1];
-        struct ps_onnx_tensors result = rules[node->op].emit(&c);
-        struct ps_onnx_tensors *y = &e->values[graph->nodes[n].outputs[0]];
-        y->native = result.native;
-        y->nchw = result.nchw;
+        e->values[graph->nodes[n].outputs[0]] = rules[node->op].emit(&c);
     }
 }
