@@ -17,29 +17,6 @@ int ps_input_order_list(struct ps_texts *names, struct ps_arena *arena,
     return 0;
 }
 
-/* Numbers the exported names first. A name that is new or repeated says nothing about the order. */
-static int compare(struct ps_dictionary *numbers, bool *is_seen, const struct ps_texts *exported,
-                   const struct ps_texts *found, struct ps_error *err)
-{
-    for (size_t i = 0; i < exported->count; i++)
-        if (ps_dictionary_add(numbers, ps_text_span(exported->items[i]), err) < 0)
-            return -1;
-    int64_t last = -1;
-    for (size_t i = 0; i < found->count; i++) {
-        int64_t number = ps_dictionary_find(numbers, ps_text_span(found->items[i]));
-        if (number < 0 || is_seen[number])
-            continue;
-        if (number < last)
-            return ps_fail(err,
-                           "its weights take the column `%s` before `%s`, and this model would "
-                           "not; give --like data with the columns in the order of its training",
-                           found->items[i], ps_dictionary_key(numbers, (size_t)last).data);
-        is_seen[number] = true;
-        last = number;
-    }
-    return 0;
-}
-
 int ps_input_order_check(const struct ps_texts *exported, struct ps_arena *arena,
                          const struct ps_model *model, struct ps_error *err)
 {
@@ -48,8 +25,23 @@ int ps_input_order_check(const struct ps_texts *exported, struct ps_arena *arena
     if (!is_seen || ps_input_order_list(&found, arena, model, err) < 0)
         return -1;
     struct ps_dictionary numbers = {0};
-    int result = compare(&numbers, is_seen, exported, &found, err);
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < exported->count; i++)
+        result = ps_dictionary_add(&numbers, ps_text_span(exported->items[i]), err) < 0 ? -1 : 0;
+    int64_t last = -1;
+    for (size_t i = 0; result == 0 && i < found.count; i++) {
+        int64_t number = ps_dictionary_find(&numbers, ps_text_span(found.items[i]));
+        /* A name that is new or repeated says nothing about the order. */
+        if (number < 0 || is_seen[number])
+            continue;
+        if (number < last)
+            result = ps_fail(err,
+                             "its weights take the column `%s` before `%s`, and this model would "
+                             "not; give --like data with the columns in the order of its training",
+                             found.items[i], ps_dictionary_key(&numbers, (size_t)last).data);
+        is_seen[number] = true;
+        last = number;
+    }
     ps_dictionary_free(&numbers);
-
     return result;
 }

@@ -13,10 +13,7 @@ int ps_arrays_add(struct ps_arrays *arrays, struct ps_arena *arena, struct ps_ar
 {
     if (arrays->count == PS_ARRAYS_MAX)
         return ps_fail(err, "there are more than %d arrays, which is the limit", PS_ARRAYS_MAX);
-    if (!ps_arena_push(arena, &arrays->items, &arrays->count, sizeof array, err))
-        return -1;
-    arrays->items[arrays->count - 1] = array;
-    return 0;
+    return PS_ARENA_APPEND(arena, arrays->items, arrays->count, array, err);
 }
 
 size_t ps_element_size(enum ps_element element)
@@ -108,7 +105,7 @@ static size_t array_index(const struct tile *t, size_t index)
     return (a * t->array_sizes[1] + b) * t->array_sizes[2] + t->first[2];
 }
 
-/* `room` has space for two copies of the tile. */
+/* `scratch` has space for two copies of the tile. */
 static int transpose_tile(const struct ps_array *array, const struct tile *t, float *scratch,
                           const struct ps_file *out, uint64_t offset, struct ps_error *err)
 {

@@ -4,7 +4,7 @@
  * memory. */
 #pragma once
 
-#include "base/option.h"
+#include "base/dictionary.h"
 #include "os/file.h"
 #include "tensor/shape.h"
 
@@ -34,6 +34,7 @@ struct ps_arrays {
     struct ps_array *items;
     size_t count;
     struct ps_texts inputs; /* see convert/input_order.h; empty if the file does not list them */
+    struct ps_dictionary names; /* numbered as the items, by ps_arrays_rename; the owner frees it */
 };
 
 PS_MUST_CHECK int ps_arrays_add(struct ps_arrays *arrays, struct ps_arena *arena,

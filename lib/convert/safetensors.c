@@ -11,20 +11,6 @@ enum { HEADER_SIZE_MAX = 16 << 20, ALIGNMENT = 8 };
 
 static const char *const element_names[PS_ELEMENT_OTHER] = {"F32", "F16", "BF16", "F64", "I64"};
 
-static json_t *read_header(const struct ps_file *file, uint64_t size, struct ps_error *err)
-{
-    char *text = ps_allocate(size, 1, err);
-    json_t *header = NULL;
-    json_error_t why;
-    if (text && ps_file_read_at(file, text, size, 8, err) == 0) {
-        header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &why);
-        if (!header)
-            ps_error_set(err, PS_ERROR_FAILED, "%s has a damaged header: %s", file->name, why.text);
-    }
-    free(text);
-    return header;
-}
-
 /* An array with too many axes fits no model, so it is listed as PS_ELEMENT_OTHER. */
 static bool read_type_and_shape(struct ps_array *array, const char *dtype, const json_t *sizes,
                                 uint64_t *size)
@@ -105,8 +91,14 @@ int ps_safetensors_list(struct ps_arrays *arrays, struct ps_arena *arena,
                        HEADER_SIZE_MAX);
     if (sizeof start + size > (uint64_t)ps_file_size(file))
         return ps_fail(err, "%s is truncated within its header", file->name);
-    json_t *header = read_header(file, size, err);
-    int result = header ? read_inputs(&arrays->inputs, arena, header, file, err) : -1;
+    char *text = ps_arena_allocate(arena, size, 1, err);
+    if (!text || ps_file_read_at(file, text, size, sizeof start, err) < 0)
+        return -1;
+    json_error_t why;
+    json_t *header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &why);
+    if (!header)
+        return ps_fail(err, "%s has a damaged header: %s", file->name, why.text);
+    int result = read_inputs(&arrays->inputs, arena, header, file, err);
     for (void *at = json_object_iter(header); result == 0 && at;
          at = json_object_iter_next(header, at)) {
         const char *key = json_object_iter_key(at);
@@ -114,9 +106,9 @@ int ps_safetensors_list(struct ps_arrays *arrays, struct ps_arena *arena,
             continue;
         struct ps_array array = {ps_arena_copy(arena, key, strlen(key), err), .file = file,
                                  .offset = sizeof start + size};
-        result = array.name ? read_entry(&array, json_object_iter_value(at), err) : -1;
-        if (result == 0)
-            result = ps_arrays_add(arrays, arena, array, err);
+        if (!array.name || read_entry(&array, json_object_iter_value(at), err) < 0 ||
+            ps_arrays_add(arrays, arena, array, err) < 0)
+            result = -1;
     }
     json_decref(header);
     return result;

@@ -1,6 +1,5 @@
 #include "convert/torch_layout.h"
 
-#include "base/dictionary.h"
 #include "base/text.h"
 
 const char *const ps_torch_prefixes[] = {"", "module.", "_orig_mod.", "module._orig_mod.",
@@ -66,21 +65,6 @@ static const char *rename_one(struct ps_arena *arena, const char *name,
     return name;
 }
 
-static int check_distinct(const struct ps_arrays *arrays, struct ps_error *err)
-{
-    struct ps_dictionary names = {0};
-    int result = 0;
-    for (size_t i = 0; result == 0 && i < arrays->count; i++) {
-        int64_t number = ps_dictionary_add(&names, ps_text_span(arrays->items[i].name), err);
-        if (number < 0)
-            result = -1;
-        else if (number != (int64_t)i)
-            result = ps_fail(err, "two arrays would be named %.200s", arrays->items[i].name);
-    }
-    ps_dictionary_free(&names);
-    return result;
-}
-
 int ps_arrays_rename(struct ps_arrays *arrays, struct ps_arena *arena,
                      const struct ps_settings *renames, struct ps_error *err)
 {
@@ -96,5 +80,12 @@ int ps_arrays_rename(struct ps_arrays *arrays, struct ps_arena *arena,
         if (!is_used[i])
             return ps_fail_usage(err, "--rename %s: no array has that name or is under it",
                                  renames->items[i].key);
-    return check_distinct(arrays, err);
+    for (size_t i = 0; i < arrays->count; i++) {
+        const char *name = arrays->items[i].name;
+        if (ps_dictionary_add(&arrays->names, ps_text_span(name), err) < 0)
+            return -1;
+        if (arrays->names.count == i)
+            return ps_fail(err, "two arrays would be named %.200s", name);
+    }
+    return 0;
 }

@@ -29,7 +29,8 @@ PS_MUST_CHECK const struct ps_torch_shape *ps_torch_shapes(struct ps_arena *aren
                                                            const struct ps_model *model,
                                                            struct ps_error *err);
 
-/* Applies --rename. OLD=NEW replaces the prefix of each name that is OLD or under OLD; the first
- * match wins. Fails if a rule matches no array, or if two arrays end up with the same name. */
+/* Applies --rename, and fills arrays->names. OLD=NEW replaces the prefix of each name that is OLD
+ * or under OLD; the first match wins. Fails if a rule matches no array, or if two arrays end up
+ * with the same name. */
 PS_MUST_CHECK int ps_arrays_rename(struct ps_arrays *arrays, struct ps_arena *arena,
                                    const struct ps_settings *renames, struct ps_error *err);

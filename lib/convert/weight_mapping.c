@@ -1,6 +1,5 @@
 #include "convert/weight_mapping.h"
 
-#include "base/dictionary.h"
 #include "base/text.h"
 
 enum { NAMED_MAX = 6 };
@@ -8,7 +7,7 @@ enum { NAMED_MAX = 6 };
 struct mapper {
     struct ps_arena *arena;
     const struct ps_arrays *arrays;
-    struct ps_dictionary names; /* numbered as the arrays */
+
     bool *is_taken;
     const char *prefix;
     bool has_match;
@@ -28,7 +27,7 @@ static int64_t find(struct mapper *m, const char *prefix, const char *name)
 {
     const char *full_name = ps_arena_print(m->arena, m->err, "%s%s", prefix, name);
     m->has_failed |= !full_name;
-    return full_name ? ps_dictionary_find(&m->names, ps_text_span(full_name)) : -1;
+    return full_name ? ps_dictionary_find(&m->arrays->names, ps_text_span(full_name)) : -1;
 }
 
 /* Chooses the wrapper's prefix under which the most tensors are found. */
@@ -87,29 +86,6 @@ static struct ps_table_arrays map_table(struct mapper *m, const struct ps_table_
     return keys && rows ? (struct ps_table_arrays){keys, rows} : (struct ps_table_arrays){0};
 }
 
-static int map_all(struct mapper *m, struct ps_weight_mapping *mapping,
-                   const struct ps_layout *layout, const struct ps_torch_shape *shapes)
-{
-    const struct ps_arrays *arrays = m->arrays;
-    if (!m->is_taken || !mapping->tensors || !mapping->tables)
-        return -1;
-    for (size_t i = 0; i < arrays->count; i++)
-        if (ps_dictionary_add(&m->names, ps_text_span(arrays->items[i].name), m->err) < 0)
-            return -1;
-    choose_prefix(m, layout);
-    for (size_t i = 0; i < layout->tensor_count; i++) {
-        mapping->tensors[i] =
-            check_shape(m, take_array(m, layout->tensors[i].name, false), &shapes[i].shape);
-        m->has_match |= mapping->tensors[i] != NULL;
-    }
-    for (size_t t = 0; t < layout->table_count; t++)
-        mapping->tables[t] = map_table(m, &layout->tables[t]);
-    for (size_t i = 0; i < arrays->count; i++)
-        if (!m->is_taken[i] && !ps_text_ends_with(arrays->items[i].name, ".num_batches_tracked"))
-            ADD_PROBLEM(m, "%.200s is not in the model", arrays->items[i].name);
-    return m->has_failed ? -1 : 0;
-}
-
 /* The error has room for only the first few problems, so a longer list goes to the log. */
 static int report(const struct mapper *m, const char *file_name,
                   const struct ps_weights_import *config, struct ps_error *err)
@@ -140,7 +116,18 @@ int ps_weight_mapping_find(struct ps_weight_mapping *mapping, struct ps_arena *a
     mapping->tensors =
         ps_arena_allocate(arena, layout->tensor_count, sizeof(const struct ps_array *), err);
     mapping->tables = ps_arena_allocate(arena, layout->table_count, sizeof *mapping->tables, err);
-    int result = map_all(&m, mapping, layout, shapes);
-    ps_dictionary_free(&m.names);
-    return result < 0 ? -1 : report(&m, file_name, config, err);
+    if (!m.is_taken || !mapping->tensors || !mapping->tables)
+        return -1;
+    choose_prefix(&m, layout);
+    for (size_t i = 0; i < layout->tensor_count; i++) {
+        mapping->tensors[i] =
+            check_shape(&m, take_array(&m, layout->tensors[i].name, false), &shapes[i].shape);
+        m.has_match |= mapping->tensors[i] != NULL;
+    }
+    for (size_t t = 0; t < layout->table_count; t++)
+        mapping->tables[t] = map_table(&m, &layout->tables[t]);
+    for (size_t i = 0; i < arrays->count; i++)
+        if (!m.is_taken[i] && !ps_text_ends_with(arrays->items[i].name, ".num_batches_tracked"))
+            ADD_PROBLEM(&m, "%.200s is not in the model", arrays->items[i].name);
+    return m.has_failed ? -1 : report(&m, file_name, config, err);
 }

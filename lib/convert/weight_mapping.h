@@ -15,7 +15,7 @@ struct ps_weight_mapping {
     struct ps_table_arrays *tables;
 };
 
-/* The mapping points into `arrays` and the arena. */
+/* The arrays have been through ps_arrays_rename. The mapping points into `arrays` and the arena. */
 PS_MUST_CHECK int ps_weight_mapping_find(struct ps_weight_mapping *mapping, struct ps_arena *arena,
                                          const struct ps_arrays *arrays, const char *file_name,
                                          const struct ps_layout *layout,

@@ -173,6 +173,7 @@ int ps_weights_export(const struct ps_file *out, struct ps_checkpoint *checkpoin
     int result = writer ? stage_arrays(&e, err) : -1;
     if (result == 0)
         result = writer(out, &e.arrays, (struct ps_array_source){&e, write_array}, err);
+    ps_dictionary_free(&e.arrays.names);
     ps_file_close(&e.floats);
     ps_file_close(&e.keys);
     ps_file_close(&e.transposed);

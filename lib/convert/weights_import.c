@@ -101,9 +101,7 @@ static int prepare(struct importer *im, uint64_t *checksum, struct ps_error *err
         ps_arrays_rename(&im->arrays, &im->arena, &im->config->renames, err) < 0 ||
         ps_weight_mapping_find(&im->mapping, &im->arena, &im->arrays, im->file->name, layout,
                                shapes, im->config, err) < 0 ||
-        check_input_order(im, err) < 0 ||
-
-        ps_file_open_temporary(&im->dense, err) < 0)
+        check_input_order(im, err) < 0 || ps_file_open_temporary(&im->dense, err) < 0)
         return -1;
     for (size_t t = 0; t < layout->tensor_count; t++) {
         const struct ps_array *array = im->mapping.tensors[t];
@@ -122,15 +120,15 @@ static int prepare(struct importer *im, uint64_t *checksum, struct ps_error *err
     return 0;
 }
 
-static const float *read_dense(void *context, const struct ps_dense_chunk *piece,
+static const float *read_dense(void *context, const struct ps_dense_chunk *chunk,
                                struct ps_error *err)
 {
     struct importer *im = context;
     const struct ps_layout *layout = &im->model.layout;
-    for (struct ps_slice part = {.end = piece->slice.first}; part.end < piece->slice.end;) {
+    for (struct ps_slice part = {.end = chunk->slice.first}; part.end < chunk->slice.end;) {
         const struct ps_tensor *tensor = ps_layout_at(layout, part.end);
-        part = ps_tensor_intersect(tensor, piece->slice);
-        float *out = im->values + (part.first - piece->slice.first);
+        part = ps_tensor_intersect(tensor, chunk->slice);
+        float *out = im->values + (part.first - chunk->slice.first);
         if (!im->mapping.tensors[tensor - layout->tensors])
             ps_layout_initialise(layout, 0, part, out);
         else if (ps_file_read_at(&im->dense, out, (part.end - part.first) * sizeof *out,
@@ -198,6 +196,7 @@ int ps_weights_import(const struct ps_file *out, const struct ps_file *file,
     struct importer im = {file, config, .unpacked = PS_FILE_CLOSED, .dense = PS_FILE_CLOSED};
     int result = import(&im, out, err);
     ps_sorted_keys_free(&im.sorted_keys);
+    ps_dictionary_free(&im.arrays.names);
     ps_file_close(&im.unpacked);
     ps_file_close(&im.dense);
     ps_arena_free(&im.arena);

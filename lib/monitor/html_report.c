@@ -1,14 +1,7 @@
 /* The sections of the report, in their order. */
 #include "monitor/html_page.h"
 
-enum { SUMMARY_COUNT = 6, METRICS_MAX = 2 * PS_METRIC_SERIES_MAX };
-
-static const char *state_of(const struct ps_history *run)
-{
-    if (run->end)
-        return ps_json_get_text(run->end, "outcome");
-    return run->is_live ? "running" : "unfinished";
-}
+enum { SUMMARY_COUNT = 6, OTHER_METRICS_MAX = 2 * PS_METRIC_SERIES_MAX - 2 };
 
 static json_t *options_of(const struct ps_history *run)
 {
@@ -44,7 +37,8 @@ static struct summary summary_of(const struct ps_html_page *page, const struct p
 static void put_state(FILE *out, const struct ps_history *run)
 {
     double progress = (double)run->version / ps_json_get_f64(run->start, "versions");
-    fputs(ps_html_escape(state_of(run)).text, out);
+    const char *state = run->is_live ? "running" : "unfinished";
+    fputs(ps_html_escape(run->end ? ps_json_get_text(run->end, "outcome") : state).text, out);
     if (progress >= 0 && progress < 1)
         fprintf(out, " at %d%%", (int)(100 * progress));
 }
@@ -155,24 +149,21 @@ static void put_matrices(const struct ps_html_page *page)
 
 static void put_other_metrics(const struct ps_html_page *page)
 {
-    const char *seen[METRICS_MAX] = {"loss", "accuracy"};
-    size_t seen_count = 2;
-    bool is_open = false;
+    size_t count = 0;
     for (size_t run = 0; run < page->run_count; run++) {
-        for (size_t k = 0; k < page->runs[run]->metric_count && seen_count < METRICS_MAX; k++) {
-            const char *name = page->runs[run]->metrics[k].name;
-            size_t at = 0;
-            while (at < seen_count && strcmp(seen[at], name) != 0)
-                at++;
-            if (at < seen_count)
+        const struct ps_html_page earlier = {.runs = page->runs, .run_count = run};
+        const struct ps_dictionary *names = &page->runs[run]->metric_names;
+        for (size_t k = 0; k < names->count && count < OTHER_METRICS_MAX; k++) {
+            const char *name = (const char *)ps_dictionary_key(names, k).data;
+            if (strcmp(name, "loss") == 0 || strcmp(name, "accuracy") == 0 ||
+                has_metric(&earlier, name))
                 continue;
-            seen[seen_count++] = name;
-            open_section(page, &is_open,
-                         "<h2>Other validation metrics</h2><div class=\"minor\">\n");
+            if (count++ == 0)
+                fputs("<h2>Other validation metrics</h2><div class=\"minor\">\n", page->out);
             ps_html_put_chart(page, &(struct ps_html_chart){name, -1, name});
         }
     }
-    fputs(is_open ? "</div>\n" : "", page->out);
+    fputs(count > 0 ? "</div>\n" : "", page->out);
 }
 
 static void put_incident(FILE *out, const json_t *event)

@@ -53,15 +53,11 @@ static void add_scalar(struct ps_buffer *summary, const char *group, const char 
 
 static int flush(struct ps_tensorboard *w, double time, struct ps_error *err)
 {
-
-    if (ps_buffer_check(&w->pending, err) < 0 ||
-        ps_file_write(&w->file, w->pending.data, w->pending.size, err) < 0) {
-        ps_tensorboard_close(w);
-        return -1;
-    }
-    w->pending.size = 0;
     w->flushed_at = time;
-    return 0;
+    if (ps_file_flush_buffer(&w->file, &w->pending, 0, err) == 0)
+        return 0;
+    ps_tensorboard_close(w);
+    return -1;
 }
 
 int ps_tensorboard_open(struct ps_tensorboard *w, struct ps_arena *arena,

@@ -14,7 +14,7 @@ struct reader {
     struct ps_buffer text; /* the bytes read but not yet handled */
     struct ps_history *history;
     uint64_t *limits; /* by segment: the lowest step that a later one resumes from */
-    size_t limit_count, limit_capacity, segment;
+    size_t limit_count, segment;
     double step_time; /* of the segment's last step, or NaN */
     struct ps_error *err;
 };
@@ -68,10 +68,7 @@ static int find_segment(struct reader *r, struct ps_span line, bool is_complete)
     json_decref(event);
     if (!is_running)
         return 0;
-    if (ps_grow(&r->limits, &r->limit_capacity, r->limit_count + 1, sizeof *r->limits, r->err) < 0)
-        return -1;
-    r->limits[r->limit_count++] = version;
-    return 0;
+    return PS_ARENA_APPEND(&r->history->arena, r->limits, r->limit_count, version, r->err);
 }
 
 static void replace_event(json_t **place, json_t *event)
@@ -120,18 +117,10 @@ static void handle_step(struct reader *r, const json_t *step, uint64_t version)
     h->seconds += seconds;
 }
 
-static size_t find_metric(const struct ps_history *h, const char *name)
-{
-    size_t at = 0;
-    while (at < h->metric_count && strcmp(h->metrics[at].name, name) != 0)
-        at++;
-    return at;
-}
-
 const struct ps_time_series *ps_history_find_metric(const struct ps_history *h, const char *name)
 {
-    size_t at = find_metric(h, name);
-    return at < h->metric_count ? h->metrics[at].series : NULL;
+    int64_t number = ps_dictionary_find(&h->metric_names, ps_text_span(name));
+    return number < 0 ? NULL : h->metrics[number];
 }
 
 static int handle_evaluation(struct reader *r, json_t *score, uint64_t version)
@@ -143,56 +132,49 @@ static int handle_evaluation(struct reader *r, json_t *score, uint64_t version)
         replace_event(&h->score, score);
     json_object_foreach(score, key, value)
     {
-        size_t at = find_metric(h, key);
-        if (!json_is_number(value) || !ps_key_is_metric(key) || at == PS_METRIC_SERIES_MAX)
+        bool has_room =
+            h->metric_names.count < PS_METRIC_SERIES_MAX || ps_history_find_metric(h, key);
+        if (!json_is_number(value) || !ps_key_is_metric(key) || !has_room)
             continue;
-        struct ps_metric_series *c = &h->metrics[at];
-        if (at == h->metric_count) {
-            c->name = ps_arena_copy(&h->arena, key, strlen(key), r->err);
-            c->series = ps_arena_allocate(&h->arena, 1, sizeof *c->series, r->err);
-            if (!c->name || !c->series)
-                return -1;
-            h->metric_count++;
-        }
-        ps_time_series_add(c->series, version, json_number_value(value), 1);
+        int64_t number = ps_dictionary_add(&h->metric_names, ps_text_span(key), r->err);
+        if (number >= 0 && !h->metrics[number])
+            h->metrics[number] = ps_arena_allocate(&h->arena, 1, sizeof **h->metrics, r->err);
+        if (number < 0 || !h->metrics[number])
+            return -1;
+        ps_time_series_add(h->metrics[number], version, json_number_value(value), 1);
     }
     return 0;
 }
 
-static bool is_incident(const json_t *event)
-{
-    static const char *const kinds[] = {"fault", "skip", "warning", "plateau", "early-stop"};
-    for (size_t i = 0; i < PS_COUNT_OF(kinds); i++)
-        if (ps_json_has(event, "event", kinds[i]))
-            return true;
-    return ps_json_has(event, "event", "end") && !ps_json_has(event, "outcome", "done");
-}
-
 static int handle_event(struct reader *r, json_t *event)
 {
+    static const char *const incidents[] = {"fault", "skip", "warning", "plateau", "early-stop"};
+    const char *kind = ps_json_get_text(event, "event");
     struct ps_history *h = r->history;
     uint64_t version = ps_json_get_u64(event, "version");
     bool survives = r->segment >= r->limit_count || version <= r->limits[r->segment];
     h->last_time = ps_json_get_f64(event, "time");
-    if (ps_json_has(event, "event", "step")) {
-        if (survives)
-            handle_step(r, event, version);
-    } else if (ps_json_has(event, "event", "score")) {
-        return survives ? handle_evaluation(r, event, version) : 0;
-    } else if (ps_json_has(event, "event", "running")) {
+    if (strcmp(kind, "step") == 0 && survives)
+        handle_step(r, event, version);
+    if (strcmp(kind, "score") == 0 && survives)
+        return handle_evaluation(r, event, version);
+    if (strcmp(kind, "running") == 0)
         handle_running(r, event);
-    } else if (ps_json_has(event, "event", "start")) {
+    if (strcmp(kind, "start") == 0) {
         if (ps_json_get_u64(event, "format") > PS_EVENTS_FORMAT)
             return ps_fail(r->err, "%s: line %ju: format %ju needs a newer pskit", r->file->name,
                            (uintmax_t)r->line_number, (uintmax_t)ps_json_get_u64(event, "format"));
         replace_event(&h->start, event);
         replace_event(&h->end, NULL);
-    } else {
-        if (ps_json_has(event, "event", "end"))
-            replace_event(&h->end, event);
-        if (is_incident(event))
+    }
+    if (strcmp(kind, "end") == 0) {
+        replace_event(&h->end, event);
+        if (!ps_json_has(event, "outcome", "done"))
             note_incident(h, event);
     }
+    for (size_t i = 0; i < PS_COUNT_OF(incidents); i++)
+        if (strcmp(kind, incidents[i]) == 0)
+            note_incident(h, event);
     return 0;
 }
 
@@ -234,7 +216,7 @@ struct ps_history *ps_history_read(const struct ps_file *file, struct ps_error *
     int64_t size = ps_file_size(file);
     struct reader r = {file, (uint64_t)PS_MAX(size, 0), .history = h, .step_time = NAN, .err = err};
     int result = read_twice(&r);
-    free(r.limits);
+
     ps_buffer_free(&r.text);
     if (result == 0)
         return h;
@@ -250,6 +232,7 @@ void ps_history_free(struct ps_history *h)
     json_decref(h->end);
     json_decref(h->score);
     json_decref(h->incidents);
+    ps_dictionary_free(&h->metric_names);
     ps_arena_free(&h->arena);
     free(h);
 }

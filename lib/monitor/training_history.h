@@ -4,6 +4,7 @@
  * history belongs to one thread. */
 #pragma once
 
+#include "base/dictionary.h"
 #include "monitor/time_series.h"
 #include "os/file.h"
 
@@ -38,11 +39,8 @@ struct ps_history {
     double last_time;
 
     struct ps_time_series steps[PS_STEP_SERIES_COUNT];
-    struct ps_metric_series {
-        const char *name;
-        struct ps_time_series *series;
-    } metrics[PS_METRIC_SERIES_MAX];
-    size_t metric_count;
+    struct ps_dictionary metric_names;                    /* of the evaluations */
+    struct ps_time_series *metrics[PS_METRIC_SERIES_MAX]; /* by the number of the name */
 
     uint64_t resumes[PS_RESUMES_MAX]; /* the first few steps that the run resumed from */
     size_t resume_count;
