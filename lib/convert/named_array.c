@@ -13,7 +13,7 @@ int ps_arrays_add(struct ps_arrays *arrays, struct ps_arena *arena, struct ps_ar
 {
     if (arrays->count == PS_ARRAYS_MAX)
         return ps_fail(err, "there are more than %d arrays, which is the limit", PS_ARRAYS_MAX);
-    return PS_ARENA_APPEND(arena, arrays->items, arrays->count, array, err);
+    return array.name ? PS_ARENA_APPEND(arena, arrays->items, arrays->count, array, err) : -1;
 }
 
 size_t ps_element_size(enum ps_element element)

@@ -37,6 +37,7 @@ struct ps_arrays {
     struct ps_dictionary names; /* numbered as the items, by ps_arrays_rename; the owner frees it */
 };
 
+/* A NULL name means that building the name failed, and `err` says why. */
 PS_MUST_CHECK int ps_arrays_add(struct ps_arrays *arrays, struct ps_arena *arena,
                                 struct ps_array array, struct ps_error *err);
 
@@ -61,6 +62,7 @@ PS_MUST_CHECK int ps_array_transpose(const struct ps_array *array, const size_t 
 /* Converts the bits of an IEEE half-precision number. */
 float ps_float_from_fp16(uint64_t bits);
 
-/* Converts to F16 or BF16, rounding to nearest even. Fails if a finite value would overflow. */
+/* Converts to F16 or BF16, rounding to nearest even. Fails if a finite value would overflow. `out`
+ * may be `values`. */
 PS_MUST_CHECK int ps_floats_to_16_bits(uint8_t *out, enum ps_element element, const float *values,
                                        size_t count, struct ps_error *err);

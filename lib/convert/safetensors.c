@@ -62,19 +62,16 @@ static int read_inputs(struct ps_texts *inputs, struct ps_arena *arena, const js
     const json_t *text = json_object_get(json_object_get(header, "__metadata__"), INPUTS_KEY);
     if (!text)
         return 0;
-    json_t *list = json_is_string(text) ? json_loads(json_string_value(text), 0, NULL) : NULL;
-    bool is_list = json_is_array(list);
-    for (size_t i = 0; is_list && i < json_array_size(list); i++)
-        is_list = json_is_string(json_array_get(list, i));
+    json_t *list = json_loads(json_string_value(text), 0, NULL);
     int result = 0;
-    if (!is_list)
-        result =
-            ps_fail(err, "%s: its metadata " INPUTS_KEY " is not a JSON list of texts", file->name);
-    for (size_t i = 0; result == 0 && i < json_array_size(list); i++) {
-        const char *name =
-            ps_arena_print(arena, err, "%s", json_string_value(json_array_get(list, i)));
+    while (result == 0 && json_is_string(json_array_get(list, inputs->count))) {
+        const char *name = ps_arena_print(arena, err, "%s",
+                                          json_string_value(json_array_get(list, inputs->count)));
         result = name ? ps_texts_add(inputs, arena, name, err) : -1;
     }
+    if (result == 0 && (!json_is_array(list) || inputs->count < json_array_size(list)))
+        result =
+            ps_fail(err, "%s: its metadata " INPUTS_KEY " is not a JSON list of texts", file->name);
     json_decref(list);
     return result;
 }

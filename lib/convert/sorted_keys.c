@@ -6,21 +6,17 @@
 
 enum { KEYS_PER_PASS = 2000000, BLOCK_KEYS = 8192 };
 
-static uint64_t pass_count(const struct ps_sorted_keys *it)
-{
-    return ps_divide_up(it->keys->shape.sizes[0], KEYS_PER_PASS);
-}
-
 static int compare_hashes(const void *a, const void *b)
 {
     const struct ps_indexed_key *left = a, *right = b;
     return (left->hash > right->hash) - (left->hash < right->hash);
 }
 
-static int sort_pass(struct ps_sorted_keys *it, uint64_t pass, struct ps_error *err)
+static int sort_pass(struct ps_sorted_keys *it, uint64_t pass, uint64_t passes,
+                     struct ps_error *err)
 {
     size_t total = it->keys->shape.sizes[0];
-    uint64_t keys[BLOCK_KEYS], passes = pass_count(it);
+    uint64_t keys[BLOCK_KEYS];
     it->count = it->returned_count = 0;
     for (size_t first = 0; first < total; first += BLOCK_KEYS) {
         size_t count = PS_MIN(total - first, BLOCK_KEYS);
@@ -43,10 +39,11 @@ static int sort_pass(struct ps_sorted_keys *it, uint64_t pass, struct ps_error *
 
 int ps_sorted_keys_next(struct ps_sorted_keys *it, struct ps_indexed_key *key, struct ps_error *err)
 {
+    uint64_t passes = ps_divide_up(it->keys->shape.sizes[0], KEYS_PER_PASS);
     while (it->returned_count == it->count) {
-        if (it->next_pass == pass_count(it))
+        if (it->next_pass == passes)
             return 0;
-        if (sort_pass(it, it->next_pass++, err) < 0)
+        if (sort_pass(it, it->next_pass++, passes, err) < 0)
             return -1;
     }
     *key = it->sorted[it->returned_count++];

@@ -17,6 +17,7 @@ struct exporter {
     struct ps_weights_reader scan;
     struct ps_file floats, keys, transposed;
     struct ps_buffer float_page, key_page;
+    float *block;            /* of BLOCK_SIZE bytes */
     struct ps_arrays arrays; /* their files hold F32 or I64, whatever type is exported */
 };
 
@@ -36,11 +37,6 @@ static int spool_table(struct exporter *e, size_t table, size_t width, size_t *r
     if (ps_file_flush_buffer(&e->keys, &e->key_page, 0, err) < 0)
         return -1;
     return ps_file_flush_buffer(&e->floats, &e->float_page, 0, err);
-}
-
-static int add(struct exporter *e, struct ps_array array, struct ps_error *err)
-{
-    return array.name ? ps_arrays_add(&e->arrays, &e->arena, array, err) : -1;
 }
 
 static const struct ps_torch_shape *find_torch_shapes(struct exporter *e, struct ps_error *err)
@@ -70,7 +66,7 @@ static int add_floats(struct exporter *e, const struct ps_torch_shape *shapes,
         if (shapes[i].sizes[0] * shapes[i].sizes[1] > 1)
             array.stored_sizes = shapes[i].sizes;
         unsigned type = tensor->kind == PS_TENSOR_DENSE ? e->config->type : PS_ELEMENT_F32;
-        if (element == type && add(e, array, err) < 0)
+        if (element == type && ps_arrays_add(&e->arrays, &e->arena, array, err) < 0)
             return -1;
     }
     uint64_t offset = layout->count * sizeof(float);
@@ -81,7 +77,7 @@ static int add_floats(struct exporter *e, const struct ps_torch_shape *shapes,
                                 .shape = {2, {row_counts[t], table->width}},
                                 .file = &e->floats,
                                 .offset = offset};
-        if (add(e, rows, err) < 0)
+        if (ps_arrays_add(&e->arrays, &e->arena, rows, err) < 0)
             return -1;
         offset += ps_shape_count(&rows.shape) * sizeof(float);
     }
@@ -93,7 +89,8 @@ static int stage_arrays(struct exporter *e, struct ps_error *err)
 {
     const struct ps_layout *layout = &ps_checkpoint_manifest(e->scan.checkpoint)->layout;
     const struct ps_torch_shape *shapes = find_torch_shapes(e, err);
-    if (!shapes || ps_file_open_temporary(&e->floats, err) < 0 ||
+    e->block = ps_arena_allocate(&e->arena, BLOCK_SIZE, 1, err);
+    if (!shapes || !e->block || ps_file_open_temporary(&e->floats, err) < 0 ||
         ps_file_open_temporary(&e->keys, err) < 0 ||
         ps_file_open_temporary(&e->transposed, err) < 0 ||
         ps_weights_reader_copy(&e->scan, &e->floats, err) < 0)
@@ -108,7 +105,7 @@ static int stage_arrays(struct exporter *e, struct ps_error *err)
         if (spool_table(e, t, table->width, &row_counts[t], err) < 0)
             return -1;
         keys.shape = (struct ps_shape){1, {row_counts[t]}};
-        if (add(e, keys, err) < 0)
+        if (ps_arrays_add(&e->arrays, &e->arena, keys, err) < 0)
             return -1;
     }
     for (enum ps_element element = PS_ELEMENT_F32; element <= PS_ELEMENT_BF16; element++)
@@ -130,23 +127,18 @@ static int write_array(void *context, size_t number, struct ps_byte_sink sink, s
         from.file = &e->transposed;
         from.offset = 0;
     }
-    e->float_page.size = 0;
-    uint8_t *block = ps_buffer_extend(&e->float_page, 2 * BLOCK_SIZE);
-    if (!block)
-        return ps_fail(err, "out of memory");
+
     for (uint64_t done = 0; done < ps_array_size(&from); done += BLOCK_SIZE) {
         size_t size = PS_MIN(ps_array_size(&from) - done, BLOCK_SIZE);
-        const uint8_t *bytes = block;
-        if (ps_file_read_at(from.file, block, size, from.offset + done, err) < 0)
+        if (ps_file_read_at(from.file, e->block, size, from.offset + done, err) < 0)
             return -1;
         if (element != from.element) {
-            if (ps_floats_to_16_bits(block + BLOCK_SIZE, element, (const void *)block,
-                                     size / sizeof(float), err) < 0)
+            if (ps_floats_to_16_bits((uint8_t *)e->block, element, e->block, size / sizeof(float),
+                                     err) < 0)
                 return ps_fail_prefix(err, "%s", from.name);
-            bytes = block + BLOCK_SIZE;
             size /= 2;
         }
-        if (sink.write(sink.context, bytes, size, err) < 0)
+        if (sink.write(sink.context, e->block, size, err) < 0)
             return -1;
     }
     return 0;

@@ -21,7 +21,7 @@ struct importer {
     struct ps_weight_mapping mapping;
     struct ps_file unpacked, dense; /* an npz file's arrays; the dense parameters in our layout */
     float *values;                  /* [PS_DENSE_CHUNK_MAX] */
-    struct ps_table_arrays table;   /* the one being written */
+    const struct ps_array *rows;    /* of the table being written, or NULL */
     struct ps_sorted_keys sorted_keys;
 };
 
@@ -144,8 +144,8 @@ static int begin_table(void *context, size_t table, struct ps_table_state *state
     struct importer *im = context;
     *state = (struct ps_table_state){PS_NO_DECAY};
     ps_sorted_keys_free(&im->sorted_keys);
-    im->table = im->mapping.tables[table];
-    im->sorted_keys.keys = im->table.keys;
+    im->sorted_keys.keys = im->mapping.tables[table].keys;
+    im->rows = im->mapping.tables[table].rows;
     return 0;
 }
 
@@ -153,12 +153,12 @@ static int next_row(void *context, struct ps_table_entry *entry, struct ps_error
 {
     struct importer *im = context;
     struct ps_indexed_key sorted;
-    int got = im->table.keys ? ps_sorted_keys_next(&im->sorted_keys, &sorted, err) : 0;
+    int got = im->rows ? ps_sorted_keys_next(&im->sorted_keys, &sorted, err) : 0;
     if (got <= 0)
         return got;
-    size_t width = im->table.rows->shape.sizes[1];
+    size_t width = im->rows->shape.sizes[1];
     *entry = (struct ps_table_entry){sorted.key, .row = (const uint8_t *)im->values};
-    return ps_array_read(im->table.rows, sorted.index * width, width, im->values, err) < 0 ? -1 : 1;
+    return ps_array_read(im->rows, sorted.index * width, width, im->values, err) < 0 ? -1 : 1;
 }
 
 static int open_rows(void *context, uint32_t stamp_min, struct ps_entry_stream *rows,

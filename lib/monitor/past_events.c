@@ -4,7 +4,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Nearly all lines are steps, which are not worth parsing, so callers look for a name first. */
 struct reader {

@@ -49,6 +49,8 @@ struct label {
     const char *name, *value;
 };
 
+static const struct label none = {0};
+
 static void put_help(FILE *out, const char *name, const char *help)
 {
     fprintf(out, "# HELP pskit_%s %s\n# TYPE pskit_%s %s\n", name, help, name,
@@ -84,7 +86,7 @@ static void put_samples(FILE *out, const struct family *f, json_t *object, struc
 {
     const char *key;
     json_t *value, *parts = json_object_get(object, f->key);
-    put_sample(out, f->name, owner, (struct label){0}, ps_json_get_f64(object, f->key));
+    put_sample(out, f->name, owner, none, ps_json_get_f64(object, f->key));
     json_object_foreach(f->label ? parts : NULL, key, value)
     {
         put_sample(out, f->name, owner, (struct label){f->label, key}, ps_json_get_f64(parts, key));
@@ -128,7 +130,7 @@ static void put_evaluations(FILE *out, json_t *status)
     json_t *value;
     put_help(out, "scored_version", "The global step that was last evaluated.");
     for (size_t i = 0; i < PS_COUNT_OF(scores); i++)
-        put_sample(out, "scored_version", evaluators[i], (struct label){0},
+        put_sample(out, "scored_version", evaluators[i], none,
                    ps_json_get_f64(scores[i], "version"));
     put_help(out, "score", "The metrics of the last evaluation.");
     for (size_t i = 0; i < PS_COUNT_OF(scores); i++) {
@@ -141,25 +143,19 @@ static void put_evaluations(FILE *out, json_t *status)
     }
 }
 
-static void put_states(FILE *out, const json_t *status)
+void ps_prometheus_write(FILE *out, json_t *status)
 {
     static const char *const states[] = {"gathering", "restoring", "waiting",
                                          "training",  "finishing", "stopping"};
-    put_help(out, "state", "1 for the state that the job is in.");
-    for (size_t i = 0; i < PS_COUNT_OF(states); i++)
-        put_sample(out, "state", (struct label){"state", states[i]}, (struct label){0},
-                   ps_json_has(status, "state", states[i]));
-}
-
-void ps_prometheus_write(FILE *out, json_t *status)
-{
-    json_t *workers = json_object_get(status, "workers"),
-           *servers = json_object_get(status, "servers");
-    const struct label none = {0};
+    json_t *workers = json_object_get(status, "workers");
+    json_t *servers = json_object_get(status, "servers");
     put_help(out, "job_info", "The job's model and run folder.");
     put_sample(out, "job_info", (struct label){"model", ps_json_get_text(status, "model")},
                (struct label){"dir", ps_json_get_text(status, "dir")}, 1);
-    put_states(out, status);
+    put_help(out, "state", "1 for the state that the job is in.");
+    for (size_t i = 0; i < PS_COUNT_OF(states); i++)
+        put_sample(out, "state", (struct label){"state", states[i]}, none,
+                   ps_json_has(status, "state", states[i]));
     for (const struct family *f = job_metrics; f->name; f++) {
         put_help(out, f->name, f->help);
         put_samples(out, f, status, none);

@@ -93,7 +93,7 @@ static int copy_weights(struct ps_onnx_importer *im, const struct ps_layout *lay
     static const char *const parts[] = {"weight", "bias", "running_mean", "running_var"};
     const struct ps_tensor *tensor = layout->tensors, *end = tensor + layout->tensor_count;
     for (const struct ps_onnx_step *step = im->program.first; step; step = step->next) {
-        for (size_t i = 0; step->use_count && step->label && i < PS_COUNT_OF(parts); i++) {
+        for (size_t i = 0; step->label && i < PS_COUNT_OF(parts); i++) {
             char name[512];
             snprintf(name, sizeof name, "%s.%s", step->label, parts[i]);
             bool is_norm_layer = strstr(step->function, "_norm") != NULL;

@@ -79,28 +79,29 @@ static int64_t find_keys(struct ps_onnx_exporter *e, struct ps_dictionary *known
     return PS_ARENA_APPEND(&b->arena, e->keys, e->keys_count, keys, b->err) < 0 ? -1 : position;
 }
 
-static void plan_lookup(struct ps_onnx_exporter *e, struct ps_dictionary *known,
-                        const struct ps_lookup *lookup, struct ps_onnx_lookup *plan)
+/* Returns the index in e->keys for each source of the lookup. */
+static size_t *number_keys(struct ps_onnx_exporter *e, struct ps_dictionary *known,
+                           const struct ps_lookup *lookup)
 {
-    plan->slots = ps_onnx_allocate(e, lookup->source_count, sizeof *plan->slots);
+    size_t *numbers = ps_onnx_allocate(e, lookup->source_count, sizeof *numbers);
     for (size_t first = 0, end = 1; first < lookup->source_count && !e->builder.failed;
          first = end++) {
         while (end < lookup->source_count && lookup->sources[end].is_crossed)
             end++;
-        int64_t position = find_keys(e, known, &lookup->sources[first], end - first);
-        e->builder.failed |= position < 0;
-        plan->slots[plan->count++] =
-            (struct ps_onnx_lookup_input){(size_t)position, lookup->sources[first].takes_mean};
+        int64_t number = find_keys(e, known, &lookup->sources[first], end - first);
+        e->builder.failed |= number < 0;
+        numbers[first] = (size_t)number;
     }
+    return numbers;
 }
 
 void ps_onnx_add_keys(struct ps_onnx_exporter *e)
 {
     const struct ps_feature_spec *features = &e->model.features;
     struct ps_dictionary known = {0};
-    e->lookups = ps_onnx_allocate(e, features->lookup_count, sizeof *e->lookups);
+    e->key_numbers = ps_onnx_allocate(e, features->lookup_count, sizeof *e->key_numbers);
     for (size_t l = 0; l < features->lookup_count && !e->builder.failed; l++)
-        plan_lookup(e, &known, &features->lookups[l], &e->lookups[l]);
+        e->key_numbers[l] = number_keys(e, &known, &features->lookups[l]);
     ps_dictionary_free(&known);
 }
 
@@ -145,10 +146,12 @@ static bool add_row_indices(struct ps_onnx_exporter *e, size_t t, size_t *positi
     const struct ps_feature_spec *features = &e->model.features;
     size_t count = 0;
     for (size_t l = 0; l < features->lookup_count; l++) {
-        for (size_t i = 0; features->lookups[l].table == t && i < e->lookups[l].count; i++) {
-            size_t position = e->lookups[l].slots[i].keys;
-            if (!e->keys[position].row_indices[t])
-                positions[count++] = position;
+        const struct ps_lookup *lookup = &features->lookups[l];
+        for (size_t i = 0; lookup->table == t && i < lookup->source_count; i++) {
+            size_t position = e->key_numbers[l][i];
+            if (lookup->sources[i].is_crossed || e->keys[position].row_indices[t])
+                continue;
+            positions[count++] = position;
             e->keys[position].row_indices[t] = e->keys[position].flat; /* until it is encoded */
         }
     }
@@ -195,19 +198,20 @@ static ps_onnx_name key_weights(struct ps_onnx_exporter *e, const struct ps_onnx
 ps_onnx_name ps_onnx_embed(struct ps_onnx_exporter *e, size_t lookup, bool squares)
 {
     struct ps_onnx_builder *b = &e->builder;
-    const struct ps_onnx_lookup *plan = &e->lookups[lookup];
-    size_t table = e->model.features.lookups[lookup].table;
-    ps_onnx_name *parts = ps_onnx_allocate(e, plan->count, sizeof *parts);
-    if (!parts)
-        return 0;
-    for (size_t i = 0; i < plan->count; i++) {
-        const struct ps_onnx_keys *keys = &e->keys[plan->slots[i].keys];
-        ps_onnx_name x = PS_ONNX_APPLY(b, "Gather", e->tables[table], keys->row_indices[table]);
+    const struct ps_lookup *spec = &e->model.features.lookups[lookup];
+    ps_onnx_name *parts = ps_onnx_allocate(e, spec->source_count, sizeof *parts);
+    size_t count = 0;
+    for (size_t i = 0; parts && i < spec->source_count; i++) {
+        if (spec->sources[i].is_crossed)
+            continue;
+        const struct ps_onnx_keys *keys = &e->keys[e->key_numbers[lookup][i]];
+        ps_onnx_name x =
+            PS_ONNX_APPLY(b, "Gather", e->tables[spec->table], keys->row_indices[spec->table]);
         if (keys->weights)
-            x = PS_ONNX_APPLY(b, "Mul", x, key_weights(e, keys, plan->slots[i].takes_mean));
+            x = PS_ONNX_APPLY(b, "Mul", x, key_weights(e, keys, spec->sources[i].takes_mean));
         if (squares)
             x = PS_ONNX_APPLY(b, "Mul", x, x);
-        parts[i] = keys->is_list ? ps_onnx_sum(b, x, 1, true) : x;
+        parts[count++] = keys->is_list ? ps_onnx_sum(b, x, 1, true) : x;
     }
-    return ps_onnx_concat(b, parts, plan->count, 1);
+    return ps_onnx_concat(b, parts, count, 1);
 }

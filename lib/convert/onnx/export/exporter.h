@@ -21,17 +21,6 @@ struct ps_onnx_keys {
     ps_onnx_name row_indices[PS_TABLES_MAX]; /* in each table that looks the keys up, or 0 */
 };
 
-/* One key input of an embedding lookup. */
-struct ps_onnx_lookup_input {
-    size_t keys; /* an index into the exporter's keys */
-    bool takes_mean;
-};
-
-struct ps_onnx_lookup {
-    struct ps_onnx_lookup_input *slots;
-    size_t count;
-};
-
 struct ps_onnx_exporter {
     struct ps_model model;
     struct ps_onnx_blob_writer writer;
@@ -43,7 +32,7 @@ struct ps_onnx_exporter {
 
     struct ps_onnx_keys *keys;
     size_t keys_count;
-    struct ps_onnx_lookup *lookups;     /* as in the model's plan */
+    size_t **key_numbers; /* in `keys`, by lookup and source; unset for a cross's later ones */
     ps_onnx_name tables[PS_TABLES_MAX]; /* the initializer of each table that is used */
     bool has_canonical_keys;            /* noted while the keys are described */
 };

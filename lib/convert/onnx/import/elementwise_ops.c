@@ -211,7 +211,7 @@ static int apply_with_constant(struct ps_onnx_importer *im, char sign,
         constant = invert(im, sign, constant);
     if (!constant)
         return -1;
-    if (sign == '+' || sign == '-')
+    if (is_offset)
         return add_bias(im, constant, is_trainable);
     /* A frozen batch norm with a mean of 0 and a variance of 1 only multiplies. */
     struct ps_onnx_step step = {

@@ -79,9 +79,8 @@ static int define_result(struct ps_onnx_importer *im, int result, struct ps_span
     return define(im, name, result < 0 ? (struct ps_onnx_value){PS_ONNX_UNKNOWN} : *value);
 }
 
-static int read_initializers(struct ps_onnx_importer *im, struct ps_span graph)
+static int read_initializers(struct ps_onnx_importer *im, struct ps_cursor fields)
 {
-    struct ps_cursor fields = {graph};
     for (struct ps_span message; ps_onnx_next(&fields, GRAPH_INITIALIZER, &message);) {
         struct ps_onnx_value x = {0};
         im->is_rejected = false;
@@ -95,11 +94,10 @@ static int read_initializers(struct ps_onnx_importer *im, struct ps_span graph)
 }
 
 /* Some files list their weights among the inputs too. */
-static int read_inputs(struct ps_onnx_importer *im, struct ps_span graph)
+static int read_inputs(struct ps_onnx_importer *im, struct ps_cursor fields)
 {
     struct ps_onnx_io_proto infos[PS_ONNX_OPERANDS_MAX];
     size_t count = 0;
-    struct ps_cursor fields = {graph};
     for (struct ps_span message; ps_onnx_next(&fields, GRAPH_INPUT, &message);) {
         if (count == PS_COUNT_OF(infos) || !ps_onnx_read_io(&infos[count], message))
             return fail_malformed(im, "an input");
@@ -141,9 +139,8 @@ static int apply_node(struct ps_onnx_importer *im)
     return 0;
 }
 
-static int read_nodes(struct ps_onnx_importer *im, struct ps_span graph)
+static int read_nodes(struct ps_onnx_importer *im, struct ps_cursor fields)
 {
-    struct ps_cursor fields = {graph};
     size_t count = 0;
     for (struct ps_span message; ps_onnx_next(&fields, GRAPH_NODE, &message);) {
         if (++count > NODES_MAX)
@@ -156,9 +153,8 @@ static int read_nodes(struct ps_onnx_importer *im, struct ps_span graph)
     return fields.failed ? fail_malformed(im, "its graph") : 0;
 }
 
-static int read_output(struct ps_onnx_importer *im, struct ps_span graph)
+static int read_output(struct ps_onnx_importer *im, struct ps_cursor fields)
 {
-    struct ps_cursor fields = {graph};
     struct ps_span message;
     struct ps_onnx_io_proto info;
     if (!ps_onnx_next(&fields, GRAPH_OUTPUT, &message) || !ps_onnx_read_io(&info, message))
@@ -177,8 +173,8 @@ static int read_output(struct ps_onnx_importer *im, struct ps_span graph)
 
 int ps_onnx_import_graph(struct ps_onnx_importer *im, struct ps_span model)
 {
-    struct ps_span graph;
-    if (!ps_onnx_read_model(&graph, &im->opset, model))
+    struct ps_cursor graph = {0}; /* each pass gets a copy */
+    if (!ps_onnx_read_model(&graph.rest, &im->opset, model))
         return ps_fail(im->err, "it is not a valid ONNX model, or is truncated");
     if (im->opset < OPSET_MIN)
         return ps_fail(im->err, "it has opset %d; export it with %d or later", (int)im->opset,
@@ -186,7 +182,7 @@ int ps_onnx_import_graph(struct ps_onnx_importer *im, struct ps_span model)
     if (read_initializers(im, graph) < 0 || read_inputs(im, graph) < 0 ||
         read_nodes(im, graph) < 0 || read_output(im, graph) < 0)
         return -1;
-    for (const struct ps_onnx_step *step = im->program.first; step; step = step->next) {
+    for (const struct ps_onnx_step *step = im->program.last; step; step = step->previous) {
         if (!step->unsupported || (!step->use_count && (im->program.output || step->is_fused)))
             continue;
         ps_onnx_note_unsupported(im, "%s", step->unsupported);

@@ -16,12 +16,6 @@ static int require_image(struct ps_onnx_importer *im)
                                     : ps_onnx_reject(im, "in other than two dimensions");
 }
 
-static void set_image(struct ps_onnx_value *x, size_t channels, size_t height, size_t width)
-{
-    x->shape = (struct ps_shape){3, {channels, height, width}};
-    x->our_shape = (struct ps_shape){3, {height, width, channels}};
-}
-
 /* The padding of auto_pad=SAME, which gives ceil(side / stride) outputs, or -1 unless it is equal
  * on all four sides. Where the windows leave several pixels over, runtimes disagree on which those
  * are. */
@@ -62,7 +56,8 @@ static int read_window(struct ps_onnx_importer *im, double size, size_t channels
         if (ps_onnx_number(im, "ceil_mode", 0) != 0 && (padded - window->size) % window->stride)
             return ps_onnx_reject(im, "with a ceil_mode that adds a window");
     }
-    set_image(im->out, channels, sides[0], sides[1]);
+    im->out->shape = (struct ps_shape){3, {channels, sides[0], sides[1]}};
+    im->out->our_shape = (struct ps_shape){3, {sides[0], sides[1], channels}};
     return 0;
 }
 
@@ -237,17 +232,14 @@ static int apply_average_pool(struct ps_onnx_importer *im)
     struct ps_onnx_value *x = im->out;
     if (require_image(im) < 0)
         return -1;
-    struct ps_onnx_value image = *x;
     size_t height = x->our_shape.sizes[0], width = x->our_shape.sizes[1],
            channels = x->our_shape.sizes[2];
     struct window window;
     if (read_window(im, ps_onnx_number(im, "kernel_shape", 0), channels, &window) < 0)
         return -1;
     size_t size = window.size;
-    if (size == height && size == width) {
-        *x = image;
+    if (size == height && size == width)
         return apply_mean_pool(im);
-    }
     if (window.stride != size || height % size || width % size)
         return ps_onnx_reject(im, "with windows that do not tile the image");
     struct ps_shape tiles = {5, {height / size, size, width / size, size, channels}};

@@ -31,10 +31,14 @@ void ps_onnx_count_uses(struct ps_onnx_program *program)
 {
     program->output->use_count = 1;
     for (struct ps_onnx_step *step = program->last; step; step = step->previous) {
-        if (step->use_count && step->left)
+        if (!step->use_count)
+            continue;
+        if (step->left)
             step->left->use_count++;
-        if (step->use_count && step->right)
+        if (step->right)
             step->right->use_count++;
+        step->next = program->first;
+        program->first = step;
     }
     struct ps_onnx_step *step = program->output;
     while (step->keeps_width && step->use_count == 1)
@@ -99,13 +103,6 @@ static void write_call(struct writer *w, const struct ps_onnx_step *step)
                   step->left || has_arguments ? "" : "()");
 }
 
-static struct ps_onnx_step *find_used(struct ps_onnx_step *step)
-{
-    while (step && !step->use_count)
-        step = step->next;
-    return step;
-}
-
 static void release(struct writer *w, const struct ps_onnx_step *operand)
 {
     if (operand)
@@ -118,19 +115,17 @@ static struct ps_onnx_step *measure_statement(struct writer *w, struct ps_onnx_s
 {
     release(w, step->left);
     release(w, step->right);
-    struct ps_onnx_step *next = find_used(step->next);
-    while (next && step->use_count == 1 && next->left == step && next->function) {
-        release(w, next->right);
-        step = next;
-        next = find_used(step->next);
+    while (step->next && step->use_count == 1 && step->next->left == step && step->next->function) {
+        step = step->next;
+        release(w, step->right);
     }
     return step;
 }
 
 static int write_steps(struct writer *w, struct ps_error *err)
 {
-    for (struct ps_onnx_step *step = find_used(w->program->first); step;) {
-        struct ps_onnx_step *last = measure_statement(w, step), *end = find_used(last->next);
+    for (struct ps_onnx_step *step = w->program->first; step;) {
+        struct ps_onnx_step *last = measure_statement(w, step);
         for (last->variable = 0; w->reads_left[last->variable] > 0;)
             if (++last->variable == VARIABLES_MAX)
                 return ps_fail(err, "it keeps more than %d results at once", VARIABLES_MAX);
@@ -142,7 +137,7 @@ static int write_steps(struct writer *w, struct ps_error *err)
             ps_onnx_print(&w->text, " %s", name_operand(step, step->left).text);
         if (step->sign)
             ps_onnx_print(&w->text, " %c %s", step->sign, name_operand(step, step->right).text);
-        for (; step != end; step = find_used(step->next))
+        for (; step != last->next; step = step->next)
             if (step->function)
                 write_call(w, step);
         ps_onnx_print(&w->text, "\n");
@@ -186,7 +181,7 @@ static void write_start(struct writer *w)
                       program->head->label);
     ps_onnx_print(&w->text, "format 1\nparam frozen = \"\"\nfreeze frozen\n");
     for (const struct ps_onnx_step *step = program->first; step; step = step->next)
-        if (step->use_count && step->is_frozen)
+        if (step->is_frozen)
             ps_onnx_print(&w->text, "freeze \"%s\"\n", step->label);
     ps_onnx_print(&w->text, "\ndefault optimizer = adam\ndefault lr = 1e-4\n\n");
     write_conditions(w);

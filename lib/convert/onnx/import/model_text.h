@@ -33,8 +33,9 @@ struct ps_onnx_step {
     const char *unsupported;
     bool is_fused;
 
-    struct ps_onnx_step *previous, *next;
-    size_t use_count; /* by steps that lead to the output */
+    struct ps_onnx_step *previous; /* among all steps */
+    struct ps_onnx_step *next;     /* among the used steps */
+    size_t use_count;              /* by steps that lead to the output */
     size_t variable;
 };
 
@@ -54,8 +55,9 @@ struct ps_onnx_input {
 };
 
 struct ps_onnx_program {
-    struct ps_onnx_step *first, *last, *output;
-    struct ps_onnx_step *head; /* the layer whose width is that of the output, or NULL */
+    struct ps_onnx_step *last;           /* of all steps */
+    struct ps_onnx_step *first, *output; /* of the used steps, which lead to the output */
+    struct ps_onnx_step *head;           /* the layer whose width is that of the output, or NULL */
     struct ps_onnx_input *inputs;
     size_t input_count;
     enum ps_onnx_task task;
@@ -68,7 +70,7 @@ static inline bool ps_onnx_is_call(const struct ps_onnx_step *step, const char *
     return step->function && strcmp(step->function, function) == 0;
 }
 
-/* Counts the uses of each step, and finds the head. */
+/* Counts the uses of each step, links the used steps, and finds the head. */
 void ps_onnx_count_uses(struct ps_onnx_program *program);
 
 /* Prints the model text into the arena, without the unused steps. */

@@ -2,7 +2,6 @@
 #include "convert/onnx/import/importer.h"
 
 #include <ctype.h>
-#include <math.h>
 #include <stdlib.h>
 
 static const struct ps_onnx_rule *const tables[] = {ps_onnx_constant_rules, ps_onnx_layer_rules,

@@ -22,10 +22,6 @@ int ps_onnx_add_step(struct ps_onnx_importer *im, struct ps_onnx_value *x, struc
     x->step = ps_arena_copy(im->arena, &step, sizeof step, im->err);
     if (!x->step)
         return -1;
-    if (program->last)
-        program->last->next = x->step;
-    else
-        program->first = x->step;
     program->last = x->step;
     return 0;
 }

@@ -102,37 +102,6 @@ static int find_range(struct ps_onnx_data_files *store, const struct ps_onnx_ten
     return ps_dictionary_add(&store->files, key, err) < 0 ? -1 : 0;
 }
 
-static int open_external(struct ps_onnx_data_files *store,
-                         const struct ps_onnx_tensor_proto *tensor, struct ps_file *file,
-                         uint64_t *offset, struct ps_error *err)
-{
-    struct ps_onnx_shown name = ps_onnx_show(tensor->location);
-    if (!store->folder)
-        return ps_fail(err, "its weights are in `%s` beside it, so it cannot come through a pipe",
-                       name.text);
-    *file = (struct ps_file){open_within(store->folder, tensor->location, err), "external data"};
-    if (file->descriptor >= 0 && find_range(store, tensor, file, offset, err) == 0)
-        return 0;
-    ps_file_close(file);
-    return ps_fail_prefix(err, "its external data `%s`", name.text);
-}
-
-int ps_onnx_tensor_check(struct ps_onnx_data_files *store,
-                         const struct ps_onnx_tensor_proto *tensor, struct ps_error *err)
-{
-    if (!tensor->is_external) {
-        bool fits = tensor->raw.data ? tensor->raw.size == raw_size(tensor)
-                                     : tensor->message.size >= ps_shape_count(&tensor->shape);
-        return fits ? 0 : fail_size(tensor, err);
-    }
-    struct ps_file file;
-    uint64_t offset;
-    if (open_external(store, tensor, &file, &offset, err) < 0)
-        return -1;
-    ps_file_close(&file);
-    return 0;
-}
-
 void ps_onnx_scatter_put(struct ps_onnx_scatter *s, double number)
 {
     size_t at = s->indices[0] * s->strides[0] + s->indices[1] * s->strides[1] +
@@ -177,24 +146,37 @@ static int read_listed(const struct ps_onnx_tensor_proto *tensor, struct ps_onnx
     return left == 0 ? 0 : fail_size(tensor, err);
 }
 
+/* If `out` is NULL, the external data is only checked. */
 static int read_external(struct ps_onnx_data_files *store,
                          const struct ps_onnx_tensor_proto *tensor, struct ps_onnx_scatter *out,
                          struct ps_error *err)
 {
-    struct ps_file file;
-    uint64_t offset;
-    if (open_external(store, tensor, &file, &offset, err) < 0)
-        return -1;
-    int result = 0;
+    struct ps_onnx_shown name = ps_onnx_show(tensor->location);
+    if (!store->folder)
+        return ps_fail(err, "its weights are in `%s` beside it, so it cannot come through a pipe",
+                       name.text);
+    struct ps_file file = {open_within(store->folder, tensor->location, err), "external data"};
+    uint64_t offset = 0;
+    int result = file.descriptor < 0 ? -1 : find_range(store, tensor, &file, &offset, err);
     uint8_t block[BLOCK_SIZE];
-    for (size_t at = 0, size = raw_size(tensor); result == 0 && at < size; at += sizeof block) {
-        struct ps_span part = {block, PS_MIN(size - at, sizeof block)};
+    for (size_t at = 0; out && result == 0 && at < raw_size(tensor); at += sizeof block) {
+        struct ps_span part = {block, PS_MIN(raw_size(tensor) - at, sizeof block)};
         result = ps_file_read_at(&file, block, part.size, offset + at, err);
         if (result == 0)
             read_raw(tensor->element, part, out);
     }
     ps_file_close(&file);
-    return result;
+    return result < 0 ? ps_fail_prefix(err, "its external data `%s`", name.text) : 0;
+}
+
+int ps_onnx_tensor_check(struct ps_onnx_data_files *store,
+                         const struct ps_onnx_tensor_proto *tensor, struct ps_error *err)
+{
+    if (tensor->is_external)
+        return read_external(store, tensor, NULL, err);
+    bool fits = tensor->raw.data ? tensor->raw.size == raw_size(tensor)
+                                 : tensor->message.size >= ps_shape_count(&tensor->shape);
+    return fits ? 0 : fail_size(tensor, err);
 }
 
 int ps_onnx_tensor_read(struct ps_onnx_data_files *store, const struct ps_onnx_tensor_proto *tensor,
