@@ -31,7 +31,7 @@ struct ps_coordinator_client {
     bool is_held;    /* by its owner, who is not ready to join again */
     bool is_failing; /* it left by itself, and has not settled since */
     int stop_signal; /* once it is retiring */
-    double ping_ms, timeout_ms, pause_ms;
+    double ping_ms, timeout_ms, backoff_ms;
     double lost_at_ms; /* NaN while all is well */
     double retry_at_ms, heard_at_ms, pinged_at_ms;
     struct ps_error cause; /* of the last loss */
@@ -50,23 +50,23 @@ enum ps_coordinator_client_event {
     PS_COORDINATOR_CLIENT_LOST,    /* all that the coordinator has said is void */
 };
 
-void ps_coordinator_client_start(struct ps_coordinator_client *tether, const struct ps_port *port,
+void ps_coordinator_client_start(struct ps_coordinator_client *client, const struct ps_port *port,
                                  struct ps_coordinator_client_config config);
 
 /* Afterwards, tether->ending may say that it is all over. */
-enum ps_coordinator_client_event ps_coordinator_client_step(struct ps_coordinator_client *tether,
+enum ps_coordinator_client_event ps_coordinator_client_step(struct ps_coordinator_client *client,
                                                             const struct ps_input *input);
 
 /* The role has its place in that job. */
-void ps_coordinator_client_set_job(struct ps_coordinator_client *tether, const struct ps_job *job);
+void ps_coordinator_client_set_job(struct ps_coordinator_client *client, const struct ps_job *job);
 
-void ps_coordinator_client_send(const struct ps_coordinator_client *tether,
+void ps_coordinator_client_send(const struct ps_coordinator_client *client,
                                 struct ps_message message);
 
 /* Leaves, to join again; or for good, unless the cause is PS_ERROR_PASSING. */
-void ps_coordinator_client_leave(struct ps_coordinator_client *tether, double now_ms,
+void ps_coordinator_client_leave(struct ps_coordinator_client *client, double now_ms,
                                  const struct ps_error *cause);
 
 /* A signal says to stop. The coordinator may first need this role for a last checkpoint, so it
  * works on until it is let go, or gets SIGINT on top. */
-void ps_coordinator_client_retire(struct ps_coordinator_client *tether, int signal_number);
+void ps_coordinator_client_retire(struct ps_coordinator_client *client, int signal_number);

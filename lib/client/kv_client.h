@@ -29,10 +29,10 @@ enum ps_kv_client_event {
 struct ps_kv_client {
     const struct ps_port *port;
     uint64_t generation;
-    struct ps_server_connection *servers;
+    struct ps_kv_server *servers;
     size_t server_count;
     double timeout_ms, heard_at_ms;
-    uint8_t *narrowed; /* room for a piece in bf16 */
+    uint8_t *bf16_buffer; /* room for a piece in bf16 */
 
     /* The last pull, push and lookup. `first` is the float that `into` or `from` starts with. */
     struct {
@@ -63,56 +63,55 @@ struct ps_kv_client {
 };
 
 /* Starts to connect. float_count is the size of the whole block. */
-PS_MUST_CHECK int ps_kv_client_open(struct ps_kv_client *transfer, const struct ps_port *port,
+PS_MUST_CHECK int ps_kv_client_open(struct ps_kv_client *kv, const struct ps_port *port,
                                     const struct ps_cluster *cluster, const char *first_address,
                                     size_t float_count, double timeout_ms, struct ps_error *err);
-void ps_kv_client_close(struct ps_kv_client *transfer);
+void ps_kv_client_close(struct ps_kv_client *kv);
 
 /* The request's offset and count are ignored. The range must not be empty. */
-void ps_kv_client_pull(struct ps_kv_client *transfer, struct ps_msg_pull request,
-                       struct ps_slice range, float *into);
+void ps_kv_client_pull(struct ps_kv_client *kv, struct ps_msg_pull request, struct ps_slice range,
+                       float *into);
 
 /* Restores a range of a block, before the generation starts. It goes out at once. */
-void ps_kv_client_load(struct ps_kv_client *transfer, size_t block, struct ps_slice range,
+void ps_kv_client_load(struct ps_kv_client *kv, size_t block, struct ps_slice range,
                        const float *from);
 
 /* Begins to push a gradient, which waits for ps_kv_client_offer and ps_kv_client_end_push. */
-void ps_kv_client_push(struct ps_kv_client *transfer, struct ps_msg_push request,
-                       uint64_t pulled_version, const float *gradient);
+void ps_kv_client_push(struct ps_kv_client *kv, struct ps_msg_push request, uint64_t pulled_version,
+                       const float *gradient);
 
 /* The floats from `first` on are ready to be pushed. */
-void ps_kv_client_offer(struct ps_kv_client *transfer, size_t first);
+void ps_kv_client_offer(struct ps_kv_client *kv, size_t first);
 
 /* The push also has the cargo's gradient. It leaves with the next offer, or the end. */
-void ps_kv_client_add_rows(struct ps_kv_client *transfer, struct ps_sparse_batch *sparse_batch);
+void ps_kv_client_add_rows(struct ps_kv_client *kv, struct ps_sparse_batch *sparse_batch);
 
 /* All are ready. Where server 0 rules on staleness, the others get the end once it has taken the
  * gradient. Given `into`, the same messages pull the latest weights, look_ahead versions ahead. */
-void ps_kv_client_end_push(struct ps_kv_client *transfer, bool first_rules, float *into,
-                           double look_ahead);
+void ps_kv_client_end_push(struct ps_kv_client *kv, bool is_async, float *into, double look_ahead);
 
 /* Gets the batch's rows of all tables, behind a pull if there is one. No push or other lookup may
  * be under way. */
-void ps_kv_client_look_up(struct ps_kv_client *transfer, struct ps_msg_lookup request,
+void ps_kv_client_look_up(struct ps_kv_client *kv, struct ps_msg_lookup request,
                           struct ps_sparse_batch *sparse_batch);
-bool ps_kv_client_has_rows(const struct ps_kv_client *transfer);
+bool ps_kv_client_has_rows(const struct ps_kv_client *kv);
 
 /* Sends one server a request that gets one reply. */
-void ps_kv_client_ask(struct ps_kv_client *transfer, size_t server, struct ps_message request);
+void ps_kv_client_ask(struct ps_kv_client *kv, size_t server, struct ps_message request);
 
 /* Sends no more of the push. */
-void ps_kv_client_drop_push(struct ps_kv_client *transfer);
+void ps_kv_client_drop_push(struct ps_kv_client *kv);
 
-bool ps_kv_client_is_pushing(const struct ps_kv_client *transfer);
-bool ps_kv_client_is_idle(const struct ps_kv_client *transfer);
+bool ps_kv_client_is_pushing(const struct ps_kv_client *kv);
+bool ps_kv_client_is_idle(const struct ps_kv_client *kv);
 
 /* The floats of the pull below this one have arrived; SIZE_MAX once all have. */
-size_t ps_kv_client_pulled_end(const struct ps_kv_client *transfer);
+size_t ps_kv_client_pulled_end(const struct ps_kv_client *kv);
 
 /* As ps_body_target. */
-void *ps_kv_client_place(const struct ps_kv_client *transfer, ps_peer peer,
+void *ps_kv_client_place(const struct ps_kv_client *kv, ps_peer peer,
                          const struct ps_message *message);
 
 /* Takes any input, and passes over those of other peers. */
-enum ps_kv_client_event ps_kv_client_step(struct ps_kv_client *transfer,
-                                          const struct ps_input *input, struct ps_error *err);
+enum ps_kv_client_event ps_kv_client_step(struct ps_kv_client *kv, const struct ps_input *input,
+                                          struct ps_error *err);

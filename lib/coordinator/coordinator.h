@@ -83,7 +83,7 @@ struct ps_job_summary {
 struct ps_coordinator;
 
 /* The job is borrowed. */
-PS_MUST_CHECK struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_callbacks host,
+PS_MUST_CHECK struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_callbacks callbacks,
                                                         const struct ps_job *job,
                                                         uint64_t first_generation, double wait_ms,
                                                         struct ps_error *err);

@@ -4,11 +4,11 @@
 
 #include <math.h>
 
-const char *ps_activity_name(enum ps_activity occupation)
+const char *ps_activity_name(enum ps_activity activity)
 {
     static const char *const names[PS_ACTIVITY_COUNT] = {"input",   "compute", "wire",
                                                          "scoring", "saving",  "waiting"};
-    return names[occupation];
+    return names[activity];
 }
 
 static void get_shares(const struct ps_moving_rates *rates, double *shares)

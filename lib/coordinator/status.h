@@ -37,4 +37,4 @@ struct ps_job_status ps_coordinator_status(const struct ps_coordinator *coordina
 bool ps_coordinator_next_member(const struct ps_coordinator *coordinator, size_t *position,
                                 struct ps_member_status *member);
 
-const char *ps_activity_name(enum ps_activity occupation);
+const char *ps_activity_name(enum ps_activity activity);

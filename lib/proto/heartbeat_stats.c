@@ -2,12 +2,12 @@
 
 #include <math.h>
 
-void ps_moving_rates_add(struct ps_moving_rates *trend, double ms, double memory_ms,
+void ps_moving_rates_add(struct ps_moving_rates *rates, double ms, double memory_ms,
                          const double amounts[PS_HEARTBEAT_STAT_COUNT])
 {
     /* A long stretch has partly faded itself, and so weighs no more than the memory. */
     double faded = -expm1(-ms / memory_ms), weight = ms > 0 ? faded * memory_ms / ms : 1;
-    trend->ms = trend->ms * (1 - faded) + ms * weight;
+    rates->ms = rates->ms * (1 - faded) + ms * weight;
     for (size_t i = 0; i < PS_HEARTBEAT_STAT_COUNT; i++)
-        trend->sums[i] = trend->sums[i] * (1 - faded) + amounts[i] * weight;
+        rates->sums[i] = rates->sums[i] * (1 - faded) + amounts[i] * weight;
 }

@@ -31,11 +31,11 @@ struct ps_moving_rates {
 };
 
 /* Adds what the last ms have brought. Within memory_ms, the older fades to 1/e. */
-void ps_moving_rates_add(struct ps_moving_rates *trend, double ms, double memory_ms,
+void ps_moving_rates_add(struct ps_moving_rates *rates, double ms, double memory_ms,
                          const double amounts[PS_HEARTBEAT_STAT_COUNT]);
 
 /* For each millisecond; 0 while nothing is known. */
-static inline double ps_moving_rate(const struct ps_moving_rates *trend, size_t which)
+static inline double ps_moving_rate(const struct ps_moving_rates *rates, size_t index)
 {
-    return trend->ms > 0 ? trend->sums[which] / trend->ms : 0;
+    return rates->ms > 0 ? rates->sums[index] / rates->ms : 0;
 }

@@ -34,7 +34,7 @@ static int next_input(struct ps_blocking_client *client, struct ps_input *input,
     return ps_fail_transient(err, "this process is ending");
 }
 
-static int await_transfer(struct ps_blocking_client *client, struct ps_error *err)
+static int await_servers(struct ps_blocking_client *client, struct ps_error *err)
 {
     enum ps_kv_client_event event = PS_KV_CLIENT_PENDING;
     for (struct ps_input input;
@@ -49,34 +49,34 @@ int ps_blocking_client_attach(struct ps_blocking_client *client, const struct ps
     if (ps_kv_client_open(&client->kv, &client->tcp.port, cluster, client->config.address,
                           float_count, client->config.timeout_ms, err) < 0)
         return -1;
-    return await_transfer(client, err);
+    return await_servers(client, err);
 }
 
 int ps_blocking_client_pull_snapshot(struct ps_blocking_client *client, uint64_t version,
-                                     size_t plane, struct ps_slice range, float *into,
+                                     size_t block, struct ps_slice range, float *into,
                                      struct ps_error *err)
 {
-    struct ps_msg_pull request = {.read = {PS_READ_BACKGROUND, version}, .block = plane};
+    struct ps_msg_pull request = {.read = {PS_READ_BACKGROUND, version}, .block = block};
     ps_kv_client_pull(&client->kv, request, range, into);
-    return await_transfer(client, err);
+    return await_servers(client, err);
 }
 
-int ps_blocking_client_load(struct ps_blocking_client *client, size_t plane, struct ps_slice range,
+int ps_blocking_client_load(struct ps_blocking_client *client, size_t block, struct ps_slice range,
                             const float *from, struct ps_error *err)
 {
-    ps_kv_client_load(&client->kv, plane, range, from);
-    return await_transfer(client, err);
+    ps_kv_client_load(&client->kv, block, range, from);
+    return await_servers(client, err);
 }
 
 int ps_blocking_client_ask_server(struct ps_blocking_client *client, size_t server,
                                   struct ps_message request, struct ps_error *err)
 {
     ps_kv_client_ask(&client->kv, server, request);
-    return await_transfer(client, err);
+    return await_servers(client, err);
 }
 
 /* On failure the connection is gone. */
-static int await_depot(struct ps_blocking_client *client, struct ps_input *input,
+static int await_input(struct ps_blocking_client *client, struct ps_input *input,
                        struct ps_error *err)
 {
     /* The wire's time is that of its last input, so the count starts with the next. */
@@ -104,12 +104,12 @@ int ps_blocking_client_ask(struct ps_blocking_client *client, struct ps_message 
     if (!client->is_connected) {
         if (ps_loop_dial(client->tcp.loop, client->config.address, (uint8_t)client->service,
                          &client->peer, err) < 0 ||
-            await_depot(client, reply, err) < 0)
+            await_input(client, reply, err) < 0)
             return -1;
         client->is_connected = true;
     }
     ps_port_send(&client->tcp.port, client->peer, request);
-    return await_depot(client, reply, err);
+    return await_input(client, reply, err);
 }
 
 int ps_blocking_client_fetch(struct ps_blocking_client *client, enum ps_data_set set,

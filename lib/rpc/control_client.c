@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { REDIAL_MS = 200, PATIENCE_MS = 30000 };
+enum { REDIAL_MS = 200, TIMEOUT_MAX_MS = 30000 };
 
 int ps_control_client_open(struct ps_control_client *c, const struct ps_shared_key *key,
                            const char *address, double wait_ms, const struct ps_log *log,
@@ -12,7 +12,7 @@ int ps_control_client_open(struct ps_control_client *c, const struct ps_shared_k
 {
     *c = (struct ps_control_client){.log = log, .wait_ms = wait_ms};
     int result = ps_blocking_client_open(
-        &c->client, (struct ps_blocking_client_config){key, address, fmin(wait_ms, PATIENCE_MS)},
+        &c->client, (struct ps_blocking_client_config){key, address, fmin(wait_ms, TIMEOUT_MAX_MS)},
         err);
     c->client.service = PS_SERVICE_COORDINATOR;
     return result;

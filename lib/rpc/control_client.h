@@ -17,13 +17,13 @@ struct ps_control_client {
 };
 
 /* Whether it fails or not, the client must be closed. All is borrowed. */
-PS_MUST_CHECK int ps_control_client_open(struct ps_control_client *controller,
+PS_MUST_CHECK int ps_control_client_open(struct ps_control_client *client,
                                          const struct ps_shared_key *key, const char *address,
                                          double wait_ms, const struct ps_log *log,
                                          struct ps_error *err);
 
 /* Asks after a pause, unless the last status comes meanwhile. It tries again, for up to wait_ms,
  * while server 0 is not there. The status holds until the next call. */
-PS_MUST_CHECK int ps_control_client_ask(struct ps_control_client *controller, double pause_ms,
+PS_MUST_CHECK int ps_control_client_ask(struct ps_control_client *client, double pause_ms,
                                         enum ps_control control, uint64_t version,
                                         struct ps_span *status, struct ps_error *err);

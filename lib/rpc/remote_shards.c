@@ -8,13 +8,13 @@
 #include <poll.h>
 #include <stdlib.h>
 
-enum { RETRY_MS = 200, REST_MS = 60000 };
+enum { RETRY_MS = 200, UNREACHABLE_MS = 60000 };
 
 struct ps_remote_peer {
     struct ps_remote_peer *next;
     struct ps_address address;
     struct ps_blocking_client client;
-    double rests_until_ms;
+    double unreachable_until_ms;
 };
 
 uint64_t ps_remote_name_number(const char *name)
@@ -36,8 +36,8 @@ static int split_url(const char *url, struct ps_address *address, const char **n
                : 0;
 }
 
-static struct ps_remote_peer *peer_at(struct ps_remote *remote, const struct ps_address *address,
-                                      struct ps_error *err)
+static struct ps_remote_peer *find_peer(struct ps_remote *remote, const struct ps_address *address,
+                                        struct ps_error *err)
 {
     struct ps_remote_peer *peer = remote->peers;
     while (peer && strcmp(peer->address.text, address->text) != 0)
@@ -59,12 +59,12 @@ static int ask_until_answered(const struct ps_remote *remote, struct ps_remote_p
                               struct ps_error *err)
 {
     double deadline_ms = ps_clock_ms() + remote->wait_ms;
-    if (ps_clock_ms() < peer->rests_until_ms)
+    if (ps_clock_ms() < peer->unreachable_until_ms)
         return ps_fail_transient(err, "it could not be reached a moment ago");
     for (bool is_first = true; ps_blocking_client_ask(&peer->client, request, reply, err) < 0;
          is_first = false) {
         if (remote->wait_ms == 0)
-            peer->rests_until_ms = ps_clock_ms() + REST_MS;
+            peer->unreachable_until_ms = ps_clock_ms() + UNREACHABLE_MS;
         if (err->kind != PS_ERROR_PASSING || *peer->client.config.is_cancelled ||
             remote->wait_ms == 0)
             return -1;
@@ -83,7 +83,7 @@ static int fetch(void *context, const char *url, uint64_t digest, size_t chunk,
     struct ps_address address;
     const char *name;
     struct ps_remote_peer *peer =
-        split_url(url, &address, &name, err) < 0 ? NULL : peer_at(context, &address, err);
+        split_url(url, &address, &name, err) < 0 ? NULL : find_peer(context, &address, err);
     if (!peer)
         return -1;
     struct ps_message request = {PS_MSG_FETCH_SHARD,

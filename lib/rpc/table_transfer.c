@@ -8,7 +8,7 @@ struct ps_sorted_entry {
     struct ps_table_entry entry;
 };
 
-static int fail_nonsense(size_t server, struct ps_error *err)
+static int fail_malformed(size_t server, struct ps_error *err)
 {
     return ps_fail_transient(err, "server %zu sent rows that make no sense", server);
 }
@@ -30,7 +30,7 @@ static int begin(void *context, size_t table, struct ps_table_state *state, stru
         struct ps_table_state share;
         ps_table_state_get(&body, &share);
         if (!ps_cursor_finished(&body))
-            return fail_nonsense(server, err);
+            return fail_malformed(server, err);
         ps_table_state_raise(state, &share);
         state->decay = share.decay;
     }
@@ -71,7 +71,7 @@ static int fetch_page(struct ps_table_dump *d, struct ps_error *err)
     if (ps_blocking_client_ask_server(d->client, server, request, err) < 0)
         return -1;
     if (answer->type != PS_MSG_ROW_PAGE)
-        return fail_nonsense(server, err);
+        return fail_malformed(server, err);
     uint64_t last_hash = answer->row_page.last_hash;
     d->count = d->given_count = 0;
     struct ps_cursor page = {answer->body, last_hash < d->next_hash};
@@ -84,7 +84,7 @@ static int fetch_page(struct ps_table_dump *d, struct ps_error *err)
         ps_cursor_require(&page, e->hash >= d->next_hash && e->hash <= last_hash);
     }
     if (page.failed)
-        return fail_nonsense(server, err);
+        return fail_malformed(server, err);
     sort(d->entries, d->count);
     d->has_all_pages = last_hash == UINT64_MAX;
     d->next_hash = last_hash + 1;

@@ -3,97 +3,96 @@
 #include "os/clock.h"
 
 /* After SIGSTOP or a suspended machine, it is not the peers who were silent. */
-enum { FROZEN_MS = 2000 };
+enum { SUSPENDED_MS = 2000 };
 
 static int dial(void *context, const char *address, enum ps_service service, ps_peer *peer,
                 struct ps_error *err)
 {
-    const struct ps_tcp_port *wire = context;
-    return ps_loop_dial(wire->loop, address, (uint8_t)service, peer, err);
+    const struct ps_tcp_port *tcp = context;
+    return ps_loop_dial(tcp->loop, address, (uint8_t)service, peer, err);
 }
 
 static void send_message(void *context, ps_peer peer, const struct ps_message *message)
 {
-    struct ps_tcp_port *wire = context;
-    wire->head.size = 0; /* it has room for any head */
-    ps_message_put(&wire->head, message);
-    ps_loop_send(wire->loop, peer,
-                 (struct ps_frame){ps_buffer_span(&wire->head), message->body, message->has_more,
+    struct ps_tcp_port *tcp = context;
+    tcp->head.size = 0; /* it has room for any head */
+    ps_message_put(&tcp->head, message);
+    ps_loop_send(tcp->loop, peer,
+                 (struct ps_frame){ps_buffer_span(&tcp->head), message->body, message->has_more,
                                    message->is_body_stable});
 }
 
 static void close_peer(void *context, ps_peer peer)
 {
-    const struct ps_tcp_port *wire = context;
-    ps_loop_close(wire->loop, peer);
+    const struct ps_tcp_port *tcp = context;
+    ps_loop_close(tcp->loop, peer);
 }
 
-static void settle(void *context)
+static void flush(void *context)
 {
-    const struct ps_tcp_port *wire = context;
-    ps_loop_flush(wire->loop);
+    const struct ps_tcp_port *tcp = context;
+    ps_loop_flush(tcp->loop);
 }
 
 static void *place(void *context, uint32_t peer, struct ps_span head, size_t body_size)
 {
-    const struct ps_tcp_port *wire = context;
+    const struct ps_tcp_port *tcp = context;
     struct ps_message message;
-    return wire->placer && ps_message_get(&message, head, (struct ps_span){NULL, body_size})
-               ? wire->placer(wire->placer_context, peer, &message)
+    return tcp->body_target && ps_message_get(&message, head, (struct ps_span){NULL, body_size})
+               ? tcp->body_target(tcp->target_context, peer, &message)
                : NULL;
 }
 
-void ps_tcp_port_place(struct ps_tcp_port *wire, ps_body_target *placer, void *context)
+void ps_tcp_port_place(struct ps_tcp_port *tcp, ps_body_target *body_target, void *context)
 {
-    wire->placer = placer;
-    wire->placer_context = context;
-    ps_loop_set_body_placer(wire->loop, (struct ps_body_placer){place, wire});
+    tcp->body_target = body_target;
+    tcp->target_context = context;
+    ps_loop_set_body_placer(tcp->loop, (struct ps_body_placer){place, tcp});
 }
 
-int ps_tcp_port_open(struct ps_tcp_port *wire, const struct ps_shared_key *key,
-                     struct ps_error *err)
+int ps_tcp_port_open(struct ps_tcp_port *tcp, const struct ps_shared_key *key, struct ps_error *err)
 {
-    *wire = (struct ps_tcp_port){.port = {wire, dial, send_message, close_peer, settle},
-                                 .clock_ms = ps_clock_ms()};
-    ps_buffer_extend(&wire->head, PS_HEAD_SIZE_MAX);
-    return ps_buffer_check(&wire->head, err) < 0 || !(wire->loop = ps_loop_new(key, err)) ? -1 : 0;
+    *tcp = (struct ps_tcp_port){.port = {tcp, dial, send_message, close_peer, flush},
+                                .clock_ms = ps_clock_ms()};
+    ps_buffer_extend(&tcp->head, PS_HEAD_SIZE_MAX);
+    return ps_buffer_check(&tcp->head, err) < 0 || !(tcp->loop = ps_loop_new(key, err)) ? -1 : 0;
 }
 
-void ps_tcp_port_close(struct ps_tcp_port *wire)
+void ps_tcp_port_close(struct ps_tcp_port *tcp)
 {
-    ps_loop_free(wire->loop);
-    ps_buffer_free(&wire->head);
-    wire->loop = NULL;
+    ps_loop_free(tcp->loop);
+    ps_buffer_free(&tcp->head);
+    tcp->loop = NULL;
 }
 
-static void read_clock(struct ps_tcp_port *wire)
+static void read_clock(struct ps_tcp_port *tcp)
 {
-    double clock_ms = ps_clock_ms(), passed_ms = clock_ms - wire->clock_ms;
-    wire->now_ms += passed_ms < FROZEN_MS ? passed_ms : PS_TICK_MS;
-    wire->clock_ms = clock_ms;
+    double clock_ms = ps_clock_ms(), passed_ms = clock_ms - tcp->clock_ms;
+    tcp->now_ms += passed_ms < SUSPENDED_MS ? passed_ms : PS_TICK_MS;
+    tcp->clock_ms = clock_ms;
 }
 
-enum ps_tcp_port_event ps_tcp_port_next(struct ps_tcp_port *wire, struct ps_input *input)
+enum ps_tcp_port_event ps_tcp_port_next(struct ps_tcp_port *tcp, struct ps_input *input)
 {
     struct ps_loop_event event = {PS_LOOP_TIMEOUT};
-    if (wire->now_ms < wire->tick_at_ms)
-        event = ps_loop_next(wire->loop, wire->clock_ms + wire->tick_at_ms - wire->now_ms);
-    read_clock(wire);
-    *input = (struct ps_input){PS_INPUT_CLOSED, wire->now_ms, event.peer, event.address,
+    if (tcp->now_ms < tcp->tick_at_ms)
+        event = ps_loop_next(tcp->loop, tcp->clock_ms + tcp->tick_at_ms - tcp->now_ms);
+    read_clock(tcp);
+    *input = (struct ps_input){PS_INPUT_CLOSED, tcp->now_ms, event.peer, event.address,
                                .cause = event.cause};
     if (event.kind == PS_LOOP_TIMEOUT) {
         input->kind = PS_INPUT_TICK;
-        wire->tick_count++;
-        wire->tick_at_ms = wire->now_ms + PS_TICK_MS;
+        tcp->tick_count++;
+        tcp->tick_at_ms = tcp->now_ms + PS_TICK_MS;
     } else if (event.kind == PS_LOOP_OPENED) {
         input->kind = PS_INPUT_OPENED;
     } else if (event.kind == PS_LOOP_FRAME &&
                ps_message_get(&input->message, event.frame.head, event.frame.body)) {
         input->kind = PS_INPUT_MESSAGE;
     } else if (event.kind == PS_LOOP_FRAME) {
-        ps_loop_close(wire->loop, event.peer);
-        ps_error_set(&wire->cause, PS_ERROR_PASSING, "it sent a message that makes no sense");
-        input->cause = &wire->cause;
+        ps_loop_close(tcp->loop, event.peer);
+        ps_error_set(&tcp->cause, PS_ERROR_PASSING, "it sent a message that makes no sense");
+        input->cause = &tcp->cause;
     }
     return event.kind == PS_LOOP_WOKEN     ? PS_TCP_WOKEN
            : event.kind == PS_LOOP_REFUSED ? PS_TCP_REFUSED

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-static void take_stock(void *owner, uint64_t *stats)
+static void get_heartbeat_stats(void *owner, uint64_t *stats)
 {
     struct ps_server *s = owner;
     if (s->store)
@@ -16,15 +16,15 @@ static void take_stock(void *owner, uint64_t *stats)
     s->received_size = s->sent_size = 0;
 }
 
-struct ps_server *ps_server_new(struct ps_port port, struct ps_parallel_for crew,
+struct ps_server *ps_server_new(struct ps_port port, struct ps_parallel_for threads,
                                 struct ps_coordinator_client_config config, struct ps_error *err)
 {
     struct ps_server *s = ps_allocate(1, sizeof *s, err);
     if (s) {
         s->port = port;
-        s->crew = crew;
+        s->threads = threads;
         ps_coordinator_client_start(&s->coordinator, &s->port, config);
-        s->coordinator.measure = take_stock;
+        s->coordinator.measure = get_heartbeat_stats;
         s->coordinator.owner = s;
     }
     return s;
@@ -34,12 +34,12 @@ static void end_generation(struct ps_server *s)
 {
     ps_server_close_clients(s);
     if (s->is_updating)
-        ps_staging_drop(s->staging, s->applied);
+        ps_gradient_staging_drop(s->staging, s->applied);
     s->is_updating = false;
     s->applied = NULL;
     ps_server_close_tables(s);
     ps_param_store_free(s->store);
-    ps_staging_free(s->staging);
+    ps_gradient_staging_free(s->staging);
     ps_arena_free(&s->job.arena);
     s->store = NULL;
     s->staging = NULL;
@@ -78,15 +78,15 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
     s->server_count = m->assign.server_count;
     s->slice = ps_slice_of_server(job->layout.count, m->assign.server, m->assign.server_count);
     size_t slot_count = job->step_plan.step_batches;
-    size_t room_count =
+    size_t buffer_floats =
         PS_MIN(job->layout.table_count ? SIZE_MAX : job->layout.count, PS_MESSAGE_FLOATS_MAX);
     if (!(s->addends = ps_arena_allocate(&job->arena, slot_count, sizeof *s->addends, err)) ||
-        !(s->drafts = ps_arena_allocate(&job->arena, slot_count,
-                                        sizeof(struct ps_staged_gradient *), err)) ||
-        !(s->foreseen = ps_arena_allocate(&job->arena, room_count, sizeof(float), err)) ||
-        !(s->narrowed = ps_arena_allocate(&job->arena, room_count, sizeof(uint16_t), err)) ||
-        !(s->staging = ps_staging_new(s->slice.end - s->slice.first, job->layout.table_count,
-                                      slot_count, err)) ||
+        !(s->addend_sources = ps_arena_allocate(&job->arena, slot_count,
+                                                sizeof(struct ps_staged_gradient *), err)) ||
+        !(s->float_buffer = ps_arena_allocate(&job->arena, buffer_floats, sizeof(float), err)) ||
+        !(s->bf16_buffer = ps_arena_allocate(&job->arena, buffer_floats, sizeof(uint16_t), err)) ||
+        !(s->staging = ps_gradient_staging_new(s->slice.end - s->slice.first,
+                                               job->layout.table_count, slot_count, err)) ||
         ps_server_open_tables(s, err) < 0 ||
         !(s->store = ps_param_store_new(&job->layout, s->slice, &job->options.optimizer,
                                         job->options.seed, true, err)))
@@ -101,30 +101,31 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
 static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *count,
                        struct ps_error *err)
 {
-    const struct ps_step_plan *pace = &s->job.step_plan;
+    const struct ps_step_plan *plan = &s->job.step_plan;
     const struct ps_cursor body = {.rest = m->body};
     if (s->job.options.stream && ps_job_end_stream(&s->job, m->commit.stream_record_count, err) < 0)
         return -1;
-    uint64_t first = ps_step_plan_first_batch(pace, s->version),
-             end = ps_step_plan_first_batch(pace, s->version + 1);
+    uint64_t first = ps_step_plan_first_batch(plan, s->version),
+             end = ps_step_plan_first_batch(plan, s->version + 1);
     uint64_t record_count = 0;
     struct ps_cursor attempts = body;
     for (uint64_t batch = first; batch < end; batch++)
-        record_count += ps_get_u64(&attempts) ? ps_step_plan_batch_records(pace, batch) : 0;
+        record_count += ps_get_u64(&attempts) ? ps_step_plan_batch_records(plan, batch) : 0;
     if (!ps_cursor_finished(&attempts))
         return ps_fail_transient(err, "server 0 committed a step of the wrong size");
     attempts = body;
     *count = 0;
     for (uint64_t batch = first; batch < end; batch++) {
         uint64_t attempt = ps_get_u64(&attempts);
-        const struct ps_staged_gradient *draft = ps_staging_find(s->staging, batch, attempt);
-        if (attempt && !draft)
+        const struct ps_staged_gradient *staged =
+            ps_gradient_staging_find(s->staging, batch, attempt);
+        if (attempt && !staged)
             return ps_fail_transient(err, "server 0 committed a gradient that never arrived here");
-        double share = (double)ps_step_plan_batch_records(pace, batch) / (double)record_count;
+        double share = (double)ps_step_plan_batch_records(plan, batch) / (double)record_count;
         if (!attempt)
             continue;
-        s->drafts[*count] = draft;
-        s->addends[(*count)++] = (struct ps_weighted_gradient){draft->values, (float)share};
+        s->addend_sources[*count] = staged;
+        s->addends[(*count)++] = (struct ps_weighted_gradient){staged->values, (float)share};
     }
     return 0;
 }
@@ -167,7 +168,7 @@ static int start(struct ps_server *s, uint64_t version, struct ps_error *err)
         return -1;
     s->has_started = true;
     s->version = version;
-    ps_staging_pass(s->staging, ps_step_plan_first_batch(&s->job.step_plan, version));
+    ps_gradient_staging_advance(s->staging, ps_step_plan_first_batch(&s->job.step_plan, version));
     ps_server_unpark(s);
     return 0;
 }
@@ -190,14 +191,14 @@ static int unpin(struct ps_server *s, uint64_t version, struct ps_error *err)
 
 static int skip(struct ps_server *s, uint64_t batch, struct ps_error *err)
 {
-    if (ps_staging_judge(s->staging, batch) != PS_CLAIM_NEW)
+    if (ps_gradient_staging_classify(s->staging, batch) != PS_PUSH_NEW)
         return 0;
     if (ps_server_apply_batch(s, batch, NULL, 1, err) < 0)
         return -1;
     return ps_server_update_tables(s, 0, 1, 1, err);
 }
 
-static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
+static int take_command(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
 {
     bool is_step = m->type == PS_MSG_MEASURE || m->type == PS_MSG_COMMIT;
     ps_server_finish_update(s);
@@ -225,7 +226,7 @@ void ps_server_step(struct ps_server *s, const struct ps_input *input)
     enum ps_coordinator_client_event event = ps_coordinator_client_step(&s->coordinator, input);
     bool has_failed =
         event == PS_COORDINATOR_CLIENT_MESSAGE
-            ? obey(s, &input->message, &err) < 0
+            ? take_command(s, &input->message, &err) < 0
             : event == PS_COORDINATOR_CLIENT_OTHER && ps_server_serve(s, input, &err) < 0;
     if (has_failed)
         ps_coordinator_client_leave(&s->coordinator, input->now_ms, &err);

@@ -15,7 +15,7 @@ struct ps_parallel_for {
                 void *argument);
 };
 
-PS_MUST_CHECK struct ps_server *ps_server_new(struct ps_port port, struct ps_parallel_for crew,
+PS_MUST_CHECK struct ps_server *ps_server_new(struct ps_port port, struct ps_parallel_for threads,
                                               struct ps_coordinator_client_config config,
                                               struct ps_error *err);
 void ps_server_free(struct ps_server *server);

@@ -8,7 +8,7 @@
 
 enum { PS_PARKED_MAX = 16 };
 
-enum ps_answer { PS_SERVER_FAILED = -1, PS_ANSWERED, PS_MALFORMED };
+enum ps_request_status { PS_REQUEST_FAILED = -1, PS_REQUEST_OK, PS_REQUEST_MALFORMED };
 
 struct ps_server_table {
     struct ps_embedding_table *rows;
@@ -17,14 +17,14 @@ struct ps_server_table {
 
 struct ps_server_client {
     bool is_connected;
-    struct ps_staged_gradient *draft;
+    struct ps_staged_gradient *staged;
     struct ps_message *parked; /* [PS_PARKED_MAX]: reads that wait, with their own bodies */
     size_t parked_count;
 };
 
 struct ps_server {
     struct ps_port port;
-    struct ps_parallel_for crew;
+    struct ps_parallel_for threads;
     struct ps_coordinator_client coordinator;
     struct ps_server_client *clients; /* by peer */
     size_t client_capacity;
@@ -32,27 +32,27 @@ struct ps_server {
 
     /* While workers keep it busy, a pull at leisure needs credit, which their requests earn. */
     double now_ms, busy_at_ms;
-    unsigned leisure_credit;
-    bool is_leisure_parked;
+    unsigned background_credit;
+    bool is_background_parked;
 
     /* Of the generation; store is NULL while there is none. */
     struct ps_param_store *store;
-    struct ps_staging *staging;
+    struct ps_gradient_staging *staging;
     struct ps_job job;
     uint64_t generation, version;
     struct ps_slice slice;
     size_t number, server_count;
     bool has_started;
-    float *foreseen;                          /* room for one message's */
-    uint8_t *narrowed;                        /* likewise */
-    struct ps_weighted_gradient *addends;     /* room for one step's */
-    const struct ps_staged_gradient **drafts; /* that they are from */
+    float *float_buffer;                              /* room for one message's */
+    uint8_t *bf16_buffer;                             /* likewise */
+    struct ps_weighted_gradient *addends;             /* room for one step's */
+    const struct ps_staged_gradient **addend_sources; /* that they are from */
 
     struct ps_server_table *tables;
     size_t table_count;
     uint64_t *keys; /* room for one message's */
     struct ps_buffer page;
-    bool has_said_full;
+    bool has_reported_full;
 
     /* An update is carried out as its floats are pulled, so that the first leave at once, and each
      * while it is in cache. */
@@ -84,7 +84,7 @@ PS_MUST_CHECK int ps_server_begin_update(struct ps_server *server, size_t addend
 /* Async: begins the update by a new batch's draft, which it takes over, or skips the batch if that
  * is NULL. */
 PS_MUST_CHECK int ps_server_apply_batch(struct ps_server *server, uint64_t batch,
-                                        struct ps_staged_gradient *draft, double rate_factor,
+                                        struct ps_staged_gradient *staged, double rate_factor,
                                         struct ps_error *err);
 
 /* Carries the update out, at least below that float. */
@@ -114,7 +114,8 @@ PS_MUST_CHECK int ps_server_update_tables(struct ps_server *server, size_t adden
 bool ps_server_can_read_rows(const struct ps_server *server, const struct ps_message *request);
 struct ps_message ps_server_read_rows(struct ps_server *server, const struct ps_message *request);
 
-enum ps_answer ps_server_take_rows(struct ps_server *server, struct ps_staged_gradient *draft,
-                                   const struct ps_message *push, struct ps_error *err);
-enum ps_answer ps_server_load_rows(struct ps_server *server, const struct ps_message *load,
-                                   struct ps_error *err);
+enum ps_request_status ps_server_take_rows(struct ps_server *server,
+                                           struct ps_staged_gradient *staged,
+                                           const struct ps_message *push, struct ps_error *err);
+enum ps_request_status ps_server_load_rows(struct ps_server *server, const struct ps_message *load,
+                                           struct ps_error *err);

@@ -31,12 +31,12 @@ static struct ps_span look_up(struct ps_server *s, const struct ps_message *m, u
     size_t float_count = count * s->job.layout.tables[m->lookup.table].width;
     memcpy(s->keys, m->body.data, m->body.size);
     if (m->lookup.is_training) {
-        ps_embedding_table_read(rows, version, true, s->keys, count, s->foreseen);
-        return ps_floats_pack(s->foreseen, float_count, m->lookup.precision, s->narrowed);
+        ps_embedding_table_read(rows, version, true, s->keys, count, s->float_buffer);
+        return ps_floats_pack(s->float_buffer, float_count, m->lookup.precision, s->bf16_buffer);
     }
-    ps_embedding_table_look_up(rows, version, s->keys, count, s->foreseen,
-                               (uint8_t *)(s->foreseen + float_count));
-    return (struct ps_span){(const uint8_t *)s->foreseen, float_count * sizeof(float) + count};
+    ps_embedding_table_look_up(rows, version, s->keys, count, s->float_buffer,
+                               (uint8_t *)(s->float_buffer + float_count));
+    return (struct ps_span){(const uint8_t *)s->float_buffer, float_count * sizeof(float) + count};
 }
 
 struct ps_message ps_server_read_rows(struct ps_server *s, const struct ps_message *m)
@@ -70,43 +70,43 @@ struct ps_message ps_server_read_rows(struct ps_server *s, const struct ps_messa
     return ps_refusal("out of memory");
 }
 
-enum ps_answer ps_server_take_rows(struct ps_server *s, struct ps_staged_gradient *draft,
-                                   const struct ps_message *m, struct ps_error *err)
+enum ps_request_status ps_server_take_rows(struct ps_server *s, struct ps_staged_gradient *staged,
+                                           const struct ps_message *m, struct ps_error *err)
 {
     /* A refused gradient is done again under the same attempt. */
     if (m->push_rows.sequence == 0)
-        ps_staging_clear_piles(s->staging, draft);
-    if (m->push_rows.table >= s->table_count || m->push_rows.sequence != draft->parcel_count++)
-        return PS_MALFORMED;
+        ps_gradient_staging_clear_rows(s->staging, staged);
+    if (m->push_rows.table >= s->table_count || m->push_rows.sequence != staged->push_rows_count++)
+        return PS_REQUEST_MALFORMED;
     size_t width = s->job.layout.tables[m->push_rows.table].width;
     size_t row_size =
         sizeof(uint64_t) + sizeof(uint32_t) + width * ps_precision_size(m->push_rows.precision);
     size_t count = m->body.size / row_size;
-    struct ps_sparse_gradient *pile = &draft->piles[m->push_rows.table];
-    struct ps_batch_rows set = ps_sparse_gradient_set(pile);
+    struct ps_sparse_gradient *sparse = &staged->rows[m->push_rows.table];
+    struct ps_batch_rows set = ps_sparse_gradient_set(sparse);
     if (count == 0 || m->body.size % row_size || set.count + count > PS_HASH_PARTITION_COUNT_MAX)
-        return PS_MALFORMED;
+        return PS_REQUEST_MALFORMED;
     struct ps_cursor body = {.rest = m->body};
-    ps_put_bytes(&pile->keys, ps_get_bytes(&body, count * sizeof *set.keys).data,
+    ps_put_bytes(&sparse->keys, ps_get_bytes(&body, count * sizeof *set.keys).data,
                  count * sizeof *set.keys);
-    ps_put_bytes(&pile->frequencies, ps_get_bytes(&body, count * sizeof *set.frequencies).data,
+    ps_put_bytes(&sparse->frequencies, ps_get_bytes(&body, count * sizeof *set.frequencies).data,
                  count * sizeof *set.frequencies);
-    uint8_t *gradient = ps_buffer_extend(&pile->gradient, count * width * sizeof(float));
-    if (!gradient || pile->keys.failed || pile->frequencies.failed)
+    uint8_t *gradient = ps_buffer_extend(&sparse->gradient, count * width * sizeof(float));
+    if (!gradient || sparse->keys.failed || sparse->frequencies.failed)
         return ps_fail(err, "out of memory");
     ps_floats_unpack((void *)gradient, body.rest, m->push_rows.precision);
     return ps_embedding_table_owns(s->tables[m->push_rows.table].rows,
-                                   ps_sparse_gradient_set(pile).keys + set.count, count)
-               ? PS_ANSWERED
-               : PS_MALFORMED;
+                                   ps_sparse_gradient_set(sparse).keys + set.count, count)
+               ? PS_REQUEST_OK
+               : PS_REQUEST_MALFORMED;
 }
 
-enum ps_answer ps_server_load_rows(struct ps_server *s, const struct ps_message *m,
-                                   struct ps_error *err)
+enum ps_request_status ps_server_load_rows(struct ps_server *s, const struct ps_message *m,
+                                           struct ps_error *err)
 {
     if (s->has_started || m->load_rows.table >= s->table_count ||
         !(m->load_rows.decay_fraction >= 1 && m->load_rows.decay_fraction < 2))
-        return PS_MALFORMED;
+        return PS_REQUEST_MALFORMED;
     struct ps_embedding_table *rows = s->tables[m->load_rows.table].rows;
     size_t row_size = ps_row_size(ps_job_row_form(&s->job, m->load_rows.table));
     ps_embedding_table_load_decay(rows, (struct ps_decay){m->load_rows.decay_fraction,
@@ -115,9 +115,9 @@ enum ps_answer ps_server_load_rows(struct ps_server *s, const struct ps_message 
         struct ps_table_entry entry;
         ps_table_entry_get(&page, &entry, row_size);
         if (page.failed)
-            return PS_MALFORMED;
+            return PS_REQUEST_MALFORMED;
         if (ps_embedding_table_load(rows, &entry, err) < 0)
-            return PS_SERVER_FAILED;
+            return PS_REQUEST_FAILED;
     }
-    return PS_ANSWERED;
+    return PS_REQUEST_OK;
 }

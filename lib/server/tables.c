@@ -5,7 +5,7 @@ int ps_server_open_tables(struct ps_server *s, struct ps_error *err)
 {
     struct ps_job *job = &s->job;
     size_t count = job->layout.table_count;
-    s->has_said_full = false;
+    s->has_reported_full = false;
     if (!(s->keys = ps_arena_allocate(&job->arena, count ? PS_MESSAGE_FLOATS_MAX : 0,
                                       sizeof *s->keys, err)) ||
         !(s->tables = ps_arena_allocate(&job->arena, count, sizeof *s->tables, err)))
@@ -55,19 +55,19 @@ int ps_server_unpin_tables(struct ps_server *s, uint64_t version, struct ps_erro
 }
 
 /* The step's gradient. That of a lone batch stays where it is. */
-static int add_up(struct ps_server *s, size_t table, size_t addend_count, struct ps_batch_rows *set,
-                  struct ps_error *err)
+static int sum_rows(struct ps_server *s, size_t table, size_t addend_count,
+                    struct ps_batch_rows *set, struct ps_error *err)
 {
     struct ps_sparse_gradient_sum *sum = &s->tables[table].sum;
     if (addend_count == 1) {
-        *set = ps_sparse_gradient_set(&s->drafts[0]->piles[table]);
+        *set = ps_sparse_gradient_set(&s->addend_sources[0]->rows[table]);
         return 0;
     }
     ps_sparse_gradient_sum_clear(sum);
     for (size_t i = 0; i < addend_count; i++)
-        if (ps_sparse_gradient_sum_add(sum, ps_sparse_gradient_set(&s->drafts[i]->piles[table]),
-                                       s->job.layout.tables[table].width, s->addends[i].share,
-                                       err) < 0)
+        if (ps_sparse_gradient_sum_add(
+                sum, ps_sparse_gradient_set(&s->addend_sources[i]->rows[table]),
+                s->job.layout.tables[table].width, s->addends[i].share, err) < 0)
             return -1;
     *set = ps_sparse_gradient_set(&sum->total);
     return 0;
@@ -78,17 +78,17 @@ int ps_server_measure_tables(struct ps_server *s, size_t addend_count, struct ps
 {
     for (size_t t = 0; t < s->table_count; t++) {
         struct ps_batch_rows set;
-        if (add_up(s, t, addend_count, &set, err) < 0)
+        if (sum_rows(s, t, addend_count, &set, err) < 0)
             return -1;
         ps_row_set_add_squares(squares, set, s->job.layout.tables[t].width);
     }
     return 0;
 }
 
-static void say_full(struct ps_server *s, size_t table)
+static void report_full(struct ps_server *s, size_t table)
 {
-    struct ps_error why;
-    ps_error_set(&why, PS_ERROR_FAILED,
+    struct ps_error reason;
+    ps_error_set(&reason, PS_ERROR_FAILED,
                  "table %s has outgrown its %.4g MiB at version %ju; resume with more in "
                  "--table memory=SIZE, or with --table when-full=evict",
                  s->job.layout.tables[table].name,
@@ -96,28 +96,28 @@ static void say_full(struct ps_server *s, size_t table)
                  (uintmax_t)s->version);
     ps_coordinator_client_send(
         &s->coordinator,
-        (struct ps_message){PS_MSG_TABLE_FULL, .table_full.reason = ps_text_span(why.text)});
-    s->has_said_full = true;
+        (struct ps_message){PS_MSG_TABLE_FULL, .table_full.reason = ps_text_span(reason.text)});
+    s->has_reported_full = true;
 }
 
 int ps_server_update_tables(struct ps_server *s, size_t addend_count, float scale,
                             double rate_factor, struct ps_error *err)
 {
     /* A step's batches are all of one epoch. */
-    const struct ps_step_plan *pace = &s->job.step_plan;
-    uint64_t epoch = addend_count > 0 ? s->drafts[0]->batch / pace->epoch_batches : 0;
+    const struct ps_step_plan *plan = &s->job.step_plan;
+    uint64_t epoch = addend_count > 0 ? s->addend_sources[0]->batch / plan->epoch_batches : 0;
     for (size_t t = 0; t < s->table_count; t++) {
         struct ps_batch_rows set;
-        if (add_up(s, t, addend_count, &set, err) < 0)
+        if (sum_rows(s, t, addend_count, &set, err) < 0)
             return -1;
         ps_row_set_scale(set, s->job.layout.tables[t].width, scale);
         double rate = ps_job_scheduled_rate(&s->job, s->job.table_configs[t].lr, s->version - 1);
-        ps_embedding_table_set_epoch(s->tables[t].rows, epoch, pace->epoch_versions);
+        ps_embedding_table_set_epoch(s->tables[t].rows, epoch, plan->epoch_versions);
         if (ps_embedding_table_apply(s->tables[t].rows, &set, rate, rate_factor, s->version, err) <
             0)
             return -1;
-        if (!s->has_said_full && ps_embedding_table_is_full(s->tables[t].rows))
-            say_full(s, t);
+        if (!s->has_reported_full && ps_embedding_table_is_full(s->tables[t].rows))
+            report_full(s, t);
     }
     return 0;
 }

@@ -16,17 +16,17 @@ int ps_server_begin_update(struct ps_server *s, size_t addend_count, float scale
     return 0;
 }
 
-int ps_server_apply_batch(struct ps_server *s, uint64_t batch, struct ps_staged_gradient *draft,
+int ps_server_apply_batch(struct ps_server *s, uint64_t batch, struct ps_staged_gradient *staged,
                           double rate_factor, struct ps_error *err)
 {
-    s->addends[0] = (struct ps_weighted_gradient){draft ? draft->values : NULL, 1};
-    s->drafts[0] = draft;
-    if (ps_server_begin_update(s, draft != NULL, 1, rate_factor, err) < 0) {
-        ps_staging_drop(s->staging, draft);
+    s->addends[0] = (struct ps_weighted_gradient){staged ? staged->values : NULL, 1};
+    s->addend_sources[0] = staged;
+    if (ps_server_begin_update(s, staged != NULL, 1, rate_factor, err) < 0) {
+        ps_gradient_staging_drop(s->staging, staged);
         return -1;
     }
-    s->applied = draft;
-    ps_staging_mark(s->staging, batch);
+    s->applied = staged;
+    ps_gradient_staging_mark_done(s->staging, batch);
     return 0;
 }
 
@@ -43,10 +43,10 @@ void ps_server_update_to(struct ps_server *s, size_t end)
     if (!s->is_updating || end <= s->updated_end)
         return;
     size_t count = ps_divide_up(end - s->updated_end, TASK_FLOATS);
-    if (s->crew.run) {
-        count = PS_MIN(ps_round_up(count, s->crew.thread_count),
+    if (s->threads.run) {
+        count = PS_MIN(ps_round_up(count, s->threads.thread_count),
                        ps_divide_up(s->slice.end - s->updated_end, TASK_FLOATS));
-        s->crew.run(s->crew.context, count, update_part, s);
+        s->threads.run(s->threads.context, count, update_part, s);
     } else {
         for (size_t task = 0; task < count; task++)
             update_part(s, task, 0);
@@ -60,8 +60,9 @@ void ps_server_finish_update(struct ps_server *s)
         return;
     ps_server_update_to(s, s->slice.end);
     s->is_updating = false;
-    ps_staging_drop(s->staging, s->applied);
+    ps_gradient_staging_drop(s->staging, s->applied);
     s->applied = NULL;
     if (s->job.options.mode == PS_SYNC)
-        ps_staging_pass(s->staging, ps_step_plan_first_batch(&s->job.step_plan, s->version));
+        ps_gradient_staging_advance(s->staging,
+                                    ps_step_plan_first_batch(&s->job.step_plan, s->version));
 }

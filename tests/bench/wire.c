@@ -17,7 +17,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { WARM_UP_MS = 200, MEASURE_MS = 1000, PATIENCE_MS = 10000 };
+enum { WARM_UP_MS = 200, MEASURE_MS = 1000, TIMEOUT_MS = 10000 };
 
 static struct ps_error err = {.text = "a system call failed"};
 
@@ -33,8 +33,8 @@ struct trips {
     float *out, *in;
     size_t count;
     int descriptor;
-    struct ps_tcp_port wire;
-    struct ps_kv_client transfer;
+    struct ps_tcp_port tcp;
+    struct ps_kv_client kv;
     uint64_t batch;
 };
 
@@ -93,28 +93,28 @@ static void time_echo(struct trips *t)
 static struct ps_input next_input(struct trips *t)
 {
     struct ps_input input;
-    while (ps_tcp_port_next(&t->wire, &input) != PS_TCP_INPUT)
+    while (ps_tcp_port_next(&t->tcp, &input) != PS_TCP_INPUT)
         continue;
     return input;
 }
 
-static void await_transfer(struct trips *t)
+static void await_server(struct trips *t)
 {
     enum ps_kv_client_event event = PS_KV_CLIENT_PENDING;
     while (event == PS_KV_CLIENT_PENDING) {
         struct ps_input input = next_input(t);
-        event = ps_kv_client_step(&t->transfer, &input, &err);
+        event = ps_kv_client_step(&t->kv, &input, &err);
     }
     require(event == PS_KV_CLIENT_DONE);
 }
 
 static void job_trip(struct trips *t)
 {
-    ps_kv_client_push(&t->transfer, (struct ps_msg_push){.attempt = 1, .batch = t->batch}, t->batch,
+    ps_kv_client_push(&t->kv, (struct ps_msg_push){.attempt = 1, .batch = t->batch}, t->batch,
                       t->out);
-    ps_kv_client_end_push(&t->transfer, true, t->in, 0);
-    await_transfer(t);
-    if (t->transfer.version != ++t->batch)
+    ps_kv_client_end_push(&t->kv, true, t->in, 0);
+    await_server(t);
+    if (t->kv.version != ++t->batch)
         require(ps_fail(&err, "the server did not apply a gradient") == 0);
 }
 
@@ -122,13 +122,13 @@ static void job_trip(struct trips *t)
 static uint64_t learn_generation(struct trips *t, const char *address)
 {
     uint32_t peer;
-    require(ps_loop_dial(t->wire.loop, address, PS_SERVICE_COORDINATOR, &peer, &err) == 0);
+    require(ps_loop_dial(t->tcp.loop, address, PS_SERVICE_COORDINATOR, &peer, &err) == 0);
     for (;;) {
         struct ps_input input = next_input(t);
         ps_error_set(&err, PS_ERROR_FAILED, "%s did not welcome us", address);
-        require(input.kind != PS_INPUT_CLOSED && input.now_ms < PATIENCE_MS);
+        require(input.kind != PS_INPUT_CLOSED && input.now_ms < TIMEOUT_MS);
         if (input.kind == PS_INPUT_OPENED)
-            ps_port_send(&t->wire.port, peer,
+            ps_port_send(&t->tcp.port, peer,
                          (struct ps_message){PS_MSG_JOIN, .join.name = ps_text_span("bench")});
         if (input.kind == PS_INPUT_MESSAGE && input.message.type == PS_MSG_WELCOME)
             return input.message.generation;
@@ -149,12 +149,12 @@ static void time_job(struct trips *t, const char *address, const char *seal)
     static struct ps_shared_key key;
     key.seal = strcmp(seal, "auth") == 0 ? PS_SEAL_AUTH : PS_SEAL_ENCRYPT;
     require(ps_shared_key_load(&key, NULL, &(struct ps_log){.line = ignore_line}, &err) == 0 &&
-            ps_tcp_port_open(&t->wire, &key, &err) == 0);
-    ps_tcp_port_place(&t->wire, place, &t->transfer);
+            ps_tcp_port_open(&t->tcp, &key, &err) == 0);
+    ps_tcp_port_place(&t->tcp, place, &t->kv);
     struct ps_cluster cluster = {learn_generation(t, address), 1, &(struct ps_address){""}};
-    require(ps_kv_client_open(&t->transfer, &t->wire.port, &cluster, address, t->count, PATIENCE_MS,
+    require(ps_kv_client_open(&t->kv, &t->tcp.port, &cluster, address, t->count, TIMEOUT_MS,
                               &err) == 0);
-    await_transfer(t);
+    await_server(t);
     measure(t, job_trip);
     float first = t->in[0];
     job_trip(t);

@@ -7,7 +7,7 @@
 #include "job/early_stopping.h"
 #include "target.h"
 
-enum body { JOB, CATALOG, METRICS, BRIEF, STEERING, CHUNK, BODY_COUNT };
+enum body { JOB, CATALOG, METRICS, REQUEST, EARLY_STOPPING, CHUNK, BODY_COUNT };
 
 static int check_finished(const struct ps_cursor *cursor, struct ps_error *err)
 {
@@ -64,22 +64,22 @@ static int take_metrics(struct ps_cursor *in, struct ps_arena *arena, struct ps_
     return result;
 }
 
-static int take_brief(struct ps_cursor *in, struct ps_arena *arena, struct ps_error *err)
+static int take_request(struct ps_cursor *in, struct ps_arena *arena, struct ps_error *err)
 {
-    struct ps_eval_request brief;
-    struct ps_eval_result yield;
-    ps_eval_request_get(in, arena, &brief);
-    fuzz_must(ps_eval_result_open(&yield, &brief, 1, err), err);
-    ps_eval_result_get(in, &yield);
-    ps_eval_result_close(&yield);
+    struct ps_eval_request request;
+    struct ps_eval_result eval_result;
+    ps_eval_request_get(in, arena, &request);
+    fuzz_must(ps_eval_result_open(&eval_result, &request, 1, err), err);
+    ps_eval_result_get(in, &eval_result);
+    ps_eval_result_close(&eval_result);
     return check_finished(in, err);
 }
 
-static const struct ps_job steered = {.options = {.keep_best = "auc", .monitor = "loss"}};
+static const struct ps_job stopping_job = {.options = {.keep_best = "auc", .monitor = "loss"}};
 
-static int take_steering(struct ps_cursor *in, struct ps_arena *arena, struct ps_error *err)
+static int take_early_stopping(struct ps_cursor *in, struct ps_arena *arena, struct ps_error *err)
 {
-    return ps_early_stopping_get(&(struct ps_early_stopping){0}, in->rest, &steered, 0)
+    return ps_early_stopping_get(&(struct ps_early_stopping){0}, in->rest, &stopping_job, 0)
                ? 0
                : ps_fail(err, "it makes no sense");
 }
@@ -101,7 +101,7 @@ int fuzz_bodies(struct ps_span input, struct ps_error *err)
 {
     static int (*const takers[BODY_COUNT])(struct ps_cursor *, struct ps_arena *,
                                            struct ps_error *) = {
-        take_job, take_catalog, take_metrics, take_brief, take_steering, take_chunk};
+        take_job, take_catalog, take_metrics, take_request, take_early_stopping, take_chunk};
     struct ps_cursor in = {input};
     struct ps_arena arena = {0};
     enum body body = ps_get_u8(&in) % BODY_COUNT;
@@ -126,18 +126,19 @@ static void put_job(struct ps_buffer *out, const struct ps_catalog *catalog, con
     ps_arena_free(&job.arena);
 }
 
-static void put_score(struct ps_buffer *out, const char *metrics)
+static void put_evaluation(struct ps_buffer *out, const char *metrics)
 {
     struct ps_error err;
-    struct ps_metrics score = {0};
+    struct ps_metrics evaluation = {0};
     char text[256];
     snprintf(text, sizeof text,
              "output y = input() | dense(2)\nloss cross_entropy(y, label())\nmetric only %s",
              metrics);
-    fuzz_must(fuzz_drive(&(struct ps_model_source){"m", text}, fuzz_sample_data(), &score, &err),
-              &err);
-    ps_metrics_put(out, &score);
-    ps_metrics_clear(&score);
+    fuzz_must(
+        fuzz_drive(&(struct ps_model_source){"m", text}, fuzz_sample_data(), &evaluation, &err),
+        &err);
+    ps_metrics_put(out, &evaluation);
+    ps_metrics_clear(&evaluation);
 }
 
 /* Takes what the buffer holds behind its first byte. */
@@ -150,7 +151,8 @@ static void sow(struct fuzz_seeds *seeds, struct ps_buffer *out, enum body body,
 
 void fuzz_sow_bodies(struct fuzz_seeds *seeds)
 {
-    static const char *const scores[] = {"auc", "f1, confusion", "m = mean(abs(label - rank))"};
+    static const char *const evaluations[] = {"auc", "f1, confusion",
+                                              "m = mean(abs(label - rank))"};
     struct ps_error err;
     struct ps_buffer out = {0};
     struct ps_catalog catalog = *ps_dataset_catalog(fuzz_sample_data());
@@ -165,18 +167,18 @@ void fuzz_sow_bodies(struct fuzz_seeds *seeds)
     sow(seeds, &out, CATALOG, "a catalog");
     ps_catalog_put_stream(&out, &catalog.schema);
     sow(seeds, &out, CATALOG, "a stream's catalog");
-    for (size_t i = 0; i < PS_COUNT_OF(scores); i++) {
-        put_score(&out, scores[i]);
-        put_score(&out, scores[i]);
-        sow(seeds, &out, METRICS, scores[i]);
+    for (size_t i = 0; i < PS_COUNT_OF(evaluations); i++) {
+        put_evaluation(&out, evaluations[i]);
+        put_evaluation(&out, evaluations[i]);
+        sow(seeds, &out, METRICS, evaluations[i]);
     }
     ps_eval_request_put(&out, &(struct ps_eval_request){8, .id = "user"});
-    put_score(&out, "recall");
+    put_evaluation(&out, "recall");
     ps_put_text(&out, "a row\n");
-    sow(seeds, &out, BRIEF, "a brief and its yield");
+    sow(seeds, &out, REQUEST, "a brief and its yield");
     ps_early_stopping_put(&out, &(struct ps_early_stopping){3, {2, 0.5}, {1, 0.7}, .rate_scale = 1},
-                          &steered, 0);
-    sow(seeds, &out, STEERING, "steering");
+                          &stopping_job, 0);
+    sow(seeds, &out, EARLY_STOPPING, "steering");
     struct ps_span packed;
     fuzz_must(ps_dataset_read(fuzz_sample_data(), 0, &packed, &err), &err);
     ps_put_u32(&out, ps_catalog_chunk_records(&catalog, 0));

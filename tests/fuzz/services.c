@@ -14,7 +14,7 @@
 
 #define CHECKPOINT "tests/formats/v2.ckpt"
 
-enum service { SCHEDULER, DEPOT, RECEPTION, SERVICE_COUNT };
+enum service { SCHEDULER, DATA_SERVICE, RECEPTION, SERVICE_COUNT };
 enum { MESSAGE = 'm', CLOSING = 'c', PAUSE = 'p' };
 enum { PEER_COUNT = PS_DOWNLOADS_MAX + 1, PAUSE_MS = 4000, WAIT_MS = 60000 };
 enum { RECORD_COUNT = 3, TASK_RECORDS = 2 };
@@ -69,22 +69,23 @@ static bool next_input(struct talk *t)
 
 static void take_results(struct ps_eval_coordinator *scheduler)
 {
-    struct ps_eval_result yield;
+    struct ps_eval_result eval_result;
     for (struct ps_buffer rows; ps_eval_coordinator_take_rows(scheduler, &rows);)
         ps_buffer_free(&rows);
-    if (!ps_eval_coordinator_take_metrics(scheduler, &yield))
+    if (!ps_eval_coordinator_take_metrics(scheduler, &eval_result))
         return;
-    for (size_t i = 0; i < yield.count; i++) {
-        ps_metrics_finalize(&yield.metrics[i]);
-        ps_metrics_text(&yield.metrics[i], true);
+    for (size_t i = 0; i < eval_result.count; i++) {
+        ps_metrics_finalize(&eval_result.metrics[i]);
+        ps_metrics_text(&eval_result.metrics[i], true);
     }
-    ps_eval_result_close(&yield);
+    ps_eval_result_close(&eval_result);
 }
 
 static int talk_to_scheduler(struct talk *t, struct ps_arena *arena, struct ps_error *err)
 {
-    struct ps_eval_request brief = {TASK_RECORDS, t->variant & IS_ENSEMBLE, t->variant & PREDICTS};
-    struct ps_eval_coordinator_config config = {t->port,      &ps_log_null, &brief,      {0},
+    struct ps_eval_request request = {TASK_RECORDS, t->variant & IS_ENSEMBLE,
+                                      t->variant & PREDICTS};
+    struct ps_eval_coordinator_config config = {t->port,      &ps_log_null, &request,    {0},
                                                 RECORD_COUNT, 2 * PAUSE_MS, 8 * PAUSE_MS};
     struct ps_eval_coordinator *scheduler = ps_eval_coordinator_new(config, err);
     fuzz_must(scheduler ? 0 : -1, err);
@@ -106,7 +107,7 @@ static int talk_to_scheduler(struct talk *t, struct ps_arena *arena, struct ps_e
     return result;
 }
 
-static int talk_to_depot(struct talk *t, struct ps_arena *arena, struct ps_error *err)
+static int talk_to_data_service(struct talk *t, struct ps_arena *arena, struct ps_error *err)
 {
     static const uint8_t secret[PS_SHARED_KEY_SIZE];
     struct ps_shared_key key = {secret};
@@ -147,9 +148,9 @@ static int talk_to_reception(struct talk *t, struct ps_arena *arena, struct ps_e
 
 int fuzz_services(struct ps_span input, struct ps_error *err)
 {
-    static int (*const talkers[SERVICE_COUNT])(
-        struct talk *, struct ps_arena *, struct ps_error *) = {talk_to_scheduler, talk_to_depot,
-                                                                talk_to_reception};
+    static int (*const talkers[SERVICE_COUNT])(struct talk *, struct ps_arena *,
+                                               struct ps_error *) = {
+        talk_to_scheduler, talk_to_data_service, talk_to_reception};
     struct ps_cursor in = {input};
     struct ps_arena arena = {0};
     unsigned choice = ps_get_u8(&in);
@@ -195,15 +196,15 @@ static void put_report(struct ps_buffer *out, ps_peer peer, unsigned variant, ui
                        uint64_t record_count)
 {
     struct ps_buffer body = {0};
-    struct ps_eval_result yield = {(struct ps_metrics[]){{record_count}, {record_count}},
-                                   variant & IS_ENSEMBLE ? 2 : 1};
+    struct ps_eval_result eval_result = {(struct ps_metrics[]){{record_count}, {record_count}},
+                                         variant & IS_ENSEMBLE ? 2 : 1};
     if (variant & PREDICTS)
-        ps_put_bytes(&yield.rows, "a row\n", 6);
-    ps_eval_result_put(&body, &yield);
+        ps_put_bytes(&eval_result.rows, "a row\n", 6);
+    ps_eval_result_put(&body, &eval_result);
     put_event(out, MESSAGE, peer,
               (struct ps_message){PS_MSG_REPORT, .report.attempt = attempt,
                                   .body = ps_buffer_span(&body)});
-    ps_buffer_free(&yield.rows);
+    ps_buffer_free(&eval_result.rows);
     ps_buffer_free(&body);
 }
 
@@ -230,12 +231,12 @@ static void sow_scheduler(struct fuzz_seeds *seeds, struct ps_buffer *out)
     sow(seeds, out, "one worker dies, and the other fails", "trouble");
 }
 
-static void sow_depot(struct fuzz_seeds *seeds, struct ps_buffer *out)
+static void sow_data_service(struct fuzz_seeds *seeds, struct ps_buffer *out)
 {
     static const char *const titles[] = {"a pull before the start", "a pull before a step",
                                          "a pull before the save", "a pull"};
     uint64_t digest = ps_catalog_digest(ps_dataset_catalog(fuzz_sample_data()));
-    begin(out, DEPOT, 0);
+    begin(out, DATA_SERVICE, 0);
     put_event(out, MESSAGE, 0, (struct ps_message){PS_MSG_DECLARE});
     put_event(out, MESSAGE, 0,
               (struct ps_message){PS_MSG_FETCH_CHUNK, .fetch_chunk.catalog_digest = digest});
@@ -246,7 +247,7 @@ static void sow_depot(struct fuzz_seeds *seeds, struct ps_buffer *out)
     sow(seeds, out, "a chunk beyond the last", "hung up");
     struct ps_message pull = {PS_MSG_FETCH_CHECKPOINT};
     for (unsigned variant = 0; variant < PS_COUNT_OF(titles); variant++) {
-        begin(out, DEPOT, variant);
+        begin(out, DATA_SERVICE, variant);
         for (ps_peer i = 0; i < 3; i++)
             put_event(out, MESSAGE, i / 2, pull);
         put_event(out, CLOSING, 0, (struct ps_message){0});
@@ -290,7 +291,7 @@ void fuzz_sow_services(struct fuzz_seeds *seeds)
 {
     struct ps_buffer out = {0};
     sow_scheduler(seeds, &out);
-    sow_depot(seeds, &out);
+    sow_data_service(seeds, &out);
     sow_reception(seeds, &out);
     ps_buffer_free(&out);
 }

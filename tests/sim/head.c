@@ -21,11 +21,11 @@ static void report(void *context, const struct ps_job_event *event)
         sim_violate(w, "%s: %s", event->who, event->text);
     if (event->kind != PS_EVENT_EVALUATION)
         return;
-    struct ps_metrics wanted = sim_oracle_score(&w->oracle, event->version);
+    struct ps_metrics wanted = sim_oracle_evaluate(&w->oracle, event->version);
     if (event->metrics->record_count != job->eval_record_count ||
         ps_metrics_loss(event->metrics) != ps_metrics_loss(&wanted))
         sim_violate(w, "the score of version %ju is wrong", (uintmax_t)event->version);
-    w->has_final_score |= event->version == w->oracle.last_version;
+    w->has_final_evaluation |= event->version == w->oracle.last_version;
 }
 
 static void connect_checkpointer(struct sim_world *w, const struct ps_cluster *cluster,
@@ -33,10 +33,10 @@ static void connect_checkpointer(struct sim_world *w, const struct ps_cluster *c
 {
     struct sim_head *h = &w->head;
     struct ps_error err;
-    assert(!h->transfer.servers);
+    assert(!h->kv.servers);
     h->is_saving = is_saving;
-    h->plane = h->asked_count = h->next_hash = 0;
-    if (ps_kv_client_open(&h->transfer, &h->checkpointer->port, cluster, h->node->address.text,
+    h->block = h->asked_count = h->next_hash = 0;
+    if (ps_kv_client_open(&h->kv, &h->checkpointer->port, cluster, h->node->address.text,
                           SIM_FLOATS, ps_job_peer_timeout_ms(&w->oracle.job), &err) < 0)
         abort();
 }
@@ -75,8 +75,8 @@ static int write_checkpoint(struct sim_world *w, struct ps_error *err)
 {
     const struct sim_head *h = &w->head;
     const struct sim_state *wanted = &w->oracle.states[h->position.version];
-    if (!is_same(h->state.planes[0], wanted->planes[0]) ||
-        !is_same(h->state.planes[1], wanted->planes[1]) ||
+    if (!is_same(h->state.blocks[0], wanted->blocks[0]) ||
+        !is_same(h->state.blocks[1], wanted->blocks[1]) ||
         !sim_table_equals(&h->state.table, &wanted->table, w->oracle.job.options.mode == PS_SYNC) ||
         h->position.record_count != wanted->record_count)
         sim_violate(w, "the checkpoint of version %ju is wrong", (uintmax_t)h->position.version);
@@ -86,7 +86,7 @@ static int write_checkpoint(struct sim_world *w, struct ps_error *err)
         w->is_disk_full = false;
         return ps_fail(err, "the disk is full");
     }
-    w->has_saved_best |= h->position.version == w->oracle.steering.best.version;
+    w->has_saved_best |= h->position.version == w->oracle.early_stopping.best.version;
     w->saved_position = h->position;
     w->saved_state = h->state;
     return 0;
@@ -97,7 +97,7 @@ static int write_checkpoint(struct sim_world *w, struct ps_error *err)
 static bool save_table(struct sim_world *w, size_t row_size)
 {
     struct sim_head *h = &w->head;
-    const struct ps_message *answer = &h->transfer.answer;
+    const struct ps_message *answer = &h->kv.answer;
     struct ps_table_state state;
     if (h->asked_count == 1) {
         ps_table_state_get(&(struct ps_cursor){.rest = answer->body}, &state);
@@ -113,18 +113,18 @@ static bool save_table(struct sim_world *w, size_t row_size)
     if (h->asked_count++ == 0)
         request =
             (struct ps_message){PS_MSG_TABLE_STATE, .table_state.version = h->position.version};
-    ps_kv_client_ask(&h->transfer, ps_server_of(h->next_hash, h->transfer.server_count), request);
+    ps_kv_client_ask(&h->kv, ps_server_of(h->next_hash, h->kv.server_count), request);
     return true;
 }
 
 static bool load_table(struct sim_head *h, size_t row_size)
 {
     const struct sim_table *table = &h->state.table;
-    if (h->position.version == 0 || h->asked_count == h->transfer.server_count)
+    if (h->position.version == 0 || h->asked_count == h->kv.server_count)
         return false;
     struct ps_buffer page = {0};
-    sim_table_put_page(table, &page, row_size, h->asked_count, h->transfer.server_count);
-    ps_kv_client_ask(&h->transfer, h->asked_count++,
+    sim_table_put_page(table, &page, row_size, h->asked_count, h->kv.server_count);
+    ps_kv_client_ask(&h->kv, h->asked_count++,
                      (struct ps_message){PS_MSG_LOAD_ROWS,
                                          .load_rows.decay_halvings = table->decay.halvings,
                                          .load_rows.decay_fraction = table->decay.fraction,
@@ -138,19 +138,18 @@ static void step_checkpointer(struct sim_node *node, struct ps_input *input)
     struct sim_world *w = node->owner;
     struct sim_head *h = &w->head;
     struct ps_error err;
-    enum ps_kv_client_event event = ps_kv_client_step(&h->transfer, input, &err);
+    enum ps_kv_client_event event = ps_kv_client_step(&h->kv, input, &err);
     if (event == PS_KV_CLIENT_PENDING)
         return;
     if (event == PS_KV_CLIENT_DONE &&
-        h->plane <= ps_optimizer_state_count(&w->oracle.job.options.optimizer)) {
+        h->block <= ps_optimizer_state_count(&w->oracle.job.options.optimizer)) {
         struct ps_msg_pull request = {.read = {PS_READ_BACKGROUND, h->position.version},
-                                      .block = h->plane};
-        float *values = h->state.planes[h->plane++];
+                                      .block = h->block};
+        float *values = h->state.blocks[h->block++];
         if (h->is_saving)
-            ps_kv_client_pull(&h->transfer, request, (struct ps_slice){0, SIM_FLOATS}, values);
+            ps_kv_client_pull(&h->kv, request, (struct ps_slice){0, SIM_FLOATS}, values);
         else
-            ps_kv_client_load(&h->transfer, request.block, (struct ps_slice){0, SIM_FLOATS},
-                              values);
+            ps_kv_client_load(&h->kv, request.block, (struct ps_slice){0, SIM_FLOATS}, values);
         return;
     }
     if (event == PS_KV_CLIENT_DONE && w->oracle.job.layout.table_count > 0) {
@@ -158,7 +157,7 @@ static void step_checkpointer(struct sim_node *node, struct ps_input *input)
         if (h->is_saving ? save_table(w, row_size) : load_table(h, row_size))
             return;
     }
-    ps_kv_client_close(&h->transfer);
+    ps_kv_client_close(&h->kv);
     bool has_failed = event != PS_KV_CLIENT_DONE || (h->is_saving && write_checkpoint(w, &err) < 0);
     if (h->is_saving)
         ps_coordinator_saved(h->coordinator, has_failed ? &err : NULL);
@@ -201,9 +200,10 @@ void sim_head_start(struct sim_world *w)
     for (size_t i = 0; i < w->process_count; i++)
         server_count += w->processes[i].role >= PS_ROLE_SERVER;
     w->oracle.job.options.servers = 1 + sim_draw(&w->network, server_count);
-    struct ps_coordinator_callbacks host = {h->node->port, w, report, restore, save, name_records};
-    h->coordinator = ps_coordinator_new(host, &w->oracle.job, sim_draw(&w->network, UINT64_MAX),
-                                        SIM_WAIT_MS, &err);
+    struct ps_coordinator_callbacks callbacks = {h->node->port, w,    report,
+                                                 restore,       save, name_records};
+    h->coordinator = ps_coordinator_new(callbacks, &w->oracle.job,
+                                        sim_draw(&w->network, UINT64_MAX), SIM_WAIT_MS, &err);
     assert(h->coordinator);
     h->node->step = step_coordinator;
     h->checkpointer->step = step_checkpointer;
@@ -212,7 +212,7 @@ void sim_head_start(struct sim_world *w)
 void sim_head_end(struct sim_world *w, bool vanishes)
 {
     struct sim_head *h = &w->head;
-    ps_kv_client_close(&h->transfer);
+    ps_kv_client_close(&h->kv);
     sim_take_down(h->checkpointer, vanishes);
     sim_take_down(h->node, vanishes);
     ps_coordinator_free(h->coordinator);

@@ -76,7 +76,7 @@ static void draw_options(struct sim_oracle *o, struct sim_network *n)
 static void make_gradient(const struct sim_oracle *o, uint64_t batch, const float *weights,
                           float *gradient, const struct ps_batch_rows *rows)
 {
-    const struct ps_step_plan *pace = &o->job.step_plan;
+    const struct ps_step_plan *plan = &o->job.step_plan;
     uint64_t key = ps_checksum(
         (struct ps_span){(const uint8_t *)weights, SIM_FLOATS * sizeof *weights}, batch);
     key = ps_checksum(
@@ -88,7 +88,7 @@ static void make_gradient(const struct sim_oracle *o, uint64_t batch, const floa
     for (size_t i = 0; i < SIM_FLOATS; i++) {
         uint64_t record = i % SIM_RECORDS_MAX;
         bool is_in_batch =
-            record < pace->record_count && record / pace->batch_size == batch % pace->epoch_batches;
+            record < plan->record_count && record / plan->batch_size == batch % plan->epoch_batches;
         gradient[i] = o->job.options.mode == PS_SYNC
                           ? ps_random_uniform(ps_random_draw(key, i)) - 0.5F
                           : -(float)is_in_batch;
@@ -135,7 +135,7 @@ static void note_table(const struct sim_oracle *o, const struct ps_embedding_tab
     struct sim_rows rows;
     sim_rows_choose(&rows, false, 0);
     ps_embedding_table_read(table, PS_CURRENT_VERSION, false, rows.keys, SIM_KEYS,
-                            state->scored_rows);
+                            state->evaluated_rows);
     ps_embedding_table_dump(table, PS_CURRENT_VERSION, 0, 0, PS_PAGE_SIZE, &page);
     state->table.decay = ps_embedding_table_state(table, PS_CURRENT_VERSION)->decay;
     if (!sim_table_take_page(&state->table, ps_buffer_span(&page),
@@ -149,13 +149,13 @@ static uint64_t take_step(const struct sim_oracle *o, struct ps_param_store *sto
                           struct ps_embedding_table *table, uint64_t version)
 {
     struct sim_rows rows[4] = {0};
-    const struct ps_step_plan *pace = &o->job.step_plan;
+    const struct ps_step_plan *plan = &o->job.step_plan;
     float gradients[4][SIM_FLOATS];
     struct ps_weighted_gradient addends[4];
     uint64_t sizes[4], record_count = 0;
     size_t count = 0;
-    for (uint64_t batch = ps_step_plan_first_batch(pace, version);
-         batch < ps_step_plan_first_batch(pace, version + 1); batch++) {
+    for (uint64_t batch = ps_step_plan_first_batch(plan, version);
+         batch < ps_step_plan_first_batch(plan, version + 1); batch++) {
         if (batch != o->poisoned_batch) {
             if (table) {
                 sim_rows_choose(&rows[count], true, batch);
@@ -164,7 +164,7 @@ static uint64_t take_step(const struct sim_oracle *o, struct ps_param_store *sto
             }
             make_gradient(o, batch, ps_param_store_vector(store, 0), gradients[count],
                           &rows[count].set);
-            record_count += sizes[count++] = ps_step_plan_batch_records(pace, batch);
+            record_count += sizes[count++] = ps_step_plan_batch_records(plan, batch);
         }
     }
     if (count == 0) {
@@ -192,29 +192,29 @@ static uint64_t take_step(const struct sim_oracle *o, struct ps_param_store *sto
     return record_count;
 }
 
-struct ps_metrics sim_oracle_score(const struct sim_oracle *o, uint64_t version)
+struct ps_metrics sim_oracle_evaluate(const struct sim_oracle *o, uint64_t version)
 {
     struct ps_worker_task whole = {.count = o->job.eval_record_count,
-                                   .weights = o->states[version].planes[0]};
+                                   .weights = o->states[version].blocks[0]};
     struct ps_batch_rows rows = {o->job.layout.table_count * SIM_KEYS,
-                                 .values = o->states[version].scored_rows};
+                                 .values = o->states[version].evaluated_rows};
     return sim_oracle_compute(o, &whole, &rows).metrics;
 }
 
 /* Returns whether the job goes on. */
-static bool steer(struct sim_oracle *o, uint64_t version)
+static bool apply_early_stopping(struct sim_oracle *o, uint64_t version)
 {
     const struct ps_job_options *options = &o->job.options;
     bool is_last = version == o->job.step_plan.version_count;
     if (ps_job_options_track_best(options) &&
         (is_last || version % options->eval_every.steps == 0)) {
-        struct ps_metrics score = sim_oracle_score(o, version);
-        if (ps_early_stopping_update(&o->steering, options, version, &score,
+        struct ps_metrics evaluation = sim_oracle_evaluate(o, version);
+        if (ps_early_stopping_update(&o->early_stopping, options, version, &evaluation,
                                      &(struct ps_error){0}) < 0)
             abort();
     }
-    o->job.rate_scale = ps_early_stopping_rate_scale(&o->steering);
-    return !is_last && !ps_early_stopping_has_stopped(&o->steering, options);
+    o->job.rate_scale = ps_early_stopping_rate_scale(&o->early_stopping);
+    return !is_last && !ps_early_stopping_has_stopped(&o->early_stopping, options);
 }
 
 void sim_oracle_open(struct sim_oracle *o, struct sim_network *n)
@@ -250,10 +250,10 @@ void sim_oracle_open(struct sim_oracle *o, struct sim_network *n)
         next->record_count = next[-1].record_count + take_step(o, store, table, version);
         if (table)
             note_table(o, table, next);
-        for (size_t plane = 0; ps_param_store_vector(store, plane); plane++)
-            memcpy(next->planes[plane], ps_param_store_vector(store, plane),
-                   sizeof next->planes[plane]);
-    } while (steer(o, o->last_version));
+        for (size_t block = 0; ps_param_store_vector(store, block); block++)
+            memcpy(next->blocks[block], ps_param_store_vector(store, block),
+                   sizeof next->blocks[block]);
+    } while (apply_early_stopping(o, o->last_version));
     ps_param_store_free(store);
     ps_embedding_table_free(table);
 }

@@ -13,9 +13,9 @@
 enum { SIM_SERVERS_MAX = 4, SIM_RECORDS_MAX = 64, SIM_FLOATS = SIM_SERVERS_MAX * SIM_RECORDS_MAX };
 
 struct sim_state {
-    float planes[2][SIM_FLOATS];
+    float blocks[2][SIM_FLOATS];
     struct sim_table table;
-    float scored_rows[SIM_KEYS * SIM_WIDTH];
+    float evaluated_rows[SIM_KEYS * SIM_WIDTH];
     uint64_t record_count;
 };
 
@@ -26,7 +26,7 @@ struct sim_oracle {
     uint64_t poisoned_batch;  /* whose gradient is NaN; UINT64_MAX for none */
     struct sim_state *states; /* by version */
     uint64_t last_version;
-    struct ps_early_stopping steering; /* at that version */
+    struct ps_early_stopping early_stopping; /* at that version */
 };
 
 /* Draws the job's options. */
@@ -37,4 +37,4 @@ struct ps_worker_result sim_oracle_compute(const struct sim_oracle *oracle,
                                            const struct ps_worker_task *task,
                                            const struct ps_batch_rows *rows);
 
-struct ps_metrics sim_oracle_score(const struct sim_oracle *oracle, uint64_t version);
+struct ps_metrics sim_oracle_evaluate(const struct sim_oracle *oracle, uint64_t version);

@@ -53,9 +53,9 @@ static bool is_final_state(const struct sim_process *p)
     const struct sim_state *state = &o->states[p->task.version];
     bool is_same = p->task.version == p->world->saved_position.version;
     for (size_t i = 0; i < SIM_FLOATS; i++)
-        is_same &= p->task.weights[i] == state->planes[0][i];
+        is_same &= p->task.weights[i] == state->blocks[0][i];
     for (size_t i = 0; i < p->rows.set.count * SIM_WIDTH; i++)
-        is_same &= p->rows.set.values[i] == state->scored_rows[i];
+        is_same &= p->rows.set.values[i] == state->evaluated_rows[i];
     return is_same;
 }
 
@@ -103,8 +103,8 @@ static void step_worker(struct sim_node *node, struct ps_input *input)
 /* Without fencing, a push would count for whichever attempt has its slot now. */
 static void strip_fence(const struct sim_world *w, uint64_t *batch, uint64_t *attempt)
 {
-    const struct ps_step_plan *pace = &w->oracle.job.step_plan;
-    const struct ps_msg_train *lease = &w->leases[*batch % pace->epoch_batches % pace->lane_count];
+    const struct ps_step_plan *plan = &w->oracle.job.step_plan;
+    const struct ps_msg_train *lease = &w->leases[*batch % plan->epoch_batches % plan->lane_count];
     *batch = lease->batch;
     *attempt = lease->attempt;
 }
@@ -219,8 +219,8 @@ static void take_ending(struct sim_process *p, const struct ps_outcome *ending)
         !strstr(ending->error.text, "the disk is full"))
         sim_violate(w, "%s failed: %s", p->node->address.text, ending->error.text);
     if (ending->kind == PS_JOB_DONE &&
-        (!w->has_final_score || w->saved_position.version != w->oracle.last_version ||
-         (w->oracle.steering.best.version > 0 && !w->has_saved_best)))
+        (!w->has_final_evaluation || w->saved_position.version != w->oracle.last_version ||
+         (w->oracle.early_stopping.best.version > 0 && !w->has_saved_best)))
         sim_violate(w, "the job ended before its last checkpoint and score");
     w->is_done |= is_first && ending->kind == PS_JOB_DONE;
     sim_process_end(p, false);

@@ -11,17 +11,18 @@
 #include <stdlib.h>
 
 /* The server's sources are built into this program with the first name in place of the second. */
-#undef ps_staging_judge
+#undef ps_gradient_staging_classify
 #include "server/gradient_staging.h"
-enum ps_claim sim_judge(const struct ps_staging *staging, uint64_t batch);
+enum ps_push_state sim_classify(const struct ps_gradient_staging *staging, uint64_t batch);
 
 enum { QUICK_SEED_COUNT = 700, FAULTS_MAX = 14, DEADLINE_MS = 600000 };
 
 static enum sim_sabotage sabotage;
 
-enum ps_claim sim_judge(const struct ps_staging *staging, uint64_t batch)
+enum ps_push_state sim_classify(const struct ps_gradient_staging *staging, uint64_t batch)
 {
-    return sabotage == SIM_NO_DUPLICATE_DETECTION ? PS_CLAIM_NEW : ps_staging_judge(staging, batch);
+    return sabotage == SIM_NO_DUPLICATE_DETECTION ? PS_PUSH_NEW
+                                                  : ps_gradient_staging_classify(staging, batch);
 }
 
 static bool is_anyone_up(const struct sim_world *w)

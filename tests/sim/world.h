@@ -33,9 +33,9 @@ struct sim_process {
 struct sim_head {
     struct ps_coordinator *coordinator;
     struct sim_node *node, *checkpointer;
-    struct ps_kv_client transfer;
+    struct ps_kv_client kv;
     bool is_saving;
-    size_t plane;
+    size_t block;
     size_t asked_count; /* about the table */
     uint64_t next_hash;
     struct ps_training_state position;
@@ -62,7 +62,7 @@ struct sim_world {
     bool applied[SIM_RECORDS_MAX * 3];
     const struct ps_msg_push_end *push_at_first_server;
 
-    bool is_done, has_final_score, has_saved_best;
+    bool is_done, has_final_evaluation, has_saved_best;
     struct ps_error violation; /* empty while all is well */
 };
 

@@ -4,7 +4,7 @@
 #include "coordinator/status.h"
 #include "sched/retry.h"
 
-enum { SERVER, WORKER, SIDE_CAR, PEER_COUNT };
+enum { SERVER, WORKER, SIDECAR, PEER_COUNT };
 enum { WAIT_MS = 600000, TASK_TIMEOUT_MS = 1800000 };
 
 struct rig {
@@ -65,9 +65,9 @@ static void open_rig(struct rig *r, const char *settings)
     assert_succeeds(
         ps_job_settings_complete(&r->job.settings, &r->job.arena, &(struct ps_settings){0}, &err));
     assert_succeeds(ps_job_derive(&r->job, &err));
-    struct ps_coordinator_callbacks host = {
+    struct ps_coordinator_callbacks callbacks = {
         {r, NULL, send_message, close_peer}, r, report, restore, save, name_records};
-    r->coordinator = ps_coordinator_new(host, &r->job, 0, WAIT_MS, &err);
+    r->coordinator = ps_coordinator_new(callbacks, &r->job, 0, WAIT_MS, &err);
     require(r->coordinator);
 }
 
@@ -112,7 +112,7 @@ static void restore_the_final_version(struct rig *r)
     say(r, WORKER, (struct ps_message){PS_MSG_READY});
 }
 
-static void the_last_call_starts_anew_after_a_long_recovery(void **state)
+static void the_final_pull_is_offered_again_after_a_long_recovery(void **state)
 {
     struct rig r;
     open_rig(&r, "epochs=1");
@@ -236,33 +236,33 @@ static void by_default_a_live_worker_has_half_an_hour_for_a_batch(void **state)
     close_rig(&r);
 }
 
-static void a_side_car_may_be_slow_but_cannot_hold_up_the_end(void **state)
+static void a_sidecar_may_be_slow_but_cannot_hold_up_the_end(void **state)
 {
     struct rig r;
     open_rig(&r, "epochs=1,valid=valid.shard,evaluator=true");
     r.job.layout.count = 1;
-    join_as(&r, SIDE_CAR, PS_ROLE_EVALUATOR);
+    join_as(&r, SIDECAR, PS_ROLE_EVALUATOR);
     restore_the_final_version(&r);
     answer_pin(&r);
     compute_for(&r, 0);
     for (size_t hang = 1; hang <= PS_HANGS_MAX; hang++) {
         assert_int_not_equal(r.last[WORKER].type, PS_MSG_FINAL_PULL);
-        say(&r, SIDE_CAR, (struct ps_message){PS_MSG_READY});
+        say(&r, SIDECAR, (struct ps_message){PS_MSG_READY});
         for (size_t batch = 0; batch < 3; batch++) {
-            stay_alive_for(&r, TASK_TIMEOUT_MS, SIDE_CAR);
-            assert_false(r.is_closed[SIDE_CAR]);
-            say(&r, SIDE_CAR,
+            stay_alive_for(&r, TASK_TIMEOUT_MS, SIDECAR);
+            assert_false(r.is_closed[SIDECAR]);
+            say(&r, SIDECAR,
                 (struct ps_message){PS_MSG_PROGRESS, .progress.attempt = r.task.attempt});
         }
-        stay_alive_for(&r, TASK_TIMEOUT_MS + 1, SIDE_CAR);
-        assert_true(r.is_closed[SIDE_CAR]);
-        join_as(&r, SIDE_CAR, PS_ROLE_EVALUATOR);
+        stay_alive_for(&r, TASK_TIMEOUT_MS + 1, SIDECAR);
+        assert_true(r.is_closed[SIDECAR]);
+        join_as(&r, SIDECAR, PS_ROLE_EVALUATOR);
     }
     assert_int_equal(r.last[WORKER].type, PS_MSG_FINAL_PULL);
     close_rig(&r);
 }
 
 RUN_TESTS(TEST(by_default_a_live_worker_has_half_an_hour_for_a_batch),
-          TEST(a_side_car_may_be_slow_but_cannot_hold_up_the_end),
-          TEST(the_last_call_starts_anew_after_a_long_recovery),
+          TEST(a_sidecar_may_be_slow_but_cannot_hold_up_the_end),
+          TEST(the_final_pull_is_offered_again_after_a_long_recovery),
           TEST(waiting_for_a_save_counts_as_saving), TEST(waiting_for_a_stream_counts_as_input))

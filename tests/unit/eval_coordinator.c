@@ -4,27 +4,27 @@
 #include "eval/coordinator.h"
 #include "sched/retry.h"
 
-enum { WORKERS_MAX = 5, ENTRANT_COUNT = 5, RECORD_COUNT = 47, TASK_RECORDS = 4, TASK_COUNT = 12 };
+enum { WORKERS_MAX = 5, CANDIDATE_COUNT = 5, RECORD_COUNT = 47, TASK_RECORDS = 4, TASK_COUNT = 12 };
 enum { TASK_TIMEOUT_MS = 1800000 };
 
 struct room {
     struct ps_eval_coordinator *scheduler;
-    struct ps_eval_request brief;
+    struct ps_eval_request request;
     double now_ms;
     struct {
         bool is_here, is_busy;
-        uint8_t entrant; /* by its last assignment */
+        uint8_t candidate; /* by its last assignment */
         struct ps_msg_evaluate task;
     } workers[WORKERS_MAX];
     size_t assignment_count;
-    bool is_done[ENTRANT_COUNT][TASK_COUNT];
+    bool is_done[CANDIDATE_COUNT][TASK_COUNT];
 };
 
 static void receive(void *context, ps_peer peer, const struct ps_message *m)
 {
     struct room *r = context;
     if (m->type == PS_MSG_SET_CANDIDATE) {
-        r->workers[peer].entrant = *m->body.data;
+        r->workers[peer].candidate = *m->body.data;
         r->assignment_count++;
     } else if (m->type == PS_MSG_EVALUATE) {
         assert_false(r->workers[peer].is_busy);
@@ -47,11 +47,16 @@ static void open_room(struct room *r, bool predicts)
 {
     static const struct ps_log silence = {.line = say_nothing};
     struct ps_error err;
-    *r = (struct room){.brief = {TASK_RECORDS, .predicts = predicts}};
-    struct ps_eval_coordinator_config config = {
-        {r, NULL, receive, hang_up}, &silence, &r->brief, {0}, RECORD_COUNT, 1000, TASK_TIMEOUT_MS};
+    *r = (struct room){.request = {TASK_RECORDS, .predicts = predicts}};
+    struct ps_eval_coordinator_config config = {{r, NULL, receive, hang_up},
+                                                &silence,
+                                                &r->request,
+                                                {0},
+                                                RECORD_COUNT,
+                                                1000,
+                                                TASK_TIMEOUT_MS};
     require((r->scheduler = ps_eval_coordinator_new(config, &err)));
-    for (size_t i = 0; i < ENTRANT_COUNT; i++)
+    for (size_t i = 0; i < CANDIDATE_COUNT; i++)
         assert_succeeds(ps_eval_coordinator_add(
             r->scheduler, (struct ps_span){&(uint8_t){(uint8_t)i}, 1}, 1, TASK_RECORDS, &err));
 }
@@ -81,57 +86,59 @@ static void report(struct room *r, ps_peer peer)
 {
     struct ps_msg_evaluate task = r->workers[peer].task;
     struct ps_metrics metrics = {task.record_count};
-    struct ps_eval_result yield = {&metrics, 1};
+    struct ps_eval_result eval_result = {&metrics, 1};
     struct ps_buffer body = {0};
     for (uint64_t n = task.first_record; n < task.first_record + task.record_count; n++) {
-        ps_exact_sum_add(&metrics.loss, (r->workers[peer].entrant + 1) * (double)n);
-        if (r->brief.predicts)
-            ps_put_u8(&yield.rows, n);
+        ps_exact_sum_add(&metrics.loss, (r->workers[peer].candidate + 1) * (double)n);
+        if (r->request.predicts)
+            ps_put_u8(&eval_result.rows, n);
     }
-    ps_eval_result_put(&body, &yield);
+    ps_eval_result_put(&body, &eval_result);
     r->workers[peer].is_busy = false;
-    r->is_done[r->workers[peer].entrant][task.first_record / TASK_RECORDS] = true;
+    r->is_done[r->workers[peer].candidate][task.first_record / TASK_RECORDS] = true;
     say(r, peer,
         (struct ps_message){PS_MSG_REPORT, .report.attempt = task.attempt,
                             .body = ps_buffer_span(&body)});
     ps_buffer_free(&body);
-    ps_buffer_free(&yield.rows);
+    ps_buffer_free(&eval_result.rows);
 }
 
 static void check_that_no_task_waits_for_the_idle(const struct room *r)
 {
-    bool is_taken[ENTRANT_COUNT][TASK_COUNT], is_anyone_idle = false;
+    bool is_taken[CANDIDATE_COUNT][TASK_COUNT], is_anyone_idle = false;
     memcpy(is_taken, r->is_done, sizeof is_taken);
     for (size_t i = 0; i < WORKERS_MAX; i++) {
         is_anyone_idle |= r->workers[i].is_here && !r->workers[i].is_busy;
         if (r->workers[i].is_busy)
-            is_taken[r->workers[i].entrant][r->workers[i].task.first_record / TASK_RECORDS] = true;
+            is_taken[r->workers[i].candidate][r->workers[i].task.first_record / TASK_RECORDS] =
+                true;
     }
     assert_false(is_anyone_idle && memchr(is_taken, false, sizeof is_taken));
 }
 
-static void take_results(struct room *r, size_t *row_count, size_t *scored_count)
+static void take_results(struct room *r, size_t *row_count, size_t *evaluated_count)
 {
     for (struct ps_buffer rows; ps_eval_coordinator_take_rows(r->scheduler, &rows);
          ps_buffer_free(&rows))
         for (size_t i = 0; i < rows.size; i++)
             assert_int_equal(rows.data[i], (*row_count)++ % RECORD_COUNT);
-    struct ps_eval_result yield;
-    if (!ps_eval_coordinator_take_metrics(r->scheduler, &yield))
+    struct ps_eval_result eval_result;
+    if (!ps_eval_coordinator_take_metrics(r->scheduler, &eval_result))
         return;
-    assert_int_equal(yield.metrics->record_count, RECORD_COUNT);
-    assert_true(ps_metrics_loss(yield.metrics) == (double)++*scored_count * (RECORD_COUNT - 1) / 2);
-    assert_int_equal(*row_count, r->brief.predicts * *scored_count * RECORD_COUNT);
-    ps_eval_result_close(&yield);
+    assert_int_equal(eval_result.metrics->record_count, RECORD_COUNT);
+    assert_true(ps_metrics_loss(eval_result.metrics) ==
+                (double)++*evaluated_count * (RECORD_COUNT - 1) / 2);
+    assert_int_equal(*row_count, r->request.predicts * *evaluated_count * RECORD_COUNT);
+    ps_eval_result_close(&eval_result);
 }
 
 static void each_record_counts_once_whoever_dies_or_stalls(void **state)
 {
     for (uint64_t seed = 0; seed < 200; seed++) {
         struct room r;
-        size_t row_count = 0, scored_count = 0;
+        size_t row_count = 0, evaluated_count = 0;
         open_room(&r, seed % 2);
-        for (uint64_t turn = 0; scored_count < ENTRANT_COUNT; turn++) {
+        for (uint64_t turn = 0; evaluated_count < CANDIDATE_COUNT; turn++) {
             uint64_t bits = ps_random_draw(seed, turn), fate = (bits >> 8) % 40;
             ps_peer peer = (ps_peer)((bits >> 32) % (1 + seed % WORKERS_MAX));
             require(turn < 10000 && !ps_eval_coordinator_view(r.scheduler).failure);
@@ -145,24 +152,24 @@ static void each_record_counts_once_whoever_dies_or_stalls(void **state)
             } else if (r.workers[peer].is_busy) {
                 report(&r, peer);
             }
-            if (!r.brief.predicts)
+            if (!r.request.predicts)
                 check_that_no_task_waits_for_the_idle(&r);
-            take_results(&r, &row_count, &scored_count);
+            take_results(&r, &row_count, &evaluated_count);
         }
         ps_eval_coordinator_free(r.scheduler);
     }
 }
 
-static void two_workers_load_five_entrants_six_times(void **state)
+static void two_workers_load_five_candidates_six_times(void **state)
 {
     struct room r;
     open_room(&r, false);
     join(&r, 0);
     join(&r, 1);
-    for (size_t i = 0; i < (size_t)ENTRANT_COUNT * TASK_COUNT; i++)
+    for (size_t i = 0; i < (size_t)CANDIDATE_COUNT * TASK_COUNT; i++)
         report(&r, i % 2);
     assert_int_equal(ps_eval_coordinator_view(r.scheduler).done_count,
-                     ENTRANT_COUNT * RECORD_COUNT);
+                     CANDIDATE_COUNT * RECORD_COUNT);
     assert_int_equal(r.assignment_count, 6);
     ps_eval_coordinator_free(r.scheduler);
 }
@@ -219,7 +226,7 @@ static void a_task_may_take_long_but_a_batch_may_not(void **state)
     struct room r;
     open_room(&r, false);
     for (size_t hang = 0; !ps_eval_coordinator_view(r.scheduler).failure; hang++) {
-        require(hang < (size_t)PS_HANGS_MAX * ENTRANT_COUNT);
+        require(hang < (size_t)PS_HANGS_MAX * CANDIDATE_COUNT);
         join(&r, 0);
         for (size_t batch = 0; batch < 3; batch++) {
             stay_alive_for(&r, 0, TASK_TIMEOUT_MS);
@@ -237,6 +244,6 @@ static void a_task_may_take_long_but_a_batch_may_not(void **state)
 
 RUN_TESTS(TEST(a_task_may_take_long_but_a_batch_may_not),
           TEST(each_record_counts_once_whoever_dies_or_stalls),
-          TEST(two_workers_load_five_entrants_six_times),
+          TEST(two_workers_load_five_candidates_six_times),
           TEST(a_result_for_another_task_is_refused),
           TEST(one_broken_worker_fails_nothing_while_another_is_there))
