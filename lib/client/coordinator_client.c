@@ -4,15 +4,14 @@
 
 #include <math.h>
 #include <signal.h>
-#include <string.h>
 
 enum { BACKOFF_MAX_MS = 500, FIRST_PING_MS = 250, FIRST_TIMEOUT_MS = 10000, TIMEOUT_MIN_MS = 3000 };
 
 void ps_coordinator_client_start(struct ps_coordinator_client *c, const struct ps_port *port,
                                  struct ps_coordinator_client_config config)
 {
-    *c = (struct ps_coordinator_client){port,
-                                        config,
+    *c = (struct ps_coordinator_client){.port = port,
+                                        .config = config,
                                         .ping_ms = FIRST_PING_MS,
                                         .timeout_ms = FIRST_TIMEOUT_MS,
                                         .lost_at_ms = NAN,
@@ -25,7 +24,7 @@ void ps_coordinator_client_set_job(struct ps_coordinator_client *c, const struct
     c->ping_ms = fmin(job->options.lease_ms / 4, 1000);
     c->timeout_ms = ps_job_peer_timeout_ms(job);
     c->backoff_ms = 0;
-    c->pinged_at_ms = -INFINITY; /* so that its vitals are soon known */
+    c->pinged_at_ms = -INFINITY; /* so that the coordinator soon has the statistics */
     c->is_failing = false;
     *c->logged_cause.text = '\0';
     c->lost_at_ms = NAN;
@@ -56,7 +55,7 @@ static void disconnect(struct ps_coordinator_client *c, double now_ms, const str
 }
 
 /* The coordinator is the one to close. A server that goes away may be the first sign of the job's
- * end, and word of that must not be missed. */
+ * end, and the END must not be missed. */
 void ps_coordinator_client_leave(struct ps_coordinator_client *c, double now_ms,
                                  const struct ps_error *cause)
 {
@@ -80,31 +79,25 @@ static enum ps_coordinator_client_event lose(struct ps_coordinator_client *c, do
     return PS_COORDINATOR_CLIENT_LOST;
 }
 
-static void ping(struct ps_coordinator_client *c, double now_ms)
-{
-    uint64_t stats[PS_HEARTBEAT_STAT_COUNT] = {0};
-    uint8_t body[sizeof stats];
-    if (c->measure)
-        c->measure(c->owner, stats);
-    for (size_t i = 0; i < PS_HEARTBEAT_STAT_COUNT; i++)
-        ps_store_integer(body + i * sizeof *stats, stats[i], sizeof *stats);
-    c->pinged_at_ms = now_ms;
-    ps_coordinator_client_send(
-        c, (struct ps_message){PS_MSG_PING, .body = {body, c->measure ? sizeof body : 0}});
-}
-
 static enum ps_coordinator_client_event tick_while_up(struct ps_coordinator_client *c,
                                                       double now_ms)
 {
     double limit_ms = fmin(c->timeout_ms, fmax(c->config.wait_ms, TIMEOUT_MIN_MS));
     if (now_ms - c->heard_at_ms > limit_ms) {
         struct ps_error cause;
-        ps_error_set(&cause, PS_ERROR_PASSING, "it has been silent for %.0f s", limit_ms / 1e3);
+        ps_error_set(&cause, PS_ERROR_PASSING, "heartbeat timeout: it has been silent for %.0f s",
+                     limit_ms / 1e3);
         c->lost_at_ms = fmin(c->lost_at_ms, c->heard_at_ms);
         return lose(c, now_ms, cause);
     }
-    if (now_ms - c->pinged_at_ms >= c->ping_ms)
-        ping(c, now_ms);
+    if (now_ms - c->pinged_at_ms >= c->ping_ms) {
+        uint64_t stats[PS_HEARTBEAT_STAT_COUNT] = {0};
+        struct ps_span body = {(const uint8_t *)stats, c->measure ? sizeof stats : 0};
+        if (c->measure)
+            c->measure(c->owner, stats);
+        c->pinged_at_ms = now_ms;
+        ps_coordinator_client_send(c, (struct ps_message){PS_MSG_PING, .body = body});
+    }
     return PS_COORDINATOR_CLIENT_OTHER;
 }
 
@@ -128,20 +121,24 @@ static enum ps_coordinator_client_event tick(struct ps_coordinator_client *c, do
 }
 
 static enum ps_coordinator_client_event take_message(struct ps_coordinator_client *c,
-                                                     const struct ps_message *message)
+                                                     const struct ps_message *m, double now_ms)
 {
-    if (message->type == PS_MSG_PONG) {
-        c->lost_at_ms = c->is_failing ? c->lost_at_ms : NAN;
-        return PS_COORDINATOR_CLIENT_QUIET;
+    if (m->type == PS_MSG_REFUSE) {
+        struct ps_error cause = {PS_ERROR_FAILED};
+        ps_text_sanitize(cause.text, sizeof cause.text, m->refuse.reason);
+        return lose(c, now_ms, cause);
     }
-    if (message->type != PS_MSG_END)
-        return c->state == PS_COORDINATOR_CLIENT_UP ? PS_COORDINATOR_CLIENT_MESSAGE
-                                                    : PS_COORDINATOR_CLIENT_QUIET;
-    c->ending.kind = message->end.outcome == PS_END_DONE ? PS_JOB_DONE : PS_JOB_FAILED;
-    c->ending.error.kind =
-        message->end.outcome == PS_END_GAVE_UP ? PS_ERROR_TIMEOUT : PS_ERROR_FAILED;
-    ps_text_sanitize(c->ending.error.text, sizeof c->ending.error.text, message->end.reason);
-    ps_error_prefix(&c->ending.error, "the job failed");
+    if (m->type == PS_MSG_END) {
+        struct ps_error *err = &c->ending.error;
+        c->ending.kind = m->end.outcome == PS_END_DONE ? PS_JOB_DONE : PS_JOB_FAILED;
+        err->kind = m->end.outcome == PS_END_GAVE_UP ? PS_ERROR_TIMEOUT : PS_ERROR_FAILED;
+        ps_text_sanitize(err->text, sizeof err->text, m->end.reason);
+        ps_error_prefix(err, "the job failed");
+    } else if (m->type == PS_MSG_PONG) {
+        c->lost_at_ms = c->is_failing ? c->lost_at_ms : NAN;
+    } else if (c->state == PS_COORDINATOR_CLIENT_UP) {
+        return PS_COORDINATOR_CLIENT_MESSAGE;
+    }
     return PS_COORDINATOR_CLIENT_QUIET;
 }
 
@@ -161,13 +158,8 @@ enum ps_coordinator_client_event ps_coordinator_client_step(struct ps_coordinato
         return PS_COORDINATOR_CLIENT_LOST;
     }
     c->heard_at_ms = input->now_ms;
-    if (input->kind == PS_INPUT_MESSAGE) {
-        if (input->message.type != PS_MSG_REFUSE)
-            return take_message(c, &input->message);
-        struct ps_error cause = {PS_ERROR_FAILED};
-        ps_text_sanitize(cause.text, sizeof cause.text, input->message.refuse.reason);
-        return lose(c, input->now_ms, cause);
-    }
+    if (input->kind == PS_INPUT_MESSAGE)
+        return take_message(c, &input->message, input->now_ms);
     c->state = PS_COORDINATOR_CLIENT_UP;
     c->pinged_at_ms = input->now_ms;
     struct ps_msg_join join = {.role = c->config.role,
@@ -181,8 +173,8 @@ enum ps_coordinator_client_event ps_coordinator_client_step(struct ps_coordinato
 
 void ps_coordinator_client_retire(struct ps_coordinator_client *c, int signal_number)
 {
-    if (((c->stop_signal && signal_number == SIGINT) || c->state != PS_COORDINATOR_CLIENT_UP) &&
-        c->ending.kind == PS_RUNNING)
+    bool is_forced = c->stop_signal && signal_number == SIGINT;
+    if ((is_forced || c->state != PS_COORDINATOR_CLIENT_UP) && c->ending.kind == PS_RUNNING)
         c->ending = (struct ps_outcome){PS_ROLE_STOPPED, signal_number};
     c->stop_signal = signal_number;
     ps_coordinator_client_send(c, (struct ps_message){PS_MSG_RETIRE});

@@ -1,5 +1,7 @@
-/* A role's connection to the coordinator: it joins, pings, and after any loss joins anew, until the
- * job ends or the wait runs out. */
+/* A worker's or a server's connection to the coordinator. The client joins, sends heartbeats, and
+ * after any loss reconnects with a back-off, until the job ends or --wait expires.
+ *
+ * It is a state machine that belongs to one thread, and does its I/O through a port. */
 #pragma once
 
 #include "base/log.h"
@@ -28,9 +30,9 @@ struct ps_coordinator_client {
         PS_COORDINATOR_CLIENT_LEAVING
     } state;
     ps_peer peer;
-    bool is_held;    /* by its owner, who is not ready to join again */
-    bool is_failing; /* it left by itself, and has not settled since */
-    int stop_signal; /* once it is retiring */
+    bool is_held;    /* the owner is not ready to join again */
+    bool is_failing; /* the client has left, and has had no job since */
+    int stop_signal; /* once the role is retiring */
     double ping_ms, timeout_ms, backoff_ms;
     double lost_at_ms; /* NaN while all is well */
     double retry_at_ms, heard_at_ms, pinged_at_ms;
@@ -38,13 +40,13 @@ struct ps_coordinator_client {
     struct ps_error logged_cause;
     struct ps_outcome ending;
 
-    /* If its owner sets this, it fills in each ping's vitals, which start as zeros. */
+    /* Optional. Fills in each heartbeat's statistics, which start as zeros. */
     void (*measure)(void *owner, uint64_t *stats);
     void *owner;
 };
 
 enum ps_coordinator_client_event {
-    PS_COORDINATOR_CLIENT_OTHER, /* the input is for someone else too, or instead */
+    PS_COORDINATOR_CLIENT_OTHER, /* the owner must handle the input too, or instead */
     PS_COORDINATOR_CLIENT_QUIET,
     PS_COORDINATOR_CLIENT_MESSAGE, /* from the coordinator, for the owner */
     PS_COORDINATOR_CLIENT_LOST,    /* all that the coordinator has said is void */
@@ -53,11 +55,11 @@ enum ps_coordinator_client_event {
 void ps_coordinator_client_start(struct ps_coordinator_client *client, const struct ps_port *port,
                                  struct ps_coordinator_client_config config);
 
-/* Afterwards, tether->ending may say that it is all over. */
+/* Afterwards, client->ending may show that the role has ended. */
 enum ps_coordinator_client_event ps_coordinator_client_step(struct ps_coordinator_client *client,
                                                             const struct ps_input *input);
 
-/* The role has its place in that job. */
+/* The role has been admitted to that job, whose timeouts apply from here on. */
 void ps_coordinator_client_set_job(struct ps_coordinator_client *client, const struct ps_job *job);
 
 void ps_coordinator_client_send(const struct ps_coordinator_client *client,
@@ -67,6 +69,6 @@ void ps_coordinator_client_send(const struct ps_coordinator_client *client,
 void ps_coordinator_client_leave(struct ps_coordinator_client *client, double now_ms,
                                  const struct ps_error *cause);
 
-/* A signal says to stop. The coordinator may first need this role for a last checkpoint, so it
- * works on until it is let go, or gets SIGINT on top. */
+/* The role got a stop signal. The coordinator may first need the role for a last checkpoint, so
+ * the role works on until the coordinator closes the connection, or a SIGINT follows. */
 void ps_coordinator_client_retire(struct ps_coordinator_client *client, int signal_number);

@@ -1,25 +1,58 @@
 #include "client/kv_client.h"
 
 #include "base/text.h"
-#include "client/server_connection.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 #define EVERYTHING ((struct ps_slice){0, SIZE_MAX})
 
+enum { IN_FLIGHT_MAX = 8 };
+
+/* The connection to one server. The replies to a push all come before those to a pull, and those
+ * before the rows of a lookup. */
+struct ps_kv_server {
+    ps_peer peer;
+    bool is_dialed, is_open;
+    struct ps_address address;
+    struct ps_slice slice;
+
+    struct ps_slice unsent;
+    struct ps_key_range to_push;
+    uint64_t push_rows_count;
+    bool owes_end; /* the PUSH_END, which carries the last piece */
+    size_t ack_count;
+
+    struct ps_slice unrequested;
+    size_t received_end; /* the float up to which replies have come */
+    size_t values_count;
+
+    struct ps_key_range to_look_up, to_receive;
+    size_t rows_count;
+
+    bool is_asked; /* by ps_kv_client_ask */
+};
+
+static enum ps_kv_client_event
+fail_connection(struct ps_kv_client *kv, const struct ps_kv_server *server, struct ps_error *err)
+{
+    ps_error_prefix(err, "server %zu at %s", (size_t)(server - kv->servers), server->address.text);
+    ps_kv_client_close(kv);
+    return PS_KV_CLIENT_BROKEN;
+}
+
 int ps_kv_client_open(struct ps_kv_client *kv, const struct ps_port *port,
                       const struct ps_cluster *cluster, const char *first_address,
                       size_t float_count, double timeout_ms, struct ps_error *err)
 {
-    *kv = (struct ps_kv_client){port, cluster->generation, .timeout_ms = timeout_ms,
+    *kv = (struct ps_kv_client){.port = port,
+                                .generation = cluster->generation,
+                                .timeout_ms = timeout_ms,
                                 .heard_at_ms = NAN};
-    if (!(kv->bf16_buffer =
-              ps_allocate(PS_MIN(float_count, PS_PIECE_FLOATS), sizeof(uint16_t), err)))
-        return -1;
-    if (!(kv->servers = ps_allocate(cluster->server_count, sizeof *kv->servers, err))) {
-        free(kv->bf16_buffer);
-        kv->bf16_buffer = NULL;
+    kv->bf16_buffer = ps_allocate(PS_MIN(float_count, PS_PIECE_FLOATS), sizeof(uint16_t), err);
+    kv->servers = ps_allocate(cluster->server_count, sizeof *kv->servers, err);
+    if (!kv->bf16_buffer || !kv->servers) {
+        ps_kv_client_close(kv);
         return -1;
     }
     kv->server_count = cluster->server_count;
@@ -27,12 +60,9 @@ int ps_kv_client_open(struct ps_kv_client *kv, const struct ps_port *port,
         struct ps_kv_server *server = &kv->servers[i];
         server->address = ps_address_complete(cluster->addresses[i].text, first_address);
         server->slice = ps_slice_of_server(float_count, i, kv->server_count);
-        if (port->dial(port->context, server->address.text, PS_SERVICE_STORE, &server->peer, err) <
-            0) {
-            ps_error_prefix(err, "server %zu at %s", i, server->address.text);
-            ps_kv_client_close(kv);
-            return -1;
-        }
+        const char *address = server->address.text;
+        if (port->dial(port->context, address, PS_SERVICE_STORE, &server->peer, err) < 0)
+            return fail_connection(kv, server, err);
         server->is_dialed = true;
     }
     return 0;
@@ -55,9 +85,14 @@ static size_t piece_count(size_t first, size_t end)
     return PS_MIN(end - first, PS_PIECE_FLOATS);
 }
 
+static size_t awaited_count(const struct ps_kv_server *server)
+{
+    return server->ack_count + server->values_count + server->rows_count + server->is_asked;
+}
+
 static bool is_in_flight(const struct ps_kv_server *server)
 {
-    return !server->is_open || ps_server_connection_awaited_count(server) > 0;
+    return !server->is_open || awaited_count(server) > 0;
 }
 
 static bool is_pushing(const struct ps_kv_server *server)
@@ -69,7 +104,7 @@ static bool may_pull(const struct ps_kv_client *kv, const struct ps_kv_server *s
 {
     return !server->owes_end && !kv->pull.is_refused &&
            server->unrequested.first < server->unrequested.end &&
-           ps_server_connection_awaited_count(server) < PS_IN_FLIGHT_MAX;
+           awaited_count(server) < IN_FLIGHT_MAX;
 }
 
 static size_t take_pull_piece(struct ps_kv_server *server)
@@ -80,13 +115,15 @@ static size_t take_pull_piece(struct ps_kv_server *server)
     return count;
 }
 
+/* Returns whether it has sent a piece. */
 static bool push_piece(struct ps_kv_client *kv, struct ps_kv_server *server)
 {
-    size_t count = piece_count(server->unsent.first, server->unsent.end),
-           first = server->unsent.end - count;
+    size_t count = piece_count(server->unsent.first, server->unsent.end);
+    size_t first = server->unsent.end - count;
     bool is_end = server->owes_end && first == server->unsent.first;
-    if (server->ack_count >= PS_IN_FLIGHT_MAX ||
-        (is_end ? server >= kv->servers + kv->ending_count : count == 0 || first < kv->offered))
+    bool is_ready =
+        is_end ? server < kv->servers + kv->ending_count : count > 0 && first >= kv->offered;
+    if (!is_ready || server->ack_count >= IN_FLIGHT_MAX)
         return false;
     struct ps_message message = kv->push.piece;
     server->unsent.end = first;
@@ -114,10 +151,35 @@ static bool push_piece(struct ps_kv_client *kv, struct ps_kv_server *server)
     return true;
 }
 
+static void push_rows(struct ps_kv_client *kv, struct ps_kv_server *server)
+{
+    const struct ps_msg_push *push = &kv->push.piece.push;
+    struct ps_msg_push_rows head = {.attempt = push->attempt,
+                                    .batch = push->batch,
+                                    .table = server->to_push.table,
+                                    .sequence = server->push_rows_count++,
+                                    .precision = push->precision};
+    struct ps_message message = {PS_MSG_PUSH_ROWS, kv->generation, .push_rows = head};
+    message.body = ps_sparse_batch_pack(kv->sparse_batch, server->to_push, push->precision);
+    message.has_more = message.body.size < PS_PIECE_FLOATS;
+    ps_port_send(kv->port, server->peer, message);
+    server->to_push = ps_sparse_batch_after(kv->sparse_batch, server->to_push);
+    server->ack_count++;
+}
+
+static bool may_look_up(const struct ps_kv_client *kv, const struct ps_kv_server *server)
+{
+    return ps_key_range_count(server->to_look_up) > 0 &&
+           server->unrequested.first >= server->unrequested.end && !kv->pull.is_refused &&
+           !kv->lookup.is_refused && awaited_count(server) < IN_FLIGHT_MAX;
+}
+
+/* Sends as much as the connection has room for. */
 static void send_requests(struct ps_kv_client *kv, struct ps_kv_server *server)
 {
-    ps_server_connection_push_rows(server,
-                                   kv); /* if any are left, there is no room for the end either */
+    /* If any rows are left over, there is no room for the PUSH_END either. */
+    while (ps_key_range_count(server->to_push) > 0 && server->ack_count < IN_FLIGHT_MAX)
+        push_rows(kv, server);
     while (push_piece(kv, server))
         continue;
     while (may_pull(kv, server)) {
@@ -127,14 +189,21 @@ static void send_requests(struct ps_kv_client *kv, struct ps_kv_server *server)
         message.has_more = may_pull(kv, server);
         ps_port_send(kv->port, server->peer, message);
     }
-    ps_server_connection_ask_rows(server, kv);
+    while (may_look_up(kv, server)) {
+        struct ps_message message = {PS_MSG_LOOKUP, kv->generation, .lookup = kv->lookup.request};
+        message.lookup.table = server->to_look_up.table;
+        message.body = ps_sparse_batch_keys(kv->sparse_batch, server->to_look_up);
+        server->to_look_up = ps_sparse_batch_after(kv->sparse_batch, server->to_look_up);
+        server->rows_count++;
+        message.has_more = may_look_up(kv, server);
+        ps_port_send(kv->port, server->peer, message);
+    }
 }
 
 static void send_all_requests(struct ps_kv_client *kv)
 {
-    for (struct ps_kv_server *server = kv->servers; server < kv->servers + kv->server_count;
-         server++)
-        send_requests(kv, server);
+    for (size_t i = 0; i < kv->server_count; i++)
+        send_requests(kv, &kv->servers[i]);
 }
 
 static struct ps_slice part_of(const struct ps_kv_server *server, struct ps_slice range)
@@ -151,8 +220,8 @@ static void plan_pull(struct ps_kv_client *kv, struct ps_msg_pull request, struc
     kv->pull.first = range.first;
     kv->pull.is_refused = false;
     kv->version = UINT64_MAX;
-    for (struct ps_kv_server *server = kv->servers; server < kv->servers + kv->server_count;
-         server++) {
+    for (size_t i = 0; i < kv->server_count; i++) {
+        struct ps_kv_server *server = &kv->servers[i];
         server->unrequested = part_of(server, range);
         server->received_end = server->unrequested.first;
         server->to_look_up = (struct ps_key_range){0}; /* of a refused task */
@@ -178,8 +247,8 @@ static void begin_push(struct ps_kv_client *kv, struct ps_message piece, struct 
     kv->push.first = range.first;
     kv->offered = piece.type == PS_MSG_LOAD ? 0 : SIZE_MAX;
     kv->ending_count = kv->staleness = 0;
-    for (struct ps_kv_server *server = kv->servers; server < kv->servers + kv->server_count;
-         server++) {
+    for (size_t i = 0; i < kv->server_count; i++) {
+        struct ps_kv_server *server = &kv->servers[i];
         server->unsent = part_of(server, range);
         server->owes_end = piece.type == PS_MSG_PUSH;
         server->unrequested.first = server->received_end = server->unrequested.end;
@@ -221,12 +290,51 @@ void ps_kv_client_end_push(struct ps_kv_client *kv, bool is_async, float *into, 
 
 void ps_kv_client_drop_push(struct ps_kv_client *kv)
 {
-    for (struct ps_kv_server *server = kv->servers; server < kv->servers + kv->server_count;
-         server++) {
+    for (size_t i = 0; i < kv->server_count; i++) {
+        struct ps_kv_server *server = &kv->servers[i];
         server->unsent.end = server->unsent.first;
         server->to_push = (struct ps_key_range){0};
         server->owes_end = false;
     }
+}
+
+void ps_kv_client_add_rows(struct ps_kv_client *kv, struct ps_sparse_batch *sparse_batch)
+{
+    kv->sparse_batch = sparse_batch;
+    for (size_t i = 0; i < kv->server_count; i++) {
+        kv->servers[i].to_push = ps_sparse_batch_first(sparse_batch, i, true);
+        kv->servers[i].push_rows_count = 0;
+    }
+}
+
+void ps_kv_client_look_up(struct ps_kv_client *kv, struct ps_msg_lookup request,
+                          struct ps_sparse_batch *sparse_batch)
+{
+    kv->lookup.request = request;
+    kv->lookup.is_refused = false;
+    kv->sparse_batch = sparse_batch;
+    for (size_t i = 0; i < kv->server_count; i++) {
+        struct ps_kv_server *server = &kv->servers[i];
+        server->to_look_up = server->to_receive = ps_sparse_batch_first(sparse_batch, i, false);
+        send_requests(kv, server);
+    }
+}
+
+void ps_kv_client_ask(struct ps_kv_client *kv, size_t server, struct ps_message request)
+{
+    request.generation = kv->generation;
+    kv->heard_at_ms = NAN;
+    kv->pull.is_refused = kv->push.is_refused = false;
+    kv->servers[server].is_asked = true;
+    ps_port_send(kv->port, kv->servers[server].peer, request);
+}
+
+bool ps_kv_client_has_rows(const struct ps_kv_client *kv)
+{
+    for (size_t i = 0; i < kv->server_count; i++)
+        if (ps_key_range_count(kv->servers[i].to_receive) > 0)
+            return false;
+    return true;
 }
 
 bool ps_kv_client_is_pushing(const struct ps_kv_client *kv)
@@ -269,32 +377,42 @@ static bool are_next_values(const struct ps_kv_client *kv, const struct ps_kv_se
                                ps_precision_size(kv->pull.request.precision);
 }
 
+static bool are_rows_next(const struct ps_kv_server *server)
+{
+    return server->rows_count > 0 && server->ack_count + server->values_count == 0;
+}
+
 void *ps_kv_client_place(const struct ps_kv_client *kv, ps_peer peer, const struct ps_message *m)
 {
     const struct ps_kv_server *server = server_of(kv, peer);
-    if (server && server->values_count == 0)
-        return ps_server_connection_place_rows(server, kv, m);
-    return server && !kv->pull.is_refused && are_next_values(kv, server, m) &&
-                   kv->pull.request.precision == PS_FP32
-               ? kv->pull.into + (server->received_end - kv->pull.first)
-               : NULL;
+    if (!server || m->type != PS_MSG_VALUES)
+        return NULL;
+    if (are_next_values(kv, server, m) && !kv->pull.is_refused &&
+        kv->pull.request.precision == PS_FP32)
+        return kv->pull.into + (server->received_end - kv->pull.first);
+    if (are_rows_next(server) && !kv->lookup.is_refused && kv->lookup.request.is_training &&
+        kv->lookup.request.precision == PS_FP32)
+        return ps_sparse_batch_place(kv->sparse_batch, server->to_receive, m->body.size);
+    return NULL;
 }
 
-void ps_kv_client_refuse(struct ps_kv_client *kv, bool *is_refused, struct ps_span why)
+/* Sets *is_refused if the reply is a refusal. */
+static void note_refusal(struct ps_kv_client *kv, bool *is_refused, const struct ps_message *reply)
 {
+    if (reply->type != PS_MSG_REFUSE)
+        return;
     *is_refused = true;
     kv->refusal.kind = PS_ERROR_PASSING;
-    ps_text_sanitize(kv->refusal.text, sizeof kv->refusal.text, why);
+    ps_text_sanitize(kv->refusal.text, sizeof kv->refusal.text, reply->refuse.reason);
 }
 
 static void take_ack(struct ps_kv_client *kv, struct ps_kv_server *server,
                      const struct ps_message *reply)
 {
     server->ack_count--;
-    if (reply->type == PS_MSG_REFUSE) {
-        ps_kv_client_refuse(kv, &kv->push.is_refused, reply->refuse.reason);
+    note_refusal(kv, &kv->push.is_refused, reply);
+    if (reply->type == PS_MSG_REFUSE)
         ps_kv_client_drop_push(kv);
-    }
     if (server == kv->servers && !is_pushing(server)) {
         kv->staleness = reply->type == PS_MSG_ACK ? reply->ack.staleness : 0;
         kv->ending_count = kv->ending_count ? kv->server_count : 0;
@@ -302,37 +420,39 @@ static void take_ack(struct ps_kv_client *kv, struct ps_kv_server *server,
     }
 }
 
-static int take_reply(struct ps_kv_client *kv, struct ps_kv_server *server,
-                      const struct ps_message *reply, struct ps_error *err)
+/* Returns false if the reply is unexpected. */
+static bool take_reply(struct ps_kv_client *kv, struct ps_kv_server *server,
+                       const struct ps_message *reply)
 {
-    if (server->ack_count > 0 && (reply->type == PS_MSG_ACK || reply->type == PS_MSG_REFUSE)) {
+    bool is_refusal = reply->type == PS_MSG_REFUSE, is_values = reply->type == PS_MSG_VALUES;
+    if (server->ack_count > 0 && (is_refusal || reply->type == PS_MSG_ACK)) {
         take_ack(kv, server, reply);
-    } else if (server->values_count > 0 &&
-               (reply->type == PS_MSG_REFUSE ||
-                (reply->type == PS_MSG_VALUES && kv->pull.is_refused))) {
+    } else if (server->values_count > 0 && (is_refusal || (is_values && kv->pull.is_refused))) {
         server->values_count--;
-        if (reply->type == PS_MSG_REFUSE)
-            ps_kv_client_refuse(kv, &kv->pull.is_refused, reply->refuse.reason);
+        note_refusal(kv, &kv->pull.is_refused, reply);
     } else if (are_next_values(kv, server, reply)) {
         server->values_count--;
-        server->received_end +=
-            ps_floats_unpack(kv->pull.into + (server->received_end - kv->pull.first), reply->body,
-                             kv->pull.request.precision);
+        float *into = kv->pull.into + (server->received_end - kv->pull.first);
+        server->received_end += ps_floats_unpack(into, reply->body, kv->pull.request.precision);
         if (server == kv->servers)
             kv->version = PS_MIN(kv->version, reply->values.version);
-    } else if (!ps_server_connection_take_rows(server, kv, reply)) {
-        return ps_fail_transient(err, "it sent an unexpected %s", ps_message_name(reply->type));
+    } else if (server->is_asked) {
+        server->is_asked = false;
+        kv->answer = *reply;
+        note_refusal(kv, &kv->pull.is_refused, reply);
+    } else if (are_rows_next(server) && (is_refusal || is_values)) {
+        server->rows_count--;
+        note_refusal(kv, &kv->lookup.is_refused, reply);
+        if (kv->lookup.is_refused)
+            return true;
+        if (!ps_sparse_batch_unpack(kv->sparse_batch, server->to_receive, &kv->lookup.request,
+                                    reply->body))
+            return false;
+        server->to_receive = ps_sparse_batch_after(kv->sparse_batch, server->to_receive);
+    } else {
+        return false;
     }
-    send_requests(kv, server);
-    return 0;
-}
-
-static enum ps_kv_client_event
-fail_connection(struct ps_kv_client *kv, const struct ps_kv_server *server, struct ps_error *err)
-{
-    ps_error_prefix(err, "server %zu at %s", (size_t)(server - kv->servers), server->address.text);
-    ps_kv_client_close(kv);
-    return PS_KV_CLIENT_BROKEN;
+    return true;
 }
 
 static enum ps_kv_client_event tick(struct ps_kv_client *kv, double now_ms, struct ps_error *err)
@@ -344,7 +464,8 @@ static enum ps_kv_client_event tick(struct ps_kv_client *kv, double now_ms, stru
         kv->heard_at_ms = now_ms;
     if (now_ms - kv->heard_at_ms <= kv->timeout_ms)
         return PS_KV_CLIENT_PENDING;
-    ps_error_set(err, PS_ERROR_PASSING, "it has been silent for %.0f s", kv->timeout_ms / 1e3);
+    ps_error_set(err, PS_ERROR_PASSING, "timeout: it has been silent for %.0f s",
+                 kv->timeout_ms / 1e3);
     return fail_connection(kv, &kv->servers[i], err);
 }
 
@@ -361,8 +482,14 @@ enum ps_kv_client_event ps_kv_client_step(struct ps_kv_client *kv, const struct 
         *err = *input->cause;
         return fail_connection(kv, server, err);
     }
-    if (input->kind == PS_INPUT_MESSAGE && take_reply(kv, server, &input->message, err) < 0)
-        return fail_connection(kv, server, err);
+    if (input->kind == PS_INPUT_MESSAGE) {
+        if (!take_reply(kv, server, &input->message)) {
+            ps_error_set(err, PS_ERROR_PASSING, "it sent an unexpected %s",
+                         ps_message_name(input->message.type));
+            return fail_connection(kv, server, err);
+        }
+        send_requests(kv, server);
+    }
     server->is_open = true;
     kv->heard_at_ms = input->now_ms;
     if (is_in_flight(server) || !ps_kv_client_is_idle(kv))

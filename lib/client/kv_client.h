@@ -1,9 +1,10 @@
-/* Pulls and pushes across all servers: it cuts a range of floats into each server's pieces, and
- * keeps a few of them in flight on every connection.
+/* The parameter-server client: pulls, pushes and embedding lookups across all servers. It splits
+ * each into one server's pieces, and keeps a few pieces in flight on every connection.
  *
- * A pull goes from the first float up, as the forward pass reads them, and a push from the last one
- * down, as the backward pass writes them. Either starts only while the transfer is quiet, but for
- * the pull that follows from the end of a push. */
+ * A pull goes from the first float up, as the forward pass reads the weights, and a push from the
+ * last float down, as the backward pass writes the gradient. Either starts only while the client is
+ * idle, except for the pull that comes with the end of a push. A client belongs to one thread, and
+ * does its I/O through a port. */
 #pragma once
 
 #include "client/sparse_batch.h"
@@ -20,9 +21,8 @@ struct ps_cluster {
 enum ps_kv_client_event {
     PS_KV_CLIENT_BROKEN = -1, /* the connections are closed */
     PS_KV_CLIENT_PENDING,
-    PS_KV_CLIENT_DONE,    /* it has just become quiet */
-    PS_KV_CLIENT_REFUSED, /* that too, but a server said no, and the error says why; all may go on
-                           */
+    PS_KV_CLIENT_DONE,    /* the client has just become idle */
+    PS_KV_CLIENT_REFUSED, /* likewise, but a server refused; the error says why */
 };
 
 /* Starts zeroed. */
@@ -32,7 +32,7 @@ struct ps_kv_client {
     struct ps_kv_server *servers;
     size_t server_count;
     double timeout_ms, heard_at_ms;
-    uint8_t *bf16_buffer; /* room for a piece in bf16 */
+    uint8_t *bf16_buffer; /* for one piece */
 
     /* The last pull, push and lookup. `first` is the float that `into` or `from` starts with. */
     struct {
@@ -54,12 +54,11 @@ struct ps_kv_client {
     } lookup;
     struct ps_sparse_batch *sparse_batch;
     size_t offered;      /* the push may send the floats from this one on */
-    size_t ending_count; /* it may end on this many servers */
+    size_t ending_count; /* the push may end on this many servers */
     uint64_t version;    /* of server 0's first values */
     uint64_t staleness;  /* in server 0's last PS_MSG_ACK */
     struct ps_error refusal;
-    struct ps_message
-        answer; /* to ps_kv_client_ask; it holds as long as the input that brought it */
+    struct ps_message answer; /* to ps_kv_client_ask; valid until the next input */
 };
 
 /* Starts to connect. float_count is the size of the whole block. */
@@ -72,7 +71,7 @@ void ps_kv_client_close(struct ps_kv_client *kv);
 void ps_kv_client_pull(struct ps_kv_client *kv, struct ps_msg_pull request, struct ps_slice range,
                        float *into);
 
-/* Restores a range of a block, before the generation starts. It goes out at once. */
+/* Restores a range of a block, before the generation starts. Sending begins at once. */
 void ps_kv_client_load(struct ps_kv_client *kv, size_t block, struct ps_slice range,
                        const float *from);
 
@@ -83,11 +82,12 @@ void ps_kv_client_push(struct ps_kv_client *kv, struct ps_msg_push request, uint
 /* The floats from `first` on are ready to be pushed. */
 void ps_kv_client_offer(struct ps_kv_client *kv, size_t first);
 
-/* The push also has the cargo's gradient. It leaves with the next offer, or the end. */
+/* Adds the embedding rows' gradient to the push. It is sent with the next offer, or the end. */
 void ps_kv_client_add_rows(struct ps_kv_client *kv, struct ps_sparse_batch *sparse_batch);
 
-/* All are ready. Where server 0 rules on staleness, the others get the end once it has taken the
- * gradient. Given `into`, the same messages pull the latest weights, look_ahead versions ahead. */
+/* The whole gradient is ready. In async mode server 0 decides whether it is too stale, so the
+ * others get their PUSH_END only once server 0 has accepted it. Given `into`, the same messages
+ * pull the latest weights, extrapolated by look_ahead steps. */
 void ps_kv_client_end_push(struct ps_kv_client *kv, bool is_async, float *into, double look_ahead);
 
 /* Gets the batch's rows of all tables, behind a pull if there is one. No push or other lookup may
@@ -112,6 +112,6 @@ size_t ps_kv_client_pulled_end(const struct ps_kv_client *kv);
 void *ps_kv_client_place(const struct ps_kv_client *kv, ps_peer peer,
                          const struct ps_message *message);
 
-/* Takes any input, and passes over those of other peers. */
+/* Takes any input, and ignores those of other peers. */
 enum ps_kv_client_event ps_kv_client_step(struct ps_kv_client *kv, const struct ps_input *input,
                                           struct ps_error *err);

@@ -4,13 +4,14 @@
 
 #include <stdlib.h>
 
-/* What a key and its sightings count for in a parcel. */
+/* What a key and its frequency add to a message, in floats. */
 enum { KEY_FLOATS = (sizeof(uint64_t) + sizeof(uint32_t)) / sizeof(float) };
 
-/* Keys and sightings are in the order of their servers, and the rest in the host's. */
+/* keys and frequencies are grouped by server, and `indices` maps them to the model's order, in
+ * which the other arrays are. */
 struct ps_sparse_batch_table {
     size_t count, capacity;
-    float *values, *gradient; /* the first is the start of one block with all */
+    float *values, *gradient; /* `values` starts the one allocation that holds all arrays */
     uint64_t *keys;
     uint32_t *frequencies, *indices;
     uint8_t *has_row;
@@ -20,10 +21,10 @@ struct ps_sparse_batch_table {
 int ps_sparse_batch_open(struct ps_sparse_batch *b, const struct ps_layout *layout,
                          struct ps_error *err)
 {
-    *b = (struct ps_sparse_batch){layout, ps_allocate(layout->table_count, sizeof *b->tables, err)};
-    if (b->tables)
-        b->body = ps_allocate(layout->table_count ? PS_MESSAGE_FLOATS_MAX : 0, sizeof(float), err);
-    return b->body ? 0 : -1;
+    b->layout = layout;
+    b->tables = ps_allocate(layout->table_count, sizeof *b->tables, err);
+    b->body = ps_allocate(layout->table_count ? PS_MESSAGE_FLOATS_MAX : 0, sizeof(float), err);
+    return b->tables && b->body ? 0 : -1;
 }
 
 void ps_sparse_batch_close(struct ps_sparse_batch *b)
@@ -121,8 +122,8 @@ struct ps_key_range ps_sparse_batch_after(const struct ps_sparse_batch *b,
         const struct ps_table_spec *table = &b->layout->tables[range.table];
         const size_t *starts = b->tables[range.table].starts + range.server;
         range.first = PS_MAX(range.end, starts[0]);
-        range.end = PS_MIN(range.first + PS_MAX(PS_PIECE_FLOATS / (table->width + KEY_FLOATS), 1),
-                           starts[1]);
+        size_t count_max = PS_MAX(PS_PIECE_FLOATS / (table->width + KEY_FLOATS), 1);
+        range.end = PS_MIN(range.first + count_max, starts[1]);
         if (range.first < range.end && !(range.is_gradient && table->is_frozen))
             return range;
     }
@@ -141,11 +142,12 @@ struct ps_span ps_sparse_batch_keys(const struct ps_sparse_batch *b, struct ps_k
                             ps_key_range_count(range) * sizeof(uint64_t)};
 }
 
-/* How many rows from `first` on lie side by side for the host too. With one server, all do. */
+/* How many rows from `first` on are contiguous in the model's order too. With one server, all are.
+ */
 static size_t run_length(const struct ps_sparse_batch_table *rows, size_t first, size_t end)
 {
     if (rows->indices[end - 1] - rows->indices[first] == end - 1 - first)
-        return end - first; /* a server's places rise */
+        return end - first; /* one server's indices rise */
     size_t count = 1;
     while (first + count < end && rows->indices[first + count] == rows->indices[first] + count)
         count++;
@@ -157,10 +159,9 @@ struct ps_span ps_sparse_batch_pack(struct ps_sparse_batch *b, struct ps_key_ran
 {
     const struct ps_sparse_batch_table *rows = &b->tables[range.table];
     size_t width = b->layout->tables[range.table].width;
-    uint8_t *out =
-        mempcpy(b->body, rows->keys + range.first, ps_key_range_count(range) * sizeof *rows->keys);
-    out = mempcpy(out, rows->frequencies + range.first,
-                  ps_key_range_count(range) * sizeof *rows->frequencies);
+    size_t key_count = ps_key_range_count(range);
+    uint8_t *out = mempcpy(b->body, rows->keys + range.first, key_count * sizeof *rows->keys);
+    out = mempcpy(out, rows->frequencies + range.first, key_count * sizeof *rows->frequencies);
     for (size_t count; range.first < range.end; range.first += count) {
         count = run_length(rows, range.first, range.end);
         struct ps_span packed = ps_floats_pack(rows->gradient + rows->indices[range.first] * width,
@@ -179,27 +180,18 @@ void *ps_sparse_batch_place(const struct ps_sparse_batch *b, struct ps_key_range
     return is_contiguous ? rows->values + rows->indices[range.first] * width : NULL;
 }
 
-bool ps_sparse_batch_unpack_for_evaluation(struct ps_sparse_batch *b, struct ps_key_range range,
-                                           struct ps_span body)
-{
-    const struct ps_sparse_batch_table *rows = &b->tables[range.table];
-    size_t count = ps_key_range_count(range);
-    if (body.size < count)
-        return false;
-    body.size -= count;
-    for (size_t i = 0; i < count; i++)
-        rows->has_row[rows->indices[range.first + i]] = body.data[body.size + i] != 0;
-    return ps_sparse_batch_unpack(b, range, body, PS_FP32);
-}
-
 bool ps_sparse_batch_unpack(struct ps_sparse_batch *b, struct ps_key_range range,
-                            struct ps_span body, enum ps_precision precision)
+                            const struct ps_msg_lookup *request, struct ps_span body)
 {
     const struct ps_sparse_batch_table *rows = &b->tables[range.table];
-    size_t width = b->layout->tables[range.table].width,
-           row_size = width * ps_precision_size(precision);
-    if (body.size != ps_key_range_count(range) * row_size)
+    enum ps_precision precision = request->is_training ? request->precision : PS_FP32;
+    size_t width = b->layout->tables[range.table].width, key_count = ps_key_range_count(range);
+    size_t row_size = width * ps_precision_size(precision);
+    size_t has_row_count = request->is_training ? 0 : key_count;
+    if (body.size != key_count * row_size + has_row_count)
         return false;
+    for (size_t i = 0; i < has_row_count; i++)
+        rows->has_row[rows->indices[range.first + i]] = body.data[key_count * row_size + i] != 0;
     for (size_t count; range.first < range.end; range.first += count, body.data += body.size) {
         count = run_length(rows, range.first, range.end);
         body.size = count * row_size;

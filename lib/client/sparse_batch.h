@@ -1,5 +1,6 @@
-/* The rows of one batch, as a worker asks for them and sends their gradient: grouped by server, and
- * cut into parcels of one message each. It belongs to one thread and does no I/O. */
+/* The embedding rows of one batch, as a worker looks them up and pushes their gradient. The keys
+ * are grouped by server, and split into ranges that each fit one message. A sparse batch belongs to
+ * one thread and does no I/O. */
 #pragma once
 
 #include "job/job.h"
@@ -8,21 +9,22 @@
 struct ps_sparse_batch {
     const struct ps_layout *layout;
     struct ps_sparse_batch_table *tables; /* by table */
-    uint8_t *body;                        /* room for one parcel's */
+    uint8_t *body;                        /* of one PUSH_ROWS */
 };
 
-/* Keys [first, end) of a table, in the cargo's order. It is empty after a server's last. */
+/* Keys [first, end) of a table, in their grouped order. The range after a server's last is empty.
+ */
 struct ps_key_range {
     size_t server, table, first, end;
-    bool is_gradient; /* which frozen tables do not have */
+    bool is_gradient; /* the range is for a push, which skips frozen tables */
 };
 
-/* Whether it fails or not, it must be closed. The layout is borrowed. */
+/* Whether it fails or not, the batch must be closed. The layout is borrowed. */
 PS_MUST_CHECK int ps_sparse_batch_open(struct ps_sparse_batch *batch,
                                        const struct ps_layout *layout, struct ps_error *err);
 void ps_sparse_batch_close(struct ps_sparse_batch *batch);
 
-/* Copies the sets' keys, and points their values, gradients and has_row at its own room. */
+/* Copies the sets' keys, and points their values, gradients and has_row into the batch. */
 PS_MUST_CHECK int ps_sparse_batch_load(struct ps_sparse_batch *batch, struct ps_batch_rows *sets,
                                        size_t server_count, struct ps_error *err);
 
@@ -40,19 +42,15 @@ static inline size_t ps_key_range_count(struct ps_key_range range)
     return range.end - range.first;
 }
 
-/* The bodies of a PS_MSG_LOOKUP and a PS_MSG_PUSH_ROWS. They hold until the next call. */
+/* The bodies of a LOOKUP and a PUSH_ROWS, which are valid until the next call. */
 struct ps_span ps_sparse_batch_keys(const struct ps_sparse_batch *batch, struct ps_key_range range);
 struct ps_span ps_sparse_batch_pack(struct ps_sparse_batch *batch, struct ps_key_range range,
                                     enum ps_precision precision);
 
-/* Where that many bytes of fp32 for the parcel can be opened to, or NULL. */
+/* Where the range's fp32 rows, of that size, can be decrypted to without a copy, or NULL. */
 void *ps_sparse_batch_place(const struct ps_sparse_batch *batch, struct ps_key_range range,
                             size_t size);
 
-/* Takes the answer to a PS_MSG_LOOKUP. Returns whether it has the right size. */
+/* Takes the body of the reply to that request. Returns whether it has the right size. */
 bool ps_sparse_batch_unpack(struct ps_sparse_batch *batch, struct ps_key_range range,
-                            struct ps_span body, enum ps_precision precision);
-
-/* Likewise, where the answer also says which keys have a row. */
-bool ps_sparse_batch_unpack_for_evaluation(struct ps_sparse_batch *batch, struct ps_key_range range,
-                                           struct ps_span body);
+                            const struct ps_msg_lookup *request, struct ps_span body);

@@ -1,10 +1,12 @@
-/* What roles measure of themselves all the time. Their pings carry it to the coordinator. */
+/* The statistics that each role measures of itself, and sends to the coordinator with its
+ * heartbeats. They feed `ps-ctl status` and its bottleneck, and no decision about training. */
 #pragma once
 
 #include "base/compiler.h"
 
-/* What a worker's next result waits for. Its pings have the microseconds of each, since the last.
- * Work that another hides, such as input that is gathered during a push, is not counted. */
+/* What a worker's next result waits for. A heartbeat has the microseconds of each activity since
+ * the last one. Work that overlaps another, such as input that is read during a push, is left out.
+ */
 enum ps_activity {
     PS_ACTIVITY_INPUT,
     PS_ACTIVITY_COMPUTE,
@@ -15,7 +17,7 @@ enum ps_activity {
     PS_ACTIVITY_COUNT,
 };
 
-/* A server's pings: what it holds, and the bytes of bodies that it has moved since the last. */
+/* A server's heartbeat: what it holds, and the bytes of message bodies since the last heartbeat. */
 enum ps_server_stat {
     PS_SERVER_STAT_SIZE,
     PS_SERVER_STAT_ROWS,
@@ -25,12 +27,12 @@ enum ps_server_stat {
 
 enum { PS_HEARTBEAT_STAT_COUNT = PS_ACTIVITY_COUNT };
 
-/* Rates over the recent past, which fades. Starts zeroed. */
+/* Exponential moving averages of some rates. Starts zeroed. */
 struct ps_moving_rates {
     double ms, sums[PS_HEARTBEAT_STAT_COUNT];
 };
 
-/* Adds what the last ms have brought. Within memory_ms, the older fades to 1/e. */
+/* Adds the amounts of the last `ms`. Over memory_ms, the weight of older amounts decays to 1/e. */
 void ps_moving_rates_add(struct ps_moving_rates *rates, double ms, double memory_ms,
                          const double amounts[PS_HEARTBEAT_STAT_COUNT]);
 

@@ -1,7 +1,8 @@
-/* How the state machines of this folder meet the world.
+/* The interface between the roles' state machines and the network.
  *
- * They make no system call and read no clock: each takes inputs, and acts through a port. So the
- * same code runs over TCP and, in tests, over a simulated network. */
+ * A state machine makes no system call and reads no clock: it takes inputs, and sends through a
+ * port. So the same code runs over TCP and, in tests, over a simulated network. A port belongs to
+ * one thread. */
 #pragma once
 
 #include "base/address.h"
@@ -19,13 +20,13 @@ struct ps_port {
     void (*send)(void *context, ps_peer peer, const struct ps_message *message);
     /* The peer gives no more input. */
     void (*close)(void *context, ps_peer peer);
-    /* Lets go of the lasting bodies that were sent. It may be NULL. */
+    /* Ends the borrowing of the bodies that were sent as is_body_stable. It may be NULL. */
     void (*flush)(void *context);
 };
 
-/* Says where the body of an arriving message should be opened to, or NULL, so that it need not be
- * copied. The message has only its body's size yet, and may never arrive. It changes nothing, and
- * several threads may ask at once for different peers. */
+/* Returns where the body of an arriving message should be decrypted to, so that it need not be
+ * copied, or NULL. Of the body only the size is known yet, and the message may never arrive. The
+ * function changes nothing, and several threads may call it at once for different peers. */
 typedef void *ps_body_target(void *context, ps_peer peer, const struct ps_message *message);
 
 enum { PS_TICK_MS = 50 };
@@ -33,7 +34,7 @@ enum { PS_TICK_MS = 50 };
 enum ps_input_kind {
     PS_INPUT_TICK, /* about every PS_TICK_MS, and once at the start */
     PS_INPUT_OPENED,
-    PS_INPUT_MESSAGE, /* also the first that is heard of a peer that dialled us */
+    PS_INPUT_MESSAGE, /* also the first input from a peer that dialed us */
     PS_INPUT_CLOSED,
 };
 
@@ -56,8 +57,8 @@ static inline void ps_port_close(const struct ps_port *port, ps_peer peer)
     port->close(port->context, peer);
 }
 
-/* A refusal blames the task's data. If its source is only out of reach, the worker is hung up on
- * instead, and tries again. */
+/* A refusal blames the task's data. If the data's source is merely unreachable, the connection is
+ * closed instead, and the worker tries again. */
 static inline void ps_port_refuse_fetch(const struct ps_port *port, ps_peer peer,
                                         const struct ps_error *cause)
 {
@@ -87,7 +88,7 @@ struct ps_outcome {
     struct ps_error error;
 };
 
-/* What all say of a worker that is alive and makes no progress. It takes the seconds. */
+/* The message for a worker that is alive and makes no progress. It takes the seconds. */
 #define PS_HUNG_FORMAT "a batch has not ended after %g s (--task-timeout)"
 
 /* Tells a role that the job is over. failure is NULL if the job is done, and is borrowed. */

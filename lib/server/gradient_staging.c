@@ -5,31 +5,8 @@
 /* Far more than the workers that can hold one task, so only long-dead attempts are pushed out. */
 enum { KEPT_PER_SLOT_MAX = 16 };
 
-struct ps_gradient_staging {
-    size_t float_count, table_count, slot_count;
-    struct ps_staged_gradient *spares;
-    uint64_t first_open;                    /* the lowest batch that is not done */
-    uint8_t done[PS_BATCHES_AHEAD_MAX / 8]; /* a ring of bits, for the batches from there on */
-    struct ps_staged_gradient *kept[];      /* by batch % slot_count, the newest first */
-};
-
-struct ps_gradient_staging *ps_gradient_staging_new(size_t float_count, size_t table_count,
-                                                    size_t slot_count, struct ps_error *err)
-{
-    struct ps_gradient_staging *s =
-        ps_allocate(1, sizeof *s + slot_count * sizeof(struct ps_staged_gradient *), err);
-    if (s) {
-        s->float_count = float_count;
-        s->table_count = table_count;
-        s->slot_count = slot_count;
-    }
-    return s;
-}
-
 void ps_gradient_staging_free(struct ps_gradient_staging *s)
 {
-    if (!s)
-        return;
     ps_gradient_staging_advance(s, UINT64_MAX);
     for (struct ps_staged_gradient *staged = s->spares, *next; staged; staged = next) {
         next = staged->next;
@@ -38,18 +15,20 @@ void ps_gradient_staging_free(struct ps_gradient_staging *s)
         free(staged->rows);
         free(staged);
     }
-    free(s);
+    *s = (struct ps_gradient_staging){0};
 }
 
-static struct ps_staged_gradient *new_gradient(const struct ps_gradient_staging *s,
-                                               struct ps_error *err)
+static int add_spare(struct ps_gradient_staging *s, struct ps_error *err)
 {
-    struct ps_staged_gradient *staged =
-        ps_allocate_aligned(sizeof *staged + s->float_count * sizeof(float), err);
-    if (staged && (staged->rows = ps_allocate(s->table_count, sizeof *staged->rows, err)))
-        return staged;
-    free(staged);
-    return NULL;
+    struct ps_sparse_gradient *rows = ps_allocate(s->table_count, sizeof *rows, err);
+    size_t size = sizeof *s->spares + s->float_count * sizeof(float);
+    s->spares = rows ? ps_allocate_aligned(size, err) : NULL;
+    if (!s->spares) {
+        free(rows);
+        return -1;
+    }
+    s->spares->rows = rows;
+    return 0;
 }
 
 void ps_gradient_staging_clear_rows(const struct ps_gradient_staging *s,
@@ -63,11 +42,10 @@ void ps_gradient_staging_clear_rows(const struct ps_gradient_staging *s,
 struct ps_staged_gradient *ps_gradient_staging_begin(struct ps_gradient_staging *s, uint64_t batch,
                                                      uint64_t attempt, struct ps_error *err)
 {
-    struct ps_staged_gradient *staged = s->spares;
-    if (staged)
-        s->spares = staged->next;
-    else if (!(staged = new_gradient(s, err)))
+    if (!s->spares && add_spare(s, err) < 0)
         return NULL;
+    struct ps_staged_gradient *staged = s->spares;
+    s->spares = staged->next;
     *staged = (struct ps_staged_gradient){.batch = batch, .attempt = attempt, .rows = staged->rows};
     ps_gradient_staging_clear_rows(s, staged);
     return staged;
@@ -81,12 +59,13 @@ void ps_gradient_staging_drop(struct ps_gradient_staging *s, struct ps_staged_gr
     }
 }
 
-/* Drops a slot's drafts below a batch, and those beyond the limit. */
-static void prune(struct ps_gradient_staging *s, struct ps_staged_gradient **link, uint64_t batch)
+/* Drops a slot's gradients of the batches that are done, and those beyond the limit. */
+static void prune(struct ps_gradient_staging *s, struct ps_staged_gradient **link)
 {
     for (size_t count = 0; *link;) {
         struct ps_staged_gradient *staged = *link;
-        if (staged->batch >= batch && count++ < KEPT_PER_SLOT_MAX) {
+        if (staged->batch >= s->first_open && count < KEPT_PER_SLOT_MAX) {
+            count++;
             link = &staged->next;
         } else {
             *link = staged->next;
@@ -100,7 +79,7 @@ void ps_gradient_staging_keep(struct ps_gradient_staging *s, struct ps_staged_gr
     struct ps_staged_gradient **slot = &s->kept[staged->batch % s->slot_count];
     staged->next = *slot;
     *slot = staged;
-    prune(s, slot, s->first_open);
+    prune(s, slot);
 }
 
 const struct ps_staged_gradient *ps_gradient_staging_find(const struct ps_gradient_staging *s,
@@ -116,7 +95,7 @@ void ps_gradient_staging_advance(struct ps_gradient_staging *s, uint64_t batch)
 {
     s->first_open = batch;
     for (size_t i = 0; i < s->slot_count; i++)
-        prune(s, &s->kept[i], batch);
+        prune(s, &s->kept[i]);
 }
 
 static bool is_marked(const struct ps_gradient_staging *s, uint64_t batch)

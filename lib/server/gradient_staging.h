@@ -1,4 +1,8 @@
-/* Gradients on their way into a server's store. It belongs to one thread and does no I/O. */
+/* Pushed gradients that a server has not applied yet, and which batches it has applied.
+ *
+ * A batch may be computed several times, and must count once. In sync mode every attempt is kept
+ * until a COMMIT names the one that counts; in async mode a second push is found to be a duplicate.
+ * Buffers are reused. The staging belongs to one thread and does no I/O. */
 #pragma once
 
 #include "embedding/sparse_gradient.h"
@@ -13,16 +17,23 @@ struct ps_staged_gradient {
     _Alignas(PS_CACHE_LINE_SIZE) float values[];
 };
 
-struct ps_gradient_staging;
+/* The coordinator never leases a batch this far beyond one that is not done. */
+enum { PS_BATCHES_AHEAD_MAX = 1 << 16 };
 
-/* float_count is the size of the slice. */
-PS_MUST_CHECK struct ps_gradient_staging *ps_gradient_staging_new(size_t float_count,
-                                                                  size_t table_count,
-                                                                  size_t slot_count,
-                                                                  struct ps_error *err);
+/* Starts zeroed but for its first four members. */
+struct ps_gradient_staging {
+    size_t float_count; /* of the server's slice */
+    size_t table_count, slot_count;
+    struct ps_staged_gradient **kept; /* borrowed lists, by batch % slot_count, the newest first */
+
+    struct ps_staged_gradient *spares;
+    uint64_t first_open;                    /* the lowest batch that is not done */
+    uint8_t done[PS_BATCHES_AHEAD_MAX / 8]; /* a ring of bits, for the batches from there on */
+};
+
 void ps_gradient_staging_free(struct ps_gradient_staging *staging);
 
-/* An empty draft, which is the caller's until it is kept or dropped. */
+/* An empty gradient, which is the caller's until it is kept or dropped. */
 PS_MUST_CHECK struct ps_staged_gradient *
 ps_gradient_staging_begin(struct ps_gradient_staging *staging, uint64_t batch, uint64_t attempt,
                           struct ps_error *err);
@@ -32,17 +43,15 @@ void ps_gradient_staging_drop(struct ps_gradient_staging *staging,
 void ps_gradient_staging_clear_rows(const struct ps_gradient_staging *staging,
                                     struct ps_staged_gradient *staged);
 
-/* Sync: whole drafts wait until the coordinator names the attempts that count. */
+/* Sync: complete gradients wait until the coordinator names the attempts that count. */
 void ps_gradient_staging_keep(struct ps_gradient_staging *staging,
                               struct ps_staged_gradient *staged);
 const struct ps_staged_gradient *ps_gradient_staging_find(const struct ps_gradient_staging *staging,
                                                           uint64_t batch, uint64_t attempt);
 
-/* Every batch below this one is done: their drafts are dropped, and they cannot be claimed. */
+/* Every batch below this one is done: its gradients are dropped, and later pushes are duplicates.
+ */
 void ps_gradient_staging_advance(struct ps_gradient_staging *staging, uint64_t batch);
-
-/* The coordinator never leases a batch this far beyond one that is not done. */
-enum { PS_BATCHES_AHEAD_MAX = 1 << 16 };
 
 enum ps_push_state { PS_PUSH_NEW, PS_PUSH_DUPLICATE, PS_PUSH_TOO_EARLY };
 

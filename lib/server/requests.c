@@ -1,18 +1,17 @@
+/* Serves the clients' pulls, pushes and loads. A read that must wait, for its version or for
+ * training to leave the server idle, is parked. */
 #include "server/state.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-/* Under full load a save gets one piece for each 32 of the workers', and one a tick. */
+/* Under full load a checkpoint gets one piece for each 32 of training's, and one at each tick. */
 enum { BACKGROUND_COST = 32, IDLE_MS = 3 };
 
 static void forget(struct ps_server *s, struct ps_server_client *client)
 {
-    if (s->staging)
-        ps_gradient_staging_drop(s->staging, client->staged);
+    ps_gradient_staging_drop(&s->staging, client->staged);
     for (size_t i = 0; i < client->parked_count; i++)
         free((void *)client->parked[i].body.data);
-    free(client->parked);
     *client = (struct ps_server_client){0};
 }
 
@@ -32,11 +31,6 @@ static enum ps_request_status reply(struct ps_server *s, ps_peer peer, struct ps
     return PS_REQUEST_OK;
 }
 
-static enum ps_request_status refuse(struct ps_server *s, ps_peer peer, const char *reason)
-{
-    return reply(s, peer, ps_refusal(reason));
-}
-
 static bool owns_range(const struct ps_server *s, uint64_t offset, uint64_t count)
 {
     return count <= PS_MESSAGE_FLOATS_MAX && offset >= s->slice.first && offset <= s->slice.end &&
@@ -49,7 +43,7 @@ static bool is_read(const struct ps_message *m)
            m->type == PS_MSG_DUMP_ROWS;
 }
 
-struct ps_read ps_server_read_of(const struct ps_message *m)
+static struct ps_read read_of(const struct ps_message *m)
 {
     if (m->type == PS_MSG_TABLE_STATE)
         return (struct ps_read){PS_READ_PINNED, m->table_state.version};
@@ -58,14 +52,9 @@ struct ps_read ps_server_read_of(const struct ps_message *m)
     return m->type == PS_MSG_LOOKUP ? m->lookup.read : m->pull.read;
 }
 
-static bool is_background(const struct ps_message *m)
-{
-    return is_read(m) && ps_server_read_of(m).mode == PS_READ_BACKGROUND;
-}
-
 static bool must_wait(const struct ps_server *s, const struct ps_message *m)
 {
-    struct ps_read read = ps_server_read_of(m);
+    struct ps_read read = read_of(m);
     if (read.mode == PS_READ_BACKGROUND && s->now_ms - s->busy_at_ms < IDLE_MS &&
         s->background_credit < BACKGROUND_COST)
         return true;
@@ -79,7 +68,7 @@ static struct ps_message read_dense(struct ps_server *s, const struct ps_msg_pul
     const float *block = is_pinned
                              ? ps_param_store_read_snapshot(s->store, read.version, pull->block)
                              : ps_param_store_vector(s->store, pull->block);
-    if (!block || (read.mode == PS_READ_VERSION && read.version != s->version))
+    if (!block)
         return ps_refusal("that version is gone");
     const float *values = block + (pull->offset - s->slice.first);
     struct ps_slice range = {pull->offset, pull->offset + pull->count};
@@ -92,18 +81,25 @@ static struct ps_message read_dense(struct ps_server *s, const struct ps_msg_pul
         values = s->float_buffer;
     }
     return (struct ps_message){
-        PS_MSG_VALUES, .values.version = is_pinned ? read.version : s->version,
-        .body = ps_floats_pack(values, pull->count, pull->precision, s->bf16_buffer),
+        PS_MSG_VALUES, .body = ps_floats_pack(values, pull->count, pull->precision, s->bf16_buffer),
         .is_body_stable = values != s->float_buffer && pull->precision == PS_FP32};
 }
 
 static enum ps_request_status answer_pull(struct ps_server *s, ps_peer peer,
                                           const struct ps_message *m)
 {
-    if (is_background(m))
+    struct ps_read read = read_of(m);
+    bool is_pinned = read.mode >= PS_READ_PINNED;
+    if (read.mode == PS_READ_BACKGROUND)
         s->background_credit = 0;
-    return reply(s, peer,
-                 m->type == PS_MSG_PULL ? read_dense(s, &m->pull) : ps_server_read_rows(s, m));
+    if (read.mode == PS_READ_VERSION && read.version != s->version)
+        return reply(s, peer, ps_refusal("that version is gone"));
+    uint64_t table_version = is_pinned ? read.version : PS_CURRENT_VERSION;
+    struct ps_message response =
+        m->type == PS_MSG_PULL ? read_dense(s, &m->pull) : ps_server_read_rows(s, m, table_version);
+    if (response.type == PS_MSG_VALUES)
+        response.values.version = is_pinned ? read.version : s->version;
+    return reply(s, peer, response);
 }
 
 static enum ps_request_status pull(struct ps_server *s, ps_peer peer, const struct ps_message *m,
@@ -116,15 +112,14 @@ static enum ps_request_status pull(struct ps_server *s, ps_peer peer, const stru
         return PS_REQUEST_MALFORMED;
     if (!must_wait(s, m) && client->parked_count == 0)
         return answer_pull(s, peer, m);
-    if (!client->parked && !(client->parked = ps_allocate(PS_PARKED_MAX, sizeof *m, err)))
+    uint8_t *body = ps_allocate(m->body.size, 1, err);
+    if (!body)
         return PS_REQUEST_FAILED;
-    uint8_t *body = m->body.size ? ps_allocate(m->body.size, 1, err) : NULL;
-    if (m->body.size && !body)
-        return PS_REQUEST_FAILED;
+    if (m->body.size > 0)
+        memcpy(body, m->body.data, m->body.size);
     client->parked[client->parked_count] = *m;
-    client->parked[client->parked_count++].body.data =
-        body ? memcpy(body, m->body.data, m->body.size) : NULL;
-    s->is_background_parked |= is_background(m);
+    client->parked[client->parked_count++].body.data = body;
+    s->is_background_parked |= read_of(m).mode == PS_READ_BACKGROUND;
     return PS_REQUEST_OK;
 }
 
@@ -139,34 +134,33 @@ void ps_server_unpark(struct ps_server *s)
             free((void *)client->parked[count].body.data);
         }
         client->parked_count -= count;
+        memmove(client->parked, client->parked + count,
+                client->parked_count * sizeof *client->parked);
         s->is_background_parked |=
-            client->parked_count > 0 && is_background(&client->parked[count]);
-        if (count > 0)
-            memmove(client->parked, client->parked + count,
-                    client->parked_count * sizeof *client->parked);
+            client->parked_count > 0 && read_of(client->parked).mode == PS_READ_BACKGROUND;
     }
 }
 
-static enum ps_request_status load(struct ps_server *s, ps_peer peer, const struct ps_message *m)
+static enum ps_request_status load(struct ps_server *s, const struct ps_message *m)
 {
     float *block = ps_param_store_vector(s->store, m->load.block);
-    if (s->has_started || !block || m->body.size % sizeof *block ||
-        !owns_range(s, m->load.offset, m->body.size / sizeof *block))
+    size_t count = m->body.size / sizeof *block;
+    if (!block || m->body.size % sizeof *block || !owns_range(s, m->load.offset, count))
         return PS_REQUEST_MALFORMED;
     memcpy(block + (m->load.offset - s->slice.first), m->body.data, m->body.size);
-    return reply(s, peer, (struct ps_message){PS_MSG_ACK});
+    return PS_REQUEST_OK;
 }
 
-/* The client's draft for this attempt, begun now if it is the first that we hear of it. */
+/* The client's staged gradient for this attempt, which the attempt's first message begins. */
 static struct ps_staged_gradient *staged_of(struct ps_server *s, ps_peer peer, uint64_t batch,
                                             uint64_t attempt, struct ps_error *err)
 {
-    /* The last update's draft is free afterwards, so that one worker needs no second. */
+    /* The last update's buffer is free afterwards, so that one worker needs no second. */
     ps_server_finish_update(s);
     struct ps_staged_gradient **staged = &s->clients[peer].staged;
     if (!*staged || (*staged)->attempt != attempt || (*staged)->batch != batch) {
-        ps_gradient_staging_drop(s->staging, *staged);
-        *staged = ps_gradient_staging_begin(s->staging, batch, attempt, err);
+        ps_gradient_staging_drop(&s->staging, *staged);
+        *staged = ps_gradient_staging_begin(&s->staging, batch, attempt, err);
     }
     return *staged;
 }
@@ -179,14 +173,14 @@ static const struct ps_msg_push *push_of(const struct ps_message *m)
     return m->type == PS_MSG_PUSH ? &m->push : NULL;
 }
 
-/* A draft fills from its end. Returns where the message's floats belong, unless they do not fit. */
+/* A gradient arrives from its end. Returns where the piece belongs, or NULL if it does not fit. */
 static float *destination_of(const struct ps_server *s, struct ps_staged_gradient *staged,
                              const struct ps_msg_push *push, size_t body_size)
 {
     size_t size = ps_precision_size(push->precision), count = body_size / size;
     if (body_size % size || !owns_range(s, push->offset, count))
         return NULL;
-    /* A refused gradient is done again under the same attempt. */
+    /* A refused gradient is computed again under the same attempt, and so starts over. */
     bool follows = push->offset + count == s->slice.end - staged->filled_count;
     return follows || push->offset + count == s->slice.end
                ? staged->values + (push->offset - s->slice.first)
@@ -203,18 +197,18 @@ void *ps_server_place(const struct ps_server *s, ps_peer peer, const struct ps_m
     return destination_of(s, staged, push, m->body.size);
 }
 
-/* Server 0 alone rules on staleness, and the worker passes its verdict on. So a batch that any
- * server has applied is on server 0, which then refuses no second try of it.
+/* Server 0 alone decides on staleness, and the worker passes the decision on. So a batch that any
+ * server has applied is on server 0, which then refuses no retry of that batch.
  *
- * A batch that is done is acknowledged and dropped, so doing one again is always safe. */
+ * A duplicate is acknowledged and dropped, so computing a batch again is always safe. */
 static enum ps_request_status end_push(struct ps_server *s, ps_peer peer,
                                        const struct ps_msg_push_end *end, struct ps_error *err)
 {
     const struct ps_job_options *o = &s->job.options;
     struct ps_staged_gradient *staged = s->clients[peer].staged;
-    enum ps_push_state state = ps_gradient_staging_classify(s->staging, end->push.batch);
+    enum ps_push_state state = ps_gradient_staging_classify(&s->staging, end->push.batch);
     if (end->push_rows_count == 0) /* a refused try may have had rows here */
-        ps_gradient_staging_clear_rows(s->staging, staged);
+        ps_gradient_staging_clear_rows(&s->staging, staged);
     if (end->push.offset != s->slice.first || end->push_rows_count != staged->push_rows_count ||
         state == PS_PUSH_TOO_EARLY)
         return PS_REQUEST_MALFORMED;
@@ -227,9 +221,9 @@ static enum ps_request_status end_push(struct ps_server *s, ps_peer peer,
     double factor = o->scale_by_staleness ? 1 / (double)PS_MAX(staleness, 1) : 1;
     bool is_taken = state == PS_PUSH_NEW && response.type == PS_MSG_ACK;
     if (!is_taken)
-        ps_gradient_staging_drop(s->staging, staged);
+        ps_gradient_staging_drop(&s->staging, staged);
     else if (o->mode == PS_SYNC)
-        ps_gradient_staging_keep(s->staging, staged);
+        ps_gradient_staging_keep(&s->staging, staged);
     else if (ps_server_apply_batch(s, end->push.batch, staged, factor, err) < 0)
         return PS_REQUEST_FAILED;
     response.has_more = end->pull_count > 0;
@@ -244,37 +238,32 @@ static enum ps_request_status end_push(struct ps_server *s, ps_peer peer,
     if (!is_taken || o->mode == PS_SYNC || s->table_count == 0)
         return outcome;
     ps_port_flush(&s->port); /* the worker need not wait for the rows */
-    return ps_server_update_tables(s, 1, 1, factor, err) < 0 ? PS_REQUEST_FAILED : outcome;
+    return ps_server_update_tables(s, err) < 0 ? PS_REQUEST_FAILED : outcome;
 }
 
-static enum ps_request_status push(struct ps_server *s, ps_peer peer, const struct ps_message *m,
-                                   struct ps_error *err)
+static enum ps_request_status take_write(struct ps_server *s, ps_peer peer,
+                                         const struct ps_message *m, struct ps_error *err)
 {
+    if (m->type == PS_MSG_LOAD && !s->has_started)
+        return load(s, m);
+    if (m->type == PS_MSG_LOAD_ROWS && !s->has_started)
+        return ps_server_load_rows(s, m, err);
     const struct ps_msg_push *piece = push_of(m);
-    struct ps_staged_gradient *staged = staged_of(s, peer, piece->batch, piece->attempt, err);
+    if (!s->has_started || (!piece && m->type != PS_MSG_PUSH_ROWS))
+        return PS_REQUEST_MALFORMED;
+    struct ps_staged_gradient *staged =
+        piece ? staged_of(s, peer, piece->batch, piece->attempt, err)
+              : staged_of(s, peer, m->push_rows.batch, m->push_rows.attempt, err);
     if (!staged)
         return PS_REQUEST_FAILED;
+    if (!piece)
+        return ps_server_take_rows(s, staged, m, err);
     float *destination = destination_of(s, staged, piece, m->body.size);
     if (!destination)
         return PS_REQUEST_MALFORMED;
     ps_floats_unpack(destination, m->body, piece->precision);
     staged->filled_count = s->slice.end - piece->offset;
-    if (m->type == PS_MSG_PUSH_END)
-        return end_push(s, peer, &m->push_end, err);
-    return reply(s, peer, (struct ps_message){PS_MSG_ACK});
-}
-
-static enum ps_request_status push_rows(struct ps_server *s, ps_peer peer,
-                                        const struct ps_message *m, struct ps_error *err)
-{
-    struct ps_staged_gradient *staged =
-        staged_of(s, peer, m->push_rows.batch, m->push_rows.attempt, err);
-    if (!staged)
-        return PS_REQUEST_FAILED;
-    enum ps_request_status outcome = ps_server_take_rows(s, staged, m, err);
-    if (outcome != PS_REQUEST_OK)
-        return outcome;
-    return reply(s, peer, (struct ps_message){PS_MSG_ACK, .has_more = true});
+    return PS_REQUEST_OK;
 }
 
 static enum ps_request_status take_request(struct ps_server *s, ps_peer peer,
@@ -282,33 +271,34 @@ static enum ps_request_status take_request(struct ps_server *s, ps_peer peer,
 {
     s->received_size += m->body.size;
     if (m->type == PS_MSG_JOIN || m->type == PS_MSG_CONTROL)
-        return refuse(s, peer,
-                      "that is not server 0; --connect takes the server that was given the job");
+        return reply(
+            s, peer,
+            ps_refusal("that is not server 0; --connect takes the server that was given the job"));
     if (!s->store || m->generation != s->generation)
-        return PS_REQUEST_MALFORMED; /* closing makes it join again */
+        return PS_REQUEST_MALFORMED; /* closing makes the client join again */
     if (is_read(m))
         return pull(s, peer, m, err);
     if (s->clients[peer].parked_count > 0)
         return PS_REQUEST_MALFORMED;
-    if (m->type == PS_MSG_LOAD)
-        return load(s, peer, m);
-    if (m->type == PS_MSG_LOAD_ROWS) {
-        enum ps_request_status outcome = ps_server_load_rows(s, m, err);
-        return outcome == PS_REQUEST_OK ? reply(s, peer, (struct ps_message){PS_MSG_ACK}) : outcome;
-    }
-    if (m->type == PS_MSG_PUSH_ROWS && s->has_started)
-        return push_rows(s, peer, m, err);
-    return push_of(m) && s->has_started ? push(s, peer, m, err) : PS_REQUEST_MALFORMED;
+    enum ps_request_status status = take_write(s, peer, m, err);
+    if (status != PS_REQUEST_OK)
+        return status;
+    if (m->type == PS_MSG_PUSH_END)
+        return end_push(s, peer, &m->push_end, err);
+    return reply(s, peer, (struct ps_message){PS_MSG_ACK, .has_more = m->type == PS_MSG_PUSH_ROWS});
 }
 
+/* Reads of a snapshot, for a checkpoint or an evaluation, do not make the server busy. */
 static void note_activity(struct ps_server *s, const struct ps_input *input)
 {
+    const struct ps_message *m = &input->message;
     s->now_ms = input->now_ms;
     if (input->kind == PS_INPUT_TICK) {
         s->background_credit = BACKGROUND_COST;
-    } else if (input->kind == PS_INPUT_MESSAGE && !is_background(&input->message)) {
+    } else if (input->kind == PS_INPUT_MESSAGE &&
+               (!is_read(m) || read_of(m).mode < PS_READ_PINNED)) {
         s->busy_at_ms = input->now_ms;
-        s->background_credit += s->background_credit < BACKGROUND_COST;
+        s->background_credit = PS_MIN(s->background_credit + 1, BACKGROUND_COST);
     }
     if (s->is_background_parked && s->background_credit == BACKGROUND_COST)
         ps_server_unpark(s);
@@ -326,9 +316,9 @@ int ps_server_serve(struct ps_server *s, const struct ps_input *input, struct ps
     if (ps_grow(&s->clients, &s->client_capacity, (size_t)peer + 1, sizeof *s->clients, err) < 0)
         return -1;
     s->clients[peer].is_connected = true;
-    enum ps_request_status outcome = input->kind == PS_INPUT_MESSAGE
-                                         ? take_request(s, peer, &input->message, err)
-                                         : PS_REQUEST_MALFORMED;
+    enum ps_request_status outcome = PS_REQUEST_MALFORMED;
+    if (input->kind == PS_INPUT_MESSAGE)
+        outcome = take_request(s, peer, &input->message, err);
     if (outcome == PS_REQUEST_MALFORMED) {
         if (input->kind != PS_INPUT_CLOSED)
             ps_port_close(&s->port, peer);

@@ -33,17 +33,19 @@ struct ps_server *ps_server_new(struct ps_port port, struct ps_parallel_for thre
 static void end_generation(struct ps_server *s)
 {
     ps_server_close_clients(s);
-    if (s->is_updating)
-        ps_gradient_staging_drop(s->staging, s->applied);
-    s->is_updating = false;
-    s->applied = NULL;
-    ps_server_close_tables(s);
+    ps_gradient_staging_drop(&s->staging, s->applied);
+    ps_gradient_staging_free(&s->staging);
+    for (size_t t = 0; t < s->table_count; t++) {
+        ps_embedding_table_free(s->tables[t].rows);
+        ps_sparse_gradient_sum_free(&s->tables[t].sum);
+    }
+    ps_buffer_free(&s->page);
     ps_param_store_free(s->store);
-    ps_gradient_staging_free(s->staging);
     ps_arena_free(&s->job.arena);
+    s->applied = NULL;
     s->store = NULL;
-    s->staging = NULL;
-    s->has_started = false;
+    s->table_count = 0;
+    s->is_updating = s->has_started = s->has_reported_full = false;
 }
 
 void ps_server_free(struct ps_server *s)
@@ -65,6 +67,29 @@ void ps_server_retire(struct ps_server *s, int signal_number)
     ps_coordinator_client_retire(&s->coordinator, signal_number);
 }
 
+static int allocate_buffers(struct ps_server *s, struct ps_error *err)
+{
+    struct ps_arena *arena = &s->job.arena;
+    size_t slot_count = s->job.step_plan.step_batches, table_count = s->job.layout.table_count;
+    size_t key_count = table_count ? PS_MESSAGE_FLOATS_MAX : 0;
+    size_t float_count = PS_MIN(PS_MAX(s->job.layout.count, key_count), PS_MESSAGE_FLOATS_MAX);
+    void *kept = ps_arena_allocate(arena, slot_count, sizeof(void *), err);
+    s->addends = ps_arena_allocate(arena, slot_count, sizeof *s->addends, err);
+    s->addend_sources = ps_arena_allocate(arena, slot_count, sizeof(void *), err);
+    s->float_buffer = ps_arena_allocate(arena, float_count, sizeof(float), err);
+    s->bf16_buffer = ps_arena_allocate(arena, float_count, sizeof(uint16_t), err);
+    s->keys = ps_arena_allocate(arena, key_count, sizeof *s->keys, err);
+    s->tables = ps_arena_allocate(arena, table_count, sizeof *s->tables, err);
+    if (!kept || !s->addends || !s->addend_sources || !s->float_buffer || !s->bf16_buffer ||
+        !s->keys || !s->tables)
+        return -1;
+    s->staging = (struct ps_gradient_staging){.float_count = s->slice.end - s->slice.first,
+                                              .table_count = table_count,
+                                              .slot_count = slot_count,
+                                              .kept = kept};
+    return 0;
+}
+
 static int take_assignment(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
 {
     end_generation(s);
@@ -77,29 +102,27 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
     s->number = m->assign.server;
     s->server_count = m->assign.server_count;
     s->slice = ps_slice_of_server(job->layout.count, m->assign.server, m->assign.server_count);
-    size_t slot_count = job->step_plan.step_batches;
-    size_t buffer_floats =
-        PS_MIN(job->layout.table_count ? SIZE_MAX : job->layout.count, PS_MESSAGE_FLOATS_MAX);
-    if (!(s->addends = ps_arena_allocate(&job->arena, slot_count, sizeof *s->addends, err)) ||
-        !(s->addend_sources = ps_arena_allocate(&job->arena, slot_count,
-                                                sizeof(struct ps_staged_gradient *), err)) ||
-        !(s->float_buffer = ps_arena_allocate(&job->arena, buffer_floats, sizeof(float), err)) ||
-        !(s->bf16_buffer = ps_arena_allocate(&job->arena, buffer_floats, sizeof(uint16_t), err)) ||
-        !(s->staging = ps_gradient_staging_new(s->slice.end - s->slice.first,
-                                               job->layout.table_count, slot_count, err)) ||
-        ps_server_open_tables(s, err) < 0 ||
-        !(s->store = ps_param_store_new(&job->layout, s->slice, &job->options.optimizer,
-                                        job->options.seed, true, err)))
+    if (allocate_buffers(s, err) < 0)
+        return -1;
+    for (size_t t = 0; t < job->layout.table_count; t++) {
+        s->tables[t].rows =
+            ps_embedding_table_new(&job->layout.tables[t], &job->table_configs[t],
+                                   job->options.seed, s->number, s->server_count, err);
+        if (!s->tables[t].rows)
+            return -1;
+        s->table_count++;
+    }
+    s->store = ps_param_store_new(&job->layout, s->slice, &job->options.optimizer,
+                                  job->options.seed, true, err);
+    if (!s->store)
         return -1;
     ps_coordinator_client_set_job(&s->coordinator, job);
-    ps_coordinator_client_send(&s->coordinator,
-                               (struct ps_message){PS_MSG_READY, .generation = s->generation});
+    ps_coordinator_client_send(&s->coordinator, (struct ps_message){PS_MSG_READY, s->generation});
     return 0;
 }
 
 /* Lines up the named attempts in slot order, each weighted by its records. Attempt 0 is a skip. */
-static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *count,
-                       struct ps_error *err)
+static int gather_step(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
 {
     const struct ps_step_plan *plan = &s->job.step_plan;
     const struct ps_cursor body = {.rest = m->body};
@@ -114,49 +137,30 @@ static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *
     if (!ps_cursor_finished(&attempts))
         return ps_fail_transient(err, "server 0 committed a step of the wrong size");
     attempts = body;
-    *count = 0;
+    s->addend_count = 0;
     for (uint64_t batch = first; batch < end; batch++) {
         uint64_t attempt = ps_get_u64(&attempts);
-        const struct ps_staged_gradient *staged =
-            ps_gradient_staging_find(s->staging, batch, attempt);
-        if (attempt && !staged)
-            return ps_fail_transient(err, "server 0 committed a gradient that never arrived here");
-        double share = (double)ps_step_plan_batch_records(plan, batch) / (double)record_count;
         if (!attempt)
             continue;
-        s->addend_sources[*count] = staged;
-        s->addends[(*count)++] = (struct ps_weighted_gradient){staged->values, (float)share};
+        const struct ps_staged_gradient *staged =
+            ps_gradient_staging_find(&s->staging, batch, attempt);
+        if (!staged)
+            return ps_fail_transient(err, "server 0 committed a gradient that never arrived here");
+        double share = (double)ps_step_plan_batch_records(plan, batch) / (double)record_count;
+        s->addend_sources[s->addend_count] = staged;
+        s->addends[s->addend_count++] = (struct ps_weighted_gradient){staged->values, (float)share};
     }
     return 0;
 }
 
-static int measure(struct ps_server *s, size_t count, struct ps_error *err)
-{
-    struct ps_exact_sum squares = {0};
-    struct ps_buffer body = {0};
-    if (count > 0)
-        ps_param_store_add_norm(s->store, s->addends, count, &squares);
-    if (ps_server_measure_tables(s, count, &squares, err) < 0)
-        return -1;
-    ps_exact_sum_put(&body, &squares);
-    int result = ps_buffer_check(&body, err);
-    if (result == 0)
-        ps_coordinator_client_send(&s->coordinator,
-                                   (struct ps_message){PS_MSG_MEASURED, .generation = s->generation,
-                                                       .body = ps_buffer_span(&body)});
-    ps_buffer_free(&body);
-    return result;
-}
-
 static int take_step(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
 {
-    size_t count;
-    if (gather_step(s, m, &count, err) < 0)
+    if (gather_step(s, m, err) < 0)
         return -1;
     if (m->type == PS_MSG_MEASURE)
-        return measure(s, count, err);
-    if (ps_server_begin_update(s, count, (float)m->commit.clip_scale, 1, err) < 0 ||
-        ps_server_update_tables(s, count, (float)m->commit.clip_scale, 1, err) < 0)
+        return ps_server_measure(s, err);
+    if (ps_server_begin_update(s, (float)m->commit.clip_scale, 1, err) < 0 ||
+        ps_server_update_tables(s, err) < 0)
         return -1;
     ps_server_unpark(s);
     return 0;
@@ -164,19 +168,21 @@ static int take_step(struct ps_server *s, const struct ps_message *m, struct ps_
 
 static int start(struct ps_server *s, uint64_t version, struct ps_error *err)
 {
-    if (ps_server_start_tables(s, err) < 0)
-        return -1;
+    for (size_t t = 0; t < s->table_count; t++)
+        if (ps_embedding_table_end_load(s->tables[t].rows, err) < 0)
+            return -1;
     s->has_started = true;
     s->version = version;
-    ps_gradient_staging_advance(s->staging, ps_step_plan_first_batch(&s->job.step_plan, version));
+    ps_gradient_staging_advance(&s->staging, ps_step_plan_first_batch(&s->job.step_plan, version));
     ps_server_unpark(s);
     return 0;
 }
 
 static int pin(struct ps_server *s, size_t count, struct ps_error *err)
 {
-    if (ps_server_pin_tables(s, count, err) < 0)
-        return -1;
+    for (size_t t = 0; t < s->table_count; t++)
+        if (ps_embedding_table_snapshot(s->tables[t].rows, s->version, count, err) < 0)
+            return -1;
     ps_param_store_snapshot(s->store, s->version, count);
     ps_coordinator_client_send(&s->coordinator, (struct ps_message){PS_MSG_PINNED, s->generation});
     return 0;
@@ -186,16 +192,19 @@ static int unpin(struct ps_server *s, uint64_t version, struct ps_error *err)
 {
     ps_port_flush(&s->port);
     ps_param_store_release(s->store, version);
-    return ps_server_unpin_tables(s, version, err);
+    for (size_t t = 0; t < s->table_count; t++)
+        if (ps_embedding_table_release(s->tables[t].rows, version, err) < 0)
+            return -1;
+    return 0;
 }
 
 static int skip(struct ps_server *s, uint64_t batch, struct ps_error *err)
 {
-    if (ps_gradient_staging_classify(s->staging, batch) != PS_PUSH_NEW)
+    if (ps_gradient_staging_classify(&s->staging, batch) != PS_PUSH_NEW)
         return 0;
     if (ps_server_apply_batch(s, batch, NULL, 1, err) < 0)
         return -1;
-    return ps_server_update_tables(s, 0, 1, 1, err);
+    return ps_server_update_tables(s, err);
 }
 
 static int take_command(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
@@ -224,12 +233,13 @@ void ps_server_step(struct ps_server *s, const struct ps_input *input)
 {
     struct ps_error err;
     enum ps_coordinator_client_event event = ps_coordinator_client_step(&s->coordinator, input);
-    bool has_failed =
-        event == PS_COORDINATOR_CLIENT_MESSAGE
-            ? take_command(s, &input->message, &err) < 0
-            : event == PS_COORDINATOR_CLIENT_OTHER && ps_server_serve(s, input, &err) < 0;
-    if (has_failed)
+    int result = 0;
+    if (event == PS_COORDINATOR_CLIENT_MESSAGE)
+        result = take_command(s, &input->message, &err);
+    else if (event == PS_COORDINATOR_CLIENT_OTHER)
+        result = ps_server_serve(s, input, &err);
+    if (result < 0)
         ps_coordinator_client_leave(&s->coordinator, input->now_ms, &err);
-    if (has_failed || event == PS_COORDINATOR_CLIENT_LOST)
+    if (result < 0 || event == PS_COORDINATOR_CLIENT_LOST)
         end_generation(s);
 }

@@ -1,5 +1,8 @@
-/* A server as a state machine: it holds one slice for one generation, serves pulls and pushes, and
- * applies what the coordinator commits. Server 0's store is one like any other. */
+/* A parameter server, as a state machine. For one generation it holds a slice of the dense
+ * parameters and its share of each embedding table, serves pulls and pushes, and applies what the
+ * coordinator commits. Server 0 runs one like any other, beside the coordinator.
+ *
+ * A server belongs to one thread, and does its I/O through a port. */
 #pragma once
 
 #include "client/coordinator_client.h"

@@ -1,4 +1,4 @@
-/* The requests that concern a server's tables. */
+/* The requests that concern a server's embedding tables. */
 #include "server/state.h"
 
 static uint64_t table_of(const struct ps_message *m)
@@ -39,19 +39,15 @@ static struct ps_span look_up(struct ps_server *s, const struct ps_message *m, u
     return (struct ps_span){(const uint8_t *)s->float_buffer, float_count * sizeof(float) + count};
 }
 
-struct ps_message ps_server_read_rows(struct ps_server *s, const struct ps_message *m)
+struct ps_message ps_server_read_rows(struct ps_server *s, const struct ps_message *m,
+                                      uint64_t version)
 {
     const struct ps_embedding_table *rows = s->tables[table_of(m)].rows;
-    struct ps_read read = ps_server_read_of(m);
-    bool is_pinned = read.mode >= PS_READ_PINNED;
-    uint64_t version = is_pinned ? read.version : PS_CURRENT_VERSION;
     const struct ps_table_state *state = ps_embedding_table_state(rows, version);
-    if (!state || (read.mode == PS_READ_VERSION && read.version != s->version))
+    if (!state)
         return ps_refusal("that version is gone");
     if (m->type == PS_MSG_LOOKUP)
-        return (struct ps_message){PS_MSG_VALUES,
-                                   .values.version = is_pinned ? version : s->version,
-                                   .body = look_up(s, m, version)};
+        return (struct ps_message){PS_MSG_VALUES, .body = look_up(s, m, version)};
     struct ps_message reply = {PS_MSG_DATA};
     s->page.size = 0;
     if (m->type == PS_MSG_TABLE_STATE) {
@@ -73,38 +69,39 @@ struct ps_message ps_server_read_rows(struct ps_server *s, const struct ps_messa
 enum ps_request_status ps_server_take_rows(struct ps_server *s, struct ps_staged_gradient *staged,
                                            const struct ps_message *m, struct ps_error *err)
 {
-    /* A refused gradient is done again under the same attempt. */
-    if (m->push_rows.sequence == 0)
-        ps_gradient_staging_clear_rows(s->staging, staged);
-    if (m->push_rows.table >= s->table_count || m->push_rows.sequence != staged->push_rows_count++)
+    const struct ps_msg_push_rows *push = &m->push_rows;
+    /* A refused gradient is computed again under the same attempt. */
+    if (push->sequence == 0)
+        ps_gradient_staging_clear_rows(&s->staging, staged);
+    if (push->table >= s->table_count || push->sequence != staged->push_rows_count)
         return PS_REQUEST_MALFORMED;
-    size_t width = s->job.layout.tables[m->push_rows.table].width;
+    staged->push_rows_count++;
+    size_t width = s->job.layout.tables[push->table].width;
     size_t row_size =
-        sizeof(uint64_t) + sizeof(uint32_t) + width * ps_precision_size(m->push_rows.precision);
+        sizeof(uint64_t) + sizeof(uint32_t) + width * ps_precision_size(push->precision);
     size_t count = m->body.size / row_size;
-    struct ps_sparse_gradient *sparse = &staged->rows[m->push_rows.table];
-    struct ps_batch_rows set = ps_sparse_gradient_set(sparse);
-    if (count == 0 || m->body.size % row_size || set.count + count > PS_HASH_PARTITION_COUNT_MAX)
+    struct ps_sparse_gradient *sparse = &staged->rows[push->table];
+    size_t old_count = ps_sparse_gradient_set(sparse).count;
+    if (count == 0 || m->body.size % row_size || old_count + count > PS_HASH_PARTITION_COUNT_MAX)
         return PS_REQUEST_MALFORMED;
     struct ps_cursor body = {.rest = m->body};
-    ps_put_bytes(&sparse->keys, ps_get_bytes(&body, count * sizeof *set.keys).data,
-                 count * sizeof *set.keys);
-    ps_put_bytes(&sparse->frequencies, ps_get_bytes(&body, count * sizeof *set.frequencies).data,
-                 count * sizeof *set.frequencies);
+    struct ps_span keys = ps_get_bytes(&body, count * sizeof(uint64_t));
+    struct ps_span frequencies = ps_get_bytes(&body, count * sizeof(uint32_t));
+    ps_put_bytes(&sparse->keys, keys.data, keys.size);
+    ps_put_bytes(&sparse->frequencies, frequencies.data, frequencies.size);
     uint8_t *gradient = ps_buffer_extend(&sparse->gradient, count * width * sizeof(float));
     if (!gradient || sparse->keys.failed || sparse->frequencies.failed)
         return ps_fail(err, "out of memory");
-    ps_floats_unpack((void *)gradient, body.rest, m->push_rows.precision);
-    return ps_embedding_table_owns(s->tables[m->push_rows.table].rows,
-                                   ps_sparse_gradient_set(sparse).keys + set.count, count)
-               ? PS_REQUEST_OK
-               : PS_REQUEST_MALFORMED;
+    ps_floats_unpack((void *)gradient, body.rest, push->precision);
+    const uint64_t *new_keys = ps_sparse_gradient_set(sparse).keys + old_count;
+    bool are_ours = ps_embedding_table_owns(s->tables[push->table].rows, new_keys, count);
+    return are_ours ? PS_REQUEST_OK : PS_REQUEST_MALFORMED;
 }
 
 enum ps_request_status ps_server_load_rows(struct ps_server *s, const struct ps_message *m,
                                            struct ps_error *err)
 {
-    if (s->has_started || m->load_rows.table >= s->table_count ||
+    if (m->load_rows.table >= s->table_count ||
         !(m->load_rows.decay_fraction >= 1 && m->load_rows.decay_fraction < 2))
         return PS_REQUEST_MALFORMED;
     struct ps_embedding_table *rows = s->tables[m->load_rows.table].rows;
