@@ -1,6 +1,12 @@
 #include "rpc/blocking_client.h"
 
 #include "base/text.h"
+#include "os/clock.h"
+
+#include <math.h>
+#include <poll.h>
+
+enum { RETRY_MS = 200 };
 
 static void *place(void *context, ps_peer peer, const struct ps_message *message)
 {
@@ -36,11 +42,12 @@ static int next_input(struct ps_blocking_client *client, struct ps_input *input,
 
 static int await_servers(struct ps_blocking_client *client, struct ps_error *err)
 {
-    enum ps_kv_client_event event = PS_KV_CLIENT_PENDING;
-    for (struct ps_input input;
-         event == PS_KV_CLIENT_PENDING && next_input(client, &input, err) == 0;)
-        event = ps_kv_client_step(&client->kv, &input, err);
-    return event == PS_KV_CLIENT_DONE ? 0 : -1;
+    for (struct ps_input input; next_input(client, &input, err) == 0;) {
+        enum ps_kv_client_event event = ps_kv_client_step(&client->kv, &input, err);
+        if (event != PS_KV_CLIENT_PENDING)
+            return event == PS_KV_CLIENT_DONE ? 0 : -1;
+    }
+    return -1;
 }
 
 int ps_blocking_client_attach(struct ps_blocking_client *client, const struct ps_cluster *cluster,
@@ -75,41 +82,59 @@ int ps_blocking_client_ask_server(struct ps_blocking_client *client, size_t serv
     return await_servers(client, err);
 }
 
-/* On failure the connection is gone. */
+/* Waits for the connection to open, or for a message. */
 static int await_input(struct ps_blocking_client *client, struct ps_input *input,
                        struct ps_error *err)
 {
-    /* The wire's time is that of its last input, so the count starts with the next. */
-    int result = next_input(client, input, err);
-    double deadline_ms = client->tcp.now_ms + client->config.timeout_ms;
-    while (result == 0 && input->kind == PS_INPUT_TICK && input->now_ms < deadline_ms)
-        result = next_input(client, input, err);
-    if (result == 0 && input->kind == PS_INPUT_TICK)
-        result =
-            ps_fail_transient(err, "it has been silent for %g s", client->config.timeout_ms / 1e3);
-    if (result == 0 && input->kind == PS_INPUT_CLOSED) {
-        *err = *input->cause;
-        result = -1;
-    }
-    if (result < 0) {
-        ps_port_close(&client->tcp.port, client->peer);
-        client->is_connected = false;
-    }
-    return result;
+    /* The port's time is that of its last input, so the timeout counts from the next. */
+    double timeout_ms = client->config.timeout_ms, deadline_ms = INFINITY;
+    do {
+        if (next_input(client, input, err) < 0)
+            return -1;
+        deadline_ms = fmin(deadline_ms, input->now_ms + timeout_ms);
+    } while (input->kind == PS_INPUT_TICK && input->now_ms < deadline_ms);
+    if (input->kind == PS_INPUT_TICK)
+        return ps_fail_transient(err, "timeout: it has been silent for %g s", timeout_ms / 1e3);
+    if (input->kind != PS_INPUT_CLOSED)
+        return 0;
+    *err = *input->cause;
+    return -1;
 }
 
 int ps_blocking_client_ask(struct ps_blocking_client *client, struct ps_message request,
                            struct ps_input *reply, struct ps_error *err)
 {
+    const struct ps_port *port = &client->tcp.port;
     if (!client->is_connected) {
-        if (ps_loop_dial(client->tcp.loop, client->config.address, (uint8_t)client->service,
-                         &client->peer, err) < 0 ||
-            await_input(client, reply, err) < 0)
+        if (port->dial(port->context, client->config.address, client->service, &client->peer, err) <
+            0)
             return -1;
-        client->is_connected = true;
+        client->is_connected = await_input(client, reply, err) == 0;
     }
-    ps_port_send(&client->tcp.port, client->peer, request);
-    return await_input(client, reply, err);
+    if (client->is_connected) {
+        ps_port_send(port, client->peer, request);
+        client->is_connected = await_input(client, reply, err) == 0;
+    }
+    if (!client->is_connected)
+        ps_port_close(port, client->peer);
+    return client->is_connected ? 0 : -1;
+}
+
+int ps_blocking_client_ask_retrying(struct ps_blocking_client *client, struct ps_message request,
+                                    struct ps_request_retry retry, struct ps_input *reply,
+                                    struct ps_error *err)
+{
+    while (ps_blocking_client_ask(client, request, reply, err) < 0) {
+        if (err->kind != PS_ERROR_PASSING || *client->config.is_cancelled)
+            return -1;
+        if (ps_clock_ms() >= retry.deadline_ms)
+            return ps_fail_timeout(err, retry.wait_ms, "%s", err->text);
+        if (retry.log)
+            ps_log_printf(retry.log, PS_LOG_NOTE, "%s: %s; trying again", retry.name, err->text);
+        retry.log = NULL;
+        poll(NULL, 0, RETRY_MS);
+    }
+    return 0;
 }
 
 int ps_blocking_client_fetch(struct ps_blocking_client *client, enum ps_data_set set,

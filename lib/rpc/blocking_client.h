@@ -1,17 +1,21 @@
-/* Requests to the servers that wait for their answer. A client belongs to one thread, and must not
- * move. A failure that is PS_ERROR_PASSING means that a server went away. */
+/* Synchronous requests to the servers and to data services, for the threads that may block: the
+ * checkpointer, the data loader and the command-line tools.
+ *
+ * A client belongs to one thread, and must not move. PS_ERROR_PASSING means that a server went
+ * away. */
 #pragma once
 
+#include "base/log.h"
 #include "client/kv_client.h"
 #include "rpc/tcp_port.h"
 
 #include <stdatomic.h>
 
-/* All is borrowed. */
+/* Everything is borrowed. */
 struct ps_blocking_client_config {
     const struct ps_shared_key *key;
     const char *address;             /* of server 0 */
-    double timeout_ms;               /* with a silent server */
+    double timeout_ms;               /* for a silent server */
     const atomic_bool *is_cancelled; /* or NULL */
 };
 
@@ -19,23 +23,23 @@ struct ps_blocking_client {
     struct ps_blocking_client_config config;
     struct ps_tcp_port tcp;
     struct ps_kv_client kv;
-    enum ps_service service; /* that ps_blocking_client_ask dials; at first the data */
+    enum ps_service service; /* that ps_blocking_client_ask dials; PS_SERVICE_DATA by default */
     ps_peer peer;
     bool is_connected;
 };
 
-/* Whether it fails or not, the client must be closed. Nothing is dialled yet. */
+/* Whether it fails or not, the client must be closed. Nothing is dialed yet. */
 PS_MUST_CHECK int ps_blocking_client_open(struct ps_blocking_client *client,
                                           struct ps_blocking_client_config config,
                                           struct ps_error *err);
 void ps_blocking_client_close(struct ps_blocking_client *client);
 
-/* Connects to the stores, which hold float_count floats a plane between them. */
+/* Connects to the servers' stores, which share blocks of float_count floats. */
 PS_MUST_CHECK int ps_blocking_client_attach(struct ps_blocking_client *client,
                                             const struct ps_cluster *cluster, size_t float_count,
                                             struct ps_error *err);
 
-/* It gives way to the workers. */
+/* Reads a pinned version, at a lower priority than training. */
 PS_MUST_CHECK int ps_blocking_client_pull_snapshot(struct ps_blocking_client *client,
                                                    uint64_t version, size_t block,
                                                    struct ps_slice range, float *into,
@@ -46,18 +50,33 @@ PS_MUST_CHECK int ps_blocking_client_load(struct ps_blocking_client *client, siz
                                           struct ps_slice range, const float *from,
                                           struct ps_error *err);
 
-/* The reply is transfer.answer, until the next call. */
+/* The reply is client->kv.answer, until the next call. */
 PS_MUST_CHECK int ps_blocking_client_ask_server(struct ps_blocking_client *client, size_t server,
                                                 struct ps_message request, struct ps_error *err);
 
-/* Gets a chunk's zstd frame from server 0. It holds until the next call. */
+/* Gets a chunk's zstd frame from server 0. The frame is valid until the next call. */
 PS_MUST_CHECK int ps_blocking_client_fetch(struct ps_blocking_client *client, enum ps_data_set set,
                                            uint64_t digest, size_t chunk, struct ps_span *packed,
                                            struct ps_error *err);
 
-/* The two halves of that, for any data service: a request, and its reply's bytes or refusal. */
+/* Sends a request to client->service, which is dialed if need be, and waits for the reply. */
 PS_MUST_CHECK int ps_blocking_client_ask(struct ps_blocking_client *client,
                                          struct ps_message request, struct ps_input *reply,
                                          struct ps_error *err);
+
+/* How long to keep trying one request. */
+struct ps_request_retry {
+    double wait_ms, deadline_ms; /* the deadline is by ps_clock_ms */
+    const struct ps_log *log;    /* or NULL; it is told of the first failure only */
+    const char *name;            /* of the peer, for the log */
+};
+
+/* Like ps_blocking_client_ask, but tries again while the peer is unreachable. */
+PS_MUST_CHECK int ps_blocking_client_ask_retrying(struct ps_blocking_client *client,
+                                                  struct ps_message request,
+                                                  struct ps_request_retry retry,
+                                                  struct ps_input *reply, struct ps_error *err);
+
+/* Gives the body of a DATA. A REFUSE, or any other reply, is an error. */
 PS_MUST_CHECK int ps_reply_get_data(const struct ps_input *reply, struct ps_span *bytes,
                                     struct ps_error *err);

@@ -4,16 +4,15 @@
 
 #include <math.h>
 
-enum { REDIAL_MS = 200, TIMEOUT_MAX_MS = 30000 };
+enum { TIMEOUT_MAX_MS = 30000 };
 
 int ps_control_client_open(struct ps_control_client *c, const struct ps_shared_key *key,
                            const char *address, double wait_ms, const struct ps_log *log,
                            struct ps_error *err)
 {
-    *c = (struct ps_control_client){.log = log, .wait_ms = wait_ms};
-    int result = ps_blocking_client_open(
-        &c->client, (struct ps_blocking_client_config){key, address, fmin(wait_ms, TIMEOUT_MAX_MS)},
-        err);
+    struct ps_blocking_client_config config = {key, address, fmin(wait_ms, TIMEOUT_MAX_MS)};
+    c->retry = (struct ps_request_retry){.wait_ms = wait_ms, .log = log, .name = address};
+    int result = ps_blocking_client_open(&c->client, config, err);
     c->client.service = PS_SERVICE_COORDINATOR;
     return result;
 }
@@ -26,27 +25,10 @@ static bool listen_for(struct ps_blocking_client *client, double pause_ms, struc
             continue;
         if (input->kind == PS_INPUT_MESSAGE)
             return true;
-        client->is_connected &= input->kind != PS_INPUT_CLOSED;
+        if (input->kind == PS_INPUT_CLOSED)
+            client->is_connected = false;
     }
     return false;
-}
-
-static int ask(struct ps_control_client *c, double pause_ms, struct ps_message request,
-               struct ps_input *reply, struct ps_error *err)
-{
-    double deadline_ms = ps_clock_ms() + pause_ms + c->wait_ms;
-    for (bool is_first = true; !listen_for(&c->client, is_first ? pause_ms : REDIAL_MS, reply) &&
-                               ps_blocking_client_ask(&c->client, request, reply, err) < 0;
-         is_first = false) {
-        if (err->kind != PS_ERROR_PASSING)
-            return -1;
-        if (ps_clock_ms() >= deadline_ms)
-            return ps_fail_timeout(err, c->wait_ms, "%s", err->text);
-        if (is_first)
-            ps_log_printf(c->log, PS_LOG_NOTE, "%s: %s; waiting", c->client.config.address,
-                          err->text);
-    }
-    return 0;
 }
 
 int ps_control_client_ask(struct ps_control_client *c, double pause_ms, enum ps_control control,
@@ -55,7 +37,11 @@ int ps_control_client_ask(struct ps_control_client *c, double pause_ms, enum ps_
     struct ps_message request = {PS_MSG_CONTROL,
                                  .control = {.action = control, .version = version}};
     struct ps_input reply;
-    return ask(c, pause_ms, request, &reply, err) < 0 || ps_reply_get_data(&reply, status, err) < 0
-               ? ps_fail_prefix(err, "%s", c->client.config.address)
-               : 0;
+    c->retry.deadline_ms = ps_clock_ms() + pause_ms + c->retry.wait_ms;
+    bool has_reply =
+        listen_for(&c->client, pause_ms, &reply) ||
+        ps_blocking_client_ask_retrying(&c->client, request, c->retry, &reply, err) == 0;
+    if (!has_reply || ps_reply_get_data(&reply, status, err) < 0)
+        return ps_fail_prefix(err, "%s", c->retry.name);
+    return 0;
 }

@@ -1,14 +1,12 @@
 #include "rpc/remote_shards.h"
 
 #include "base/random.h"
-#include "base/text.h"
 #include "os/clock.h"
 #include "os/file.h"
 
-#include <poll.h>
 #include <stdlib.h>
 
-enum { RETRY_MS = 200, UNREACHABLE_MS = 60000 };
+enum { UNREACHABLE_MS = 60000 };
 
 struct ps_remote_peer {
     struct ps_remote_peer *next;
@@ -31,50 +29,47 @@ static int split_url(const char *url, struct ps_address *address, const char **n
     *address = (struct ps_address){0};
     *name = start + size + (start[size] == '/');
     memcpy(address->text, start, PS_MIN(size, sizeof address->text - 1));
-    return ps_address_split(&parts, address->text, err) < 0
-               ? ps_fail_prefix(err, "%s is not ps://host:port/name", url)
-               : 0;
+    if (ps_address_split(&parts, address->text, err) < 0)
+        return ps_fail_prefix(err, "%s is not ps://host:port/name", url);
+    return 0;
 }
 
 static struct ps_remote_peer *find_peer(struct ps_remote *remote, const struct ps_address *address,
                                         struct ps_error *err)
 {
-    struct ps_remote_peer *peer = remote->peers;
-    while (peer && strcmp(peer->address.text, address->text) != 0)
-        peer = peer->next;
-    if (peer || !(peer = ps_allocate(1, sizeof *peer, err)))
-        return peer;
+    for (struct ps_remote_peer *peer = remote->peers; peer; peer = peer->next)
+        if (strcmp(peer->address.text, address->text) == 0)
+            return peer;
+    struct ps_remote_peer *peer = ps_allocate(1, sizeof *peer, err);
+    if (!peer)
+        return NULL;
     *peer = (struct ps_remote_peer){remote->peers, *address};
     struct ps_blocking_client_config config = remote->config;
     config.address = peer->address.text;
-    if (ps_blocking_client_open(&peer->client, config, err) == 0)
-        return remote->peers = peer;
+    if (ps_blocking_client_open(&peer->client, config, err) == 0) {
+        remote->peers = peer;
+        return peer;
+    }
     ps_blocking_client_close(&peer->client);
     free(peer);
     return NULL;
 }
 
-static int ask_until_answered(const struct ps_remote *remote, struct ps_remote_peer *peer,
-                              const char *url, struct ps_message request, struct ps_input *reply,
-                              struct ps_error *err)
+static int ask(const struct ps_remote *remote, struct ps_remote_peer *peer, const char *url,
+               struct ps_message request, struct ps_input *reply, struct ps_error *err)
 {
-    double deadline_ms = ps_clock_ms() + remote->wait_ms;
+    struct ps_request_retry retry = {.wait_ms = remote->wait_ms,
+                                     .deadline_ms = ps_clock_ms() + remote->wait_ms,
+                                     .log = remote->log,
+                                     .name = url};
+    if (remote->wait_ms > 0)
+        return ps_blocking_client_ask_retrying(&peer->client, request, retry, reply, err);
     if (ps_clock_ms() < peer->unreachable_until_ms)
         return ps_fail_transient(err, "it could not be reached a moment ago");
-    for (bool is_first = true; ps_blocking_client_ask(&peer->client, request, reply, err) < 0;
-         is_first = false) {
-        if (remote->wait_ms == 0)
-            peer->unreachable_until_ms = ps_clock_ms() + UNREACHABLE_MS;
-        if (err->kind != PS_ERROR_PASSING || *peer->client.config.is_cancelled ||
-            remote->wait_ms == 0)
-            return -1;
-        if (ps_clock_ms() >= deadline_ms)
-            return ps_fail_timeout(err, remote->wait_ms, "%s", err->text);
-        if (is_first)
-            ps_log_printf(remote->log, PS_LOG_NOTE, "%s: %s; trying again", url, err->text);
-        poll(NULL, 0, RETRY_MS);
-    }
-    return 0;
+    if (ps_blocking_client_ask(&peer->client, request, reply, err) == 0)
+        return 0;
+    peer->unreachable_until_ms = ps_clock_ms() + UNREACHABLE_MS;
+    return -1;
 }
 
 static int fetch(void *context, const char *url, uint64_t digest, size_t chunk,
@@ -91,7 +86,7 @@ static int fetch(void *context, const char *url, uint64_t digest, size_t chunk,
                                                  .shard_digest = digest,
                                                  .chunk = chunk}};
     struct ps_input reply;
-    if (ask_until_answered(context, peer, url, request, &reply, err) < 0 ||
+    if (ask(context, peer, url, request, &reply, err) < 0 ||
         ps_reply_get_data(&reply, bytes, err) < 0)
         return ps_fail_prefix(err, "%s", url);
     return 0;

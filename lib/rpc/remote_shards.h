@@ -1,8 +1,7 @@
-/* Shards at ps://host:port/name, which `ps-shard serve` offers. It belongs to one thread at a time.
- */
+/* Fetches shards from ps://host:port/name, which `ps-shard serve` offers, over one connection for
+ * each address. The client belongs to one thread at a time. */
 #pragma once
 
-#include "base/log.h"
 #include "data/dataset.h"
 #include "rpc/blocking_client.h"
 
@@ -10,8 +9,7 @@
 struct ps_remote {
     struct ps_blocking_client_config config; /* without an address */
     const struct ps_log *log;
-    /* For a peer that is not there. With 0 a request fails at once, and so do the next for a while.
-     */
+    /* For an unreachable peer. With 0 a request fails at once, and so do the next for a minute. */
     double wait_ms;
 
     struct ps_remote_peer *peers;
@@ -22,4 +20,5 @@ enum { PS_REMOTE_TIMEOUT_MS = 30000 };
 struct ps_shard_supplier ps_remote_supplier(struct ps_remote *remote);
 void ps_remote_close(struct ps_remote *remote);
 
+/* The name_hash of a FETCH_SHARD. */
 uint64_t ps_remote_name_number(const char *name);

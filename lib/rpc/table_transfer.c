@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* It points into the server's answer. */
+/* The entry points into the server's reply. */
 struct ps_sorted_entry {
     uint64_t hash;
     struct ps_table_entry entry;
@@ -10,7 +10,7 @@ struct ps_sorted_entry {
 
 static int fail_malformed(size_t server, struct ps_error *err)
 {
-    return ps_fail_transient(err, "server %zu sent rows that make no sense", server);
+    return ps_fail_transient(err, "the embedding rows from server %zu are malformed", server);
 }
 
 static int begin(void *context, size_t table, struct ps_table_state *state, struct ps_error *err)
@@ -125,16 +125,19 @@ int ps_table_load(struct ps_blocking_client *client, size_t table, size_t row_si
     struct ps_buffer page = {0};
     struct ps_table_entry entry;
     int got = rows.next(rows.context, &entry, err);
-    for (size_t server = 0; got >= 0 && server < server_count; server += page.size < PS_PAGE_SIZE) {
+    for (size_t server = 0; got >= 0 && server < server_count;) {
         page.size = 0;
-        for (; got > 0 && page.size < PS_PAGE_SIZE &&
-               ps_server_of(ps_key_hash(entry.key), server_count) == server;
-             got = rows.next(rows.context, &entry, err))
+        while (got > 0 && page.size < PS_PAGE_SIZE &&
+               ps_server_of(ps_key_hash(entry.key), server_count) == server) {
             ps_table_entry_put(&page, &entry, row_size);
+            got = rows.next(rows.context, &entry, err);
+        }
         request.body = ps_buffer_span(&page);
-        if (got >= 0 && (ps_buffer_check(&page, err) < 0 ||
-                         ps_blocking_client_ask_server(client, server, request, err) < 0))
+        if (got < 0 || ps_buffer_check(&page, err) < 0 ||
+            ps_blocking_client_ask_server(client, server, request, err) < 0)
             got = -1;
+        if (page.size < PS_PAGE_SIZE)
+            server++;
     }
     ps_buffer_free(&page);
     return got < 0 ? -1 : 0;

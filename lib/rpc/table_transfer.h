@@ -1,10 +1,11 @@
-/* Whole tables, off the servers and onto them, a page at a time. */
+/* Dumps whole embedding tables from the servers for a checkpoint, and loads them back, a page at a
+ * time so that no table need fit in memory twice. It blocks the client's thread. */
 #pragma once
 
 #include "rpc/blocking_client.h"
 
-/* Reads a pinned version, giving way to the workers. Starts zeroed but for its first four members,
- * and must be freed. */
+/* Reads a pinned version, at a lower priority than training. Starts zeroed but for its first four
+ * members, and must be freed. */
 struct ps_table_dump {
     struct ps_blocking_client *client; /* attached, and otherwise idle while a table is read */
     const struct ps_job *job;
@@ -21,7 +22,7 @@ struct ps_table_dump {
 struct ps_entry_stream ps_table_dump_stream(struct ps_table_dump *dump);
 void ps_table_dump_free(struct ps_table_dump *dump);
 
-/* Gives a table that has begun to the servers, before their generation starts. */
+/* Loads a table onto the servers, before their generation starts. rows.begin has been called. */
 PS_MUST_CHECK int ps_table_load(struct ps_blocking_client *client, size_t table, size_t row_size,
                                 struct ps_decay decay, struct ps_entry_stream rows,
                                 struct ps_error *err);

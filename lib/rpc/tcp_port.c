@@ -15,7 +15,7 @@ static int dial(void *context, const char *address, enum ps_service service, ps_
 static void send_message(void *context, ps_peer peer, const struct ps_message *message)
 {
     struct ps_tcp_port *tcp = context;
-    tcp->head.size = 0; /* it has room for any head */
+    tcp->head.size = 0; /* the buffer has room for any head */
     ps_message_put(&tcp->head, message);
     ps_loop_send(tcp->loop, peer,
                  (struct ps_frame){ps_buffer_span(&tcp->head), message->body, message->has_more,
@@ -38,9 +38,9 @@ static void *place(void *context, uint32_t peer, struct ps_span head, size_t bod
 {
     const struct ps_tcp_port *tcp = context;
     struct ps_message message;
-    return tcp->body_target && ps_message_get(&message, head, (struct ps_span){NULL, body_size})
-               ? tcp->body_target(tcp->target_context, peer, &message)
-               : NULL;
+    if (!tcp->body_target || !ps_message_get(&message, head, (struct ps_span){NULL, body_size}))
+        return NULL;
+    return tcp->body_target(tcp->target_context, peer, &message);
 }
 
 void ps_tcp_port_place(struct ps_tcp_port *tcp, ps_body_target *body_target, void *context)
@@ -55,7 +55,8 @@ int ps_tcp_port_open(struct ps_tcp_port *tcp, const struct ps_shared_key *key, s
     *tcp = (struct ps_tcp_port){.port = {tcp, dial, send_message, close_peer, flush},
                                 .clock_ms = ps_clock_ms()};
     ps_buffer_extend(&tcp->head, PS_HEAD_SIZE_MAX);
-    return ps_buffer_check(&tcp->head, err) < 0 || !(tcp->loop = ps_loop_new(key, err)) ? -1 : 0;
+    tcp->loop = ps_buffer_check(&tcp->head, err) == 0 ? ps_loop_new(key, err) : NULL;
+    return tcp->loop ? 0 : -1;
 }
 
 void ps_tcp_port_close(struct ps_tcp_port *tcp)
@@ -65,20 +66,15 @@ void ps_tcp_port_close(struct ps_tcp_port *tcp)
     tcp->loop = NULL;
 }
 
-static void read_clock(struct ps_tcp_port *tcp)
-{
-    double clock_ms = ps_clock_ms(), passed_ms = clock_ms - tcp->clock_ms;
-    tcp->now_ms += passed_ms < SUSPENDED_MS ? passed_ms : PS_TICK_MS;
-    tcp->clock_ms = clock_ms;
-}
-
 enum ps_tcp_port_event ps_tcp_port_next(struct ps_tcp_port *tcp, struct ps_input *input)
 {
     struct ps_loop_event event = {PS_LOOP_TIMEOUT};
     if (tcp->now_ms < tcp->tick_at_ms)
         event = ps_loop_next(tcp->loop, tcp->clock_ms + tcp->tick_at_ms - tcp->now_ms);
-    read_clock(tcp);
-    *input = (struct ps_input){PS_INPUT_CLOSED, tcp->now_ms, event.peer, event.address,
+    double clock_ms = ps_clock_ms(), passed_ms = clock_ms - tcp->clock_ms;
+    tcp->now_ms += passed_ms < SUSPENDED_MS ? passed_ms : PS_TICK_MS;
+    tcp->clock_ms = clock_ms;
+    *input = (struct ps_input){PS_INPUT_CLOSED, tcp->now_ms, event.peer, .address = event.address,
                                .cause = event.cause};
     if (event.kind == PS_LOOP_TIMEOUT) {
         input->kind = PS_INPUT_TICK;
@@ -91,10 +87,10 @@ enum ps_tcp_port_event ps_tcp_port_next(struct ps_tcp_port *tcp, struct ps_input
         input->kind = PS_INPUT_MESSAGE;
     } else if (event.kind == PS_LOOP_FRAME) {
         ps_loop_close(tcp->loop, event.peer);
-        ps_error_set(&tcp->cause, PS_ERROR_PASSING, "it sent a message that makes no sense");
+        ps_error_set(&tcp->cause, PS_ERROR_PASSING, "it sent a malformed message");
         input->cause = &tcp->cause;
     }
-    return event.kind == PS_LOOP_WOKEN     ? PS_TCP_WOKEN
-           : event.kind == PS_LOOP_REFUSED ? PS_TCP_REFUSED
-                                           : PS_TCP_INPUT;
+    if (event.kind == PS_LOOP_WOKEN)
+        return PS_TCP_WOKEN;
+    return event.kind == PS_LOOP_REFUSED ? PS_TCP_REFUSED : PS_TCP_INPUT;
 }
