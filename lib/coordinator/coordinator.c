@@ -1,6 +1,7 @@
 #include "coordinator/state.h"
 
 #include "base/text.h"
+#include "server/gradient_staging.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -21,13 +22,23 @@ struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_callbacks callba
                                  .job = job,
                                  .wait_ms = wait_ms,
                                  .position.loss_average = NAN,
+                                 .membership.changed_at_ms = NAN,
+                                 .membership.cluster.generation = first_generation,
                                  .steps.supplied_version = job->options.stream ? 0 : UINT64_MAX,
                                  .sidecar.absent_since_ms = NAN,
                                  .shutdown.waiting_since_ms = NAN,
                                  .stats.first_lease_at_ms = NAN};
-    c->steps.attempts = ps_allocate(job->step_plan.step_batches, sizeof *c->steps.attempts, err);
-    if (c->steps.attempts && ps_membership_open(&c->membership, job, first_generation, err) == 0 &&
-        ps_leases_open(&c->leases, job, err) == 0)
+    const struct ps_step_plan *plan = &job->step_plan;
+    struct ps_membership *m = &c->membership;
+    size_t lease_count = PS_MAX(plan->lane_count, job->options.workers);
+    size_t capacity = PS_MIN(256 + 16 * lease_count * plan->task_batches, PS_BATCHES_AHEAD_MAX);
+    TAILQ_INIT(&c->leases.idle);
+    ps_job_put(&m->job_bytes, job);
+    m->addresses = ps_arena_allocate(&c->arena, job->options.servers, sizeof *m->addresses, err);
+    c->steps.attempts = ps_arena_allocate(&c->arena, plan->step_batches, sizeof(uint64_t), err);
+    if (m->addresses && c->steps.attempts && ps_buffer_check(&m->job_bytes, err) == 0 &&
+        ps_task_queue_open(&c->leases.training, capacity, &c->arena, err) == 0 &&
+        ps_task_queue_open(&c->leases.validation, capacity, &c->arena, err) == 0)
         return c;
     ps_coordinator_free(c);
     return NULL;
@@ -37,11 +48,14 @@ void ps_coordinator_free(struct ps_coordinator *c)
 {
     if (!c)
         return;
-    ps_membership_close(&c->membership);
-    ps_leases_close(&c->leases);
+    for (size_t i = 0; i < c->membership.capacity; i++)
+        free(c->membership.members[i]);
+    free(c->membership.members);
+    ps_buffer_free(&c->membership.job_bytes);
+    ps_buffer_free(&c->membership.welcome);
     ps_metrics_clear(&c->validation.sums);
     ps_metrics_clear(&c->validation.result);
-    free(c->steps.attempts);
+    ps_arena_free(&c->arena);
     free(c);
 }
 
@@ -64,14 +78,6 @@ void ps_coordinator_warn(struct ps_coordinator *c, const char *format, ...)
     ps_coordinator_report(c, (struct ps_job_event){PS_EVENT_WARNING, .text = text});
 }
 
-void ps_coordinator_regather(struct ps_coordinator *c)
-{
-    if (c->phase == PS_COORDINATOR_ENDED)
-        return;
-    c->phase = PS_COORDINATOR_GATHERING;
-    ps_membership_end_generation(c);
-}
-
 bool ps_coordinator_checkpointer_done(struct ps_coordinator *c, const struct ps_error *failure)
 {
     c->is_checkpointer_busy = false;
@@ -86,7 +92,7 @@ bool ps_coordinator_checkpointer_done(struct ps_coordinator *c, const struct ps_
         ps_coordinator_report(
             c, (struct ps_job_event){PS_EVENT_FAULT, .who = "server 0", .text = failure->text});
         c->assign_at_ms = c->now_ms + RETRY_MS;
-        ps_coordinator_regather(c);
+        ps_membership_end_generation(c);
     }
     return false;
 }
@@ -99,8 +105,11 @@ void ps_coordinator_restored(struct ps_coordinator *c, const struct ps_training_
         c->position = *position;
         c->shutdown.waiting_since_ms = NAN;
         c->stats.throughput = (struct ps_throughput){.at_ms = NAN};
+        c->snapshots =
+            (struct ps_snapshots){.saved_version = position->version, .saved_at_ms = c->now_ms};
         ps_steps_start(c);
-        ps_snapshots_start(c);
+        ps_sidecar_start(c);
+        ps_validation_start(c);
         ps_membership_tell_servers(
             c, (struct ps_message){PS_MSG_START, .start.version = position->version});
         ps_coordinator_report(c, (struct ps_job_event){PS_EVENT_RUNNING});
@@ -175,8 +184,14 @@ static bool take_server_message(struct ps_coordinator *c, struct ps_cluster_memb
         return true;
     if (!server->owes_answer || m->type != expected_answer(c))
         return false;
-    if (m->type == PS_MSG_MEASURED && !ps_steps_take_squares(&c->steps, m->body))
-        return false;
+    if (m->type == PS_MSG_MEASURED) {
+        struct ps_cursor cursor = {.rest = m->body};
+        struct ps_exact_sum squares;
+        ps_exact_sum_get(&cursor, &squares);
+        if (!ps_cursor_finished(&cursor))
+            return false;
+        ps_exact_sum_merge(&c->steps.squares, &squares);
+    }
     server->owes_answer = false;
     c->membership.answers_owed--;
     return true;

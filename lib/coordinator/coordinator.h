@@ -1,5 +1,7 @@
 /* The coordinator as a state machine. It gathers the servers, leases tasks, commits steps, and
- * makes the cuts at which the state is saved and scored. It never sees a weight. */
+ * pins the snapshots that are saved and evaluated. It never sees a weight.
+ *
+ * It belongs to one thread of server 0, and does its I/O through callbacks. */
 #pragma once
 
 #include "client/kv_client.h"
@@ -15,7 +17,7 @@ struct ps_training_state {
     char fingerprint[256];
     struct ps_early_stopping early_stopping;
     bool has_sidecar_result; /* no checkpoint keeps this; a restore may know it otherwise */
-    bool is_checked; /* the version is the last, and is not known to be ruined; see cuts.c */
+    bool is_checked;         /* the last step has passed the final check; see snapshots.c */
 };
 
 bool ps_training_state_is_final(const struct ps_training_state *position, const struct ps_job *job);
@@ -37,7 +39,7 @@ struct ps_job_event {
         PS_EVENT_SKIP,    /* who; text; batch: it failed too often, and --skip-limit allows that */
         PS_EVENT_RETIRE,  /* who has been told to stop */
         PS_EVENT_WARNING, /* text */
-        PS_EVENT_BEST,    /* these three are what the present version's score has decided */
+        PS_EVENT_BEST,    /* these three are what the current version's validation has decided */
         PS_EVENT_PLATEAU,
         PS_EVENT_EARLY_STOP,
     } kind;
@@ -125,6 +127,6 @@ void ps_coordinator_fail(struct ps_coordinator *coordinator, const struct ps_err
 /* PS_RUNNING until the others have been told, too. */
 const struct ps_outcome *ps_coordinator_outcome(const struct ps_coordinator *coordinator);
 
-/* The first summary after the end takes over the last score, which the caller must clear. No other
- * has a score. */
+/* The first summary after the end takes over the last validation's metrics, which the caller must
+ * clear. No other summary has them. */
 void ps_coordinator_summarise(struct ps_coordinator *coordinator, struct ps_job_summary *summary);

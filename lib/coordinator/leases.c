@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "coordinator/task_failures.h"
-#include "server/gradient_staging.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -13,23 +12,6 @@ enum {
     BACKOFF_MS = 100,
     BACKOFF_MAX_MS = 5000,
 };
-
-int ps_leases_open(struct ps_leases *l, const struct ps_job *job, struct ps_error *err)
-{
-    size_t lease_count = PS_MAX(job->step_plan.lane_count, job->options.workers);
-    size_t capacity =
-        PS_MIN(256 + 16 * lease_count * job->step_plan.task_batches, PS_BATCHES_AHEAD_MAX);
-    TAILQ_INIT(&l->idle);
-    if (ps_task_queue_open(&l->training, capacity, err) < 0)
-        return -1;
-    return ps_task_queue_open(&l->validation, capacity, err);
-}
-
-void ps_leases_close(struct ps_leases *l)
-{
-    ps_task_queue_close(&l->training);
-    ps_task_queue_close(&l->validation);
-}
 
 void ps_leases_add_idle(struct ps_coordinator *c, struct ps_cluster_member *worker)
 {
@@ -79,13 +61,15 @@ static void lease_training(struct ps_coordinator *c, struct ps_cluster_member *w
         ps_task_queue_lease(&c->leases.training, next, c->now_ms);
         work->last_batch = next->task;
     }
-    ps_job_stats_note_lease(c, &worker->stats);
+    c->stats.first_lease_at_ms = fmin(c->stats.first_lease_at_ms, c->now_ms);
+    c->stats.throughput.at_ms = fmin(c->stats.throughput.at_ms, c->now_ms);
+    worker->stats.throughput.at_ms = fmin(worker->stats.throughput.at_ms, c->now_ms);
+    double rate_scale = ps_early_stopping_rate_scale(&c->position.early_stopping);
     struct ps_msg_train train = {.attempt = attempt,
                                  .version = c->position.version,
                                  .batch = batch,
                                  .batch_count = 1 + work->queued_count,
-                                 .rate_scale =
-                                     ps_early_stopping_rate_scale(&c->position.early_stopping)};
+                                 .rate_scale = rate_scale};
     ps_port_send(&c->callbacks.port, worker->peer,
                  (struct ps_message){PS_MSG_TRAIN, .train = train});
 }
@@ -94,7 +78,18 @@ static void lease_validation(struct ps_coordinator *c, struct ps_cluster_member 
                              uint64_t task)
 {
     uint64_t attempt = grant(c, worker, PS_WORK_VALIDATE, &c->leases.validation, task);
-    ps_port_send(&c->callbacks.port, worker->peer, ps_validation_message(c, task, attempt));
+    struct ps_slice records = ps_validation_records(c, task);
+    uint64_t version = c->validation.version, count = records.end - records.first;
+    struct ps_message message = {PS_MSG_EVALUATE, .evaluate = {.attempt = attempt,
+                                                               .version = version,
+                                                               .first_record = records.first,
+                                                               .record_count = count}};
+    if (c->validation.is_check)
+        message = (struct ps_message){PS_MSG_CHECK, .check = {.attempt = attempt,
+                                                              .version = version,
+                                                              .batch = c->steps.trained_batch,
+                                                              .record_count = count}};
+    ps_port_send(&c->callbacks.port, worker->peer, message);
 }
 
 /* A worker first gets the next batch of its own slot, whose chunks it has decoded already, unless
@@ -162,16 +157,6 @@ static void end_starving(struct ps_leases *l, struct ps_member_work *work)
     work->is_starving = false;
 }
 
-static void begin_starving(struct ps_coordinator *c, struct ps_member_work *work)
-{
-    if (!work->is_starving)
-        c->leases.starving_count++;
-    work->is_starving = true;
-    /* Should the worker be stuck, it holds the others up for no longer than it has had its batch.
-     */
-    work->starves_until_ms = 2 * c->now_ms - work->lease.leased_at_ms + STARVING_MIN_MS;
-}
-
 void ps_leases_tick(struct ps_coordinator *c, struct ps_cluster_member *member)
 {
     if (c->now_ms >= member->work.backoff_until_ms) {
@@ -216,7 +201,11 @@ static void take_gradient(struct ps_coordinator *c, struct ps_cluster_member *wo
     total->sum += staleness;
     total->max = PS_MAX(total->max, staleness);
     ps_throughput_add(&worker->stats.throughput, c, metrics->record_count, staleness);
-    ps_steps_note_fingerprint(c, worker->detail.text);
+    /* Only the workers that contribute a gradient affect the job's bits. */
+    struct ps_training_state *p = &c->position;
+    if (!*p->fingerprint)
+        snprintf(p->fingerprint, sizeof p->fingerprint, "%.255s", worker->detail.text);
+    p->has_mixed_fingerprints |= strcmp(p->fingerprint, worker->detail.text) != 0;
     struct ps_job_event done = {.metrics = metrics, .who = worker->name, .staleness = &staleness};
     ps_steps_take(c, worker->work.lease.task, worker->work.lease.attempt, done);
 }
@@ -285,7 +274,11 @@ bool ps_leases_take_message(struct ps_coordinator *c, struct ps_cluster_member *
 {
     struct ps_member_work *work = &member->work;
     if (m->type == PS_MSG_STARVING && work->kind == PS_WORK_TRAIN) {
-        begin_starving(c, work);
+        if (!work->is_starving)
+            c->leases.starving_count++;
+        work->is_starving = true;
+        /* A stuck worker holds the others up for no longer than it has had its batch. */
+        work->starves_until_ms = 2 * c->now_ms - work->lease.leased_at_ms + STARVING_MIN_MS;
         return true;
     }
     if (m->type == PS_MSG_PROGRESS)

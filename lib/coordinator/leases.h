@@ -31,11 +31,6 @@ struct ps_leases {
     struct ps_staleness staleness;
 };
 
-/* Whether it fails or not, the leases must be closed. */
-PS_MUST_CHECK int ps_leases_open(struct ps_leases *leases, const struct ps_job *job,
-                                 struct ps_error *err);
-void ps_leases_close(struct ps_leases *leases);
-
 void ps_leases_add_idle(struct ps_coordinator *c, struct ps_cluster_member *worker);
 
 /* Gives the idle workers, and the sidecar evaluator, whatever tasks there are. */

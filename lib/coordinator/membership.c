@@ -8,25 +8,6 @@
 
 enum { FINAL_PULL_TIMEOUT_MS = 120000 };
 
-int ps_membership_open(struct ps_membership *m, const struct ps_job *job, uint64_t first_generation,
-                       struct ps_error *err)
-{
-    *m = (struct ps_membership){.changed_at_ms = NAN, .cluster.generation = first_generation};
-    ps_job_put(&m->job_bytes, job);
-    m->addresses = ps_allocate(job->options.servers, sizeof *m->addresses, err);
-    return m->addresses ? ps_buffer_check(&m->job_bytes, err) : -1;
-}
-
-void ps_membership_close(struct ps_membership *m)
-{
-    for (size_t i = 0; i < m->capacity; i++)
-        free(m->members[i]);
-    free(m->members);
-    free(m->addresses);
-    ps_buffer_free(&m->job_bytes);
-    ps_buffer_free(&m->welcome);
-}
-
 /* A server that listens on every interface is found where its connection came from. If that is
  * our own machine, the host stays empty, which stands for wherever a worker finds server 0. */
 static int locate_server(struct ps_cluster_member *server, const char *source, struct ps_error *err)
@@ -197,7 +178,7 @@ static void remove_member(struct ps_coordinator *c, struct ps_cluster_member *me
     c->membership.changed_at_ms = c->now_ms;
     forget(c, member, departure);
     if (held_slice)
-        ps_coordinator_regather(c);
+        ps_membership_end_generation(c);
     else if (was_sidecar && c->phase == PS_COORDINATOR_TRAINING)
         ps_membership_welcome_all(c);
 }
@@ -213,6 +194,9 @@ void ps_membership_lose(struct ps_coordinator *c, struct ps_cluster_member *memb
 
 void ps_membership_end_generation(struct ps_coordinator *c)
 {
+    if (c->phase == PS_COORDINATOR_ENDED)
+        return;
+    c->phase = PS_COORDINATOR_GATHERING;
     c->membership.answers_owed = 0;
     for (size_t i = 0; i < c->membership.capacity; i++) {
         struct ps_cluster_member *member = c->membership.members[i];
@@ -245,7 +229,7 @@ void ps_membership_retire(struct ps_coordinator *c, struct ps_cluster_member *me
     bool is_last = member->role == PS_ROLE_WORKER && c->job->options.mode == PS_ASYNC &&
                    !ps_membership_has_active_worker(c);
     if (member->is_admitted && (ps_role_is_server(member->role) || is_last))
-        ps_snapshots_request(c, PS_SNAPSHOT_FOR_SAVE);
+        c->snapshots.wanted |= PS_SNAPSHOT_FOR_SAVE;
 }
 
 /* When a whole job is signalled, its roles hear of it a moment apart. A checkpoint needs the
@@ -368,6 +352,7 @@ bool ps_membership_assign(struct ps_coordinator *c)
     for (size_t i = 0; i < count; i++) {
         message.assign = (struct ps_msg_assign){.server = i, .server_count = count};
         m->servers[i]->is_admitted = true;
+        m->servers[i]->server_number = i;
         ask(c, m->servers[i], message);
     }
     return true;

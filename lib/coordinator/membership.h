@@ -15,7 +15,8 @@ struct ps_cluster_member {
     struct ps_address detail; /* a server's address, or a worker's fingerprint */
     bool is_admitted;         /* it has been sent this generation's ASSIGN or WELCOME */
     bool is_ready;
-    bool owes_answer; /* a server, to a broadcast */
+    size_t server_number; /* of an admitted server */
+    bool owes_answer;     /* a server, to a broadcast */
     bool wants_final_pull, was_sent_final_pull;
     double retired_at_ms; /* NaN unless it got a stop signal */
     uint64_t retired_version;
@@ -47,11 +48,6 @@ static inline bool ps_role_is_server(enum ps_role role)
     return role == PS_ROLE_SERVER || role == PS_ROLE_CHIEF;
 }
 
-/* Whether it fails or not, the membership must be closed. */
-PS_MUST_CHECK int ps_membership_open(struct ps_membership *membership, const struct ps_job *job,
-                                     uint64_t first_generation, struct ps_error *err);
-void ps_membership_close(struct ps_membership *membership);
-
 /* Takes the first message of a peer. */
 void ps_membership_join(struct ps_coordinator *c, const struct ps_input *input);
 void ps_membership_ready(struct ps_coordinator *c, struct ps_cluster_member *member);
@@ -74,7 +70,8 @@ bool ps_membership_has_active_worker(const struct ps_coordinator *c);
 bool ps_membership_assign(struct ps_coordinator *c);
 void ps_membership_welcome_all(struct ps_coordinator *c);
 
-/* Dismisses the admitted workers, and takes the servers' slices back. */
+/* Dismisses the admitted workers and takes the servers' slices back, to gather the servers again
+ * and go back to the last checkpoint. */
 void ps_membership_end_generation(struct ps_coordinator *c);
 
 /* Lets the workers that asked for it pull the final weights. Returns whether that is over. */

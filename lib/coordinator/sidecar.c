@@ -17,12 +17,12 @@ void ps_sidecar_start(struct ps_coordinator *c)
     uint64_t version = c->position.version;
     bool is_owed = ps_coordinator_is_at_last_step(c) || (c->job->options.evaluator && version > 0);
     if (is_owed && !c->position.has_sidecar_result)
-        ps_snapshots_request(c, PS_SNAPSHOT_FOR_SIDECAR);
+        c->snapshots.wanted |= PS_SNAPSHOT_FOR_SIDECAR;
     for (size_t i = 0; i < s->count; i++) {
         if (s->versions[i] < version)
             warn_of_gap(c, s->versions[i], "a server was lost");
         else if (s->versions[i] == version)
-            ps_snapshots_request(c, PS_SNAPSHOT_FOR_SIDECAR);
+            c->snapshots.wanted |= PS_SNAPSHOT_FOR_SIDECAR;
     }
     s->count = 0;
 }

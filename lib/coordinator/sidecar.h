@@ -15,7 +15,7 @@ struct ps_sidecar {
     unsigned hang_count; /* on that version */
 };
 
-/* After a restore, which has lost all pins. */
+/* After a restore, which has lost all pins: requests the snapshot that is still owed. */
 void ps_sidecar_start(struct ps_coordinator *c);
 
 /* The current version has been pinned. */

@@ -1,18 +1,5 @@
 #include "coordinator/state.h"
 
-void ps_snapshots_request(struct ps_coordinator *c, enum ps_snapshot_use use)
-{
-    c->snapshots.wanted |= use;
-}
-
-void ps_snapshots_start(struct ps_coordinator *c)
-{
-    c->snapshots =
-        (struct ps_snapshots){.saved_version = c->position.version, .saved_at_ms = c->now_ms};
-    ps_sidecar_start(c);
-    ps_validation_start(c);
-}
-
 static bool is_due(const struct ps_coordinator *c, struct ps_interval every)
 {
     return ps_coordinator_is_at_last_step(c) ||
@@ -22,9 +9,9 @@ static bool is_due(const struct ps_coordinator *c, struct ps_interval every)
 void ps_snapshots_note_step(struct ps_coordinator *c)
 {
     if (is_due(c, c->job->options.checkpoint_every))
-        ps_snapshots_request(c, PS_SNAPSHOT_FOR_SAVE);
+        c->snapshots.wanted |= PS_SNAPSHOT_FOR_SAVE;
     if (is_due(c, c->job->options.eval_every) && c->job->eval_record_count > 0)
-        ps_snapshots_request(c, PS_SNAPSHOT_FOR_VALIDATION);
+        c->snapshots.wanted |= PS_SNAPSHOT_FOR_VALIDATION;
 }
 
 static bool has_elapsed(const struct ps_coordinator *c, struct ps_interval every, double since_ms)
@@ -39,10 +26,10 @@ void ps_snapshots_tick(struct ps_coordinator *c)
     if (s->pinning || ps_coordinator_is_at_last_step(c) || c->position.version == 0)
         return;
     if (!s->is_saving && has_elapsed(c, c->job->options.checkpoint_every, s->saved_at_ms))
-        ps_snapshots_request(c, PS_SNAPSHOT_FOR_SAVE);
+        c->snapshots.wanted |= PS_SNAPSHOT_FOR_SAVE;
     if (!v->is_running && c->position.version != v->version &&
         has_elapsed(c, c->job->options.eval_every, v->finished_at_ms))
-        ps_snapshots_request(c, PS_SNAPSHOT_FOR_VALIDATION);
+        c->snapshots.wanted |= PS_SNAPSHOT_FOR_VALIDATION;
 }
 
 /* The latest version that is saved or being saved. */
@@ -53,7 +40,7 @@ static uint64_t latest_save(const struct ps_snapshots *s)
 
 void ps_coordinator_request_checkpoint(struct ps_coordinator *c)
 {
-    ps_snapshots_request(c, PS_SNAPSHOT_FOR_SAVE);
+    c->snapshots.wanted |= PS_SNAPSHOT_FOR_SAVE;
     ps_coordinator_advance(c);
 }
 

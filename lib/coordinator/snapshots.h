@@ -19,11 +19,6 @@ struct ps_snapshots {
     double saved_at_ms;
 };
 
-/* After a restore: requests whatever the lost generation still owed. */
-void ps_snapshots_start(struct ps_coordinator *c);
-
-void ps_snapshots_request(struct ps_coordinator *c, enum ps_snapshot_use use);
-
 /* These request what is due at the new step, and by the clock. */
 void ps_snapshots_note_step(struct ps_coordinator *c);
 void ps_snapshots_tick(struct ps_coordinator *c);

@@ -1,7 +1,7 @@
 /* The coordinator's state, which only the files of this folder see.
  *
- * Each part has its own header and file. Message handlers merely note
- * what happened; after each, ps_coordinator_advance does whatever has become possible. */
+ * Each part has its own header and file. Message handlers merely note what happened; after each,
+ * ps_coordinator_advance does whatever has become possible. */
 #pragma once
 
 #include "coordinator/leases.h"
@@ -15,6 +15,7 @@
 struct ps_coordinator {
     struct ps_coordinator_callbacks callbacks;
     const struct ps_job *job;
+    struct ps_arena arena;
     double wait_ms, now_ms;
     struct ps_training_state position;
     struct ps_error last_fault;
@@ -43,9 +44,6 @@ struct ps_coordinator {
 void ps_coordinator_advance(struct ps_coordinator *c);
 void ps_coordinator_report(struct ps_coordinator *c, struct ps_job_event event);
 PS_PRINTF(2, 3) void ps_coordinator_warn(struct ps_coordinator *c, const char *format, ...);
-
-/* Gives up the generation, to go back to the last checkpoint. */
-void ps_coordinator_regather(struct ps_coordinator *c);
 
 /* Takes the outcome of a restore or a save. Returns whether to go on from there. */
 bool ps_coordinator_checkpointer_done(struct ps_coordinator *c, const struct ps_error *failure);

@@ -52,13 +52,6 @@ bool ps_member_stats_take_ping(struct ps_member_stats *stats, const struct ps_co
     return true;
 }
 
-void ps_job_stats_note_lease(struct ps_coordinator *c, struct ps_member_stats *worker)
-{
-    c->stats.first_lease_at_ms = fmin(c->stats.first_lease_at_ms, c->now_ms);
-    c->stats.throughput.at_ms = fmin(c->stats.throughput.at_ms, c->now_ms);
-    worker->throughput.at_ms = fmin(worker->throughput.at_ms, c->now_ms);
-}
-
 void ps_job_stats_note_step(struct ps_coordinator *c, uint64_t record_count)
 {
     struct ps_job_stats *stats = &c->stats;

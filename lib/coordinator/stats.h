@@ -41,7 +41,6 @@ double ps_throughput_per_second(const struct ps_throughput *throughput,
 bool ps_member_stats_take_ping(struct ps_member_stats *stats, const struct ps_coordinator *c,
                                bool is_server, struct ps_span body);
 
-void ps_job_stats_note_lease(struct ps_coordinator *c, struct ps_member_stats *worker);
 void ps_job_stats_note_step(struct ps_coordinator *c, uint64_t record_count);
 void ps_job_stats_tick(struct ps_coordinator *c);
 

@@ -100,15 +100,6 @@ static const char *member_state(const struct ps_cluster_member *m)
     return m->is_ready ? "idle" : "joining";
 }
 
-static int server_number(const struct ps_membership *membership, const struct ps_cluster_member *m)
-{
-    if (ps_role_is_server(m->role) && m->is_admitted)
-        for (size_t i = 0; i < membership->cluster.server_count; i++)
-            if (membership->servers[i] == m)
-                return (int)i;
-    return -1;
-}
-
 bool ps_coordinator_next_member(const struct ps_coordinator *c, size_t *position,
                                 struct ps_member_status *status)
 {
@@ -127,7 +118,7 @@ bool ps_coordinator_next_member(const struct ps_coordinator *c, size_t *position
         .record_count = stats->throughput.record_count,
         .records_per_second = ps_throughput_per_second(&stats->throughput, c),
         .staleness = NAN,
-        .number = server_number(&c->membership, m),
+        .number = ps_role_is_server(m->role) && m->is_admitted ? (int)m->server_number : -1,
         .received_per_second = 1e3 * ps_moving_rate(&stats->rates, PS_SERVER_STAT_RECEIVED),
         .sent_per_second = 1e3 * ps_moving_rate(&stats->rates, PS_SERVER_STAT_SENT)};
     const double *sums = stats->throughput.recent.sums;

@@ -1,7 +1,6 @@
 #include "coordinator/state.h"
 
 #include <math.h>
-#include <stdio.h>
 
 /* The share of the moving average that each step's loss gets, once there are enough steps. */
 #define LOSS_WEIGHT 0.02
@@ -38,15 +37,6 @@ void ps_coordinator_set_stream_limit(struct ps_coordinator *c, uint64_t version)
 {
     c->steps.supplied_version = version;
     ps_coordinator_advance(c);
-}
-
-void ps_steps_note_fingerprint(struct ps_coordinator *c, const char *fingerprint)
-{
-    struct ps_training_state *p = &c->position;
-    if (!*p->fingerprint)
-        snprintf(p->fingerprint, sizeof p->fingerprint, "%.255s", fingerprint);
-    if (strcmp(p->fingerprint, fingerprint) != 0)
-        p->has_mixed_fingerprints = true;
 }
 
 static void average_loss(struct ps_training_state *p, double loss)
@@ -105,17 +95,6 @@ void ps_steps_skip(struct ps_coordinator *c, uint64_t batch)
     if (c->job->options.mode == PS_ASYNC)
         ps_membership_tell_servers(c, (struct ps_message){PS_MSG_SKIP, .skip.batch = batch});
     ps_steps_take(c, batch, 0, (struct ps_job_event){.metrics = &(struct ps_metrics){0}});
-}
-
-bool ps_steps_take_squares(struct ps_steps *s, struct ps_span body)
-{
-    struct ps_cursor cursor = {.rest = body};
-    struct ps_exact_sum squares;
-    ps_exact_sum_get(&cursor, &squares);
-    if (!ps_cursor_finished(&cursor))
-        return false;
-    ps_exact_sum_merge(&s->squares, &squares);
-    return true;
 }
 
 void ps_steps_advance(struct ps_coordinator *c)

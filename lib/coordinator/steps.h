@@ -24,16 +24,10 @@ struct ps_steps {
 /* Goes on from the position that was restored. */
 void ps_steps_start(struct ps_coordinator *c);
 
-/* Notes the arithmetic of a worker that contributed a gradient. */
-void ps_steps_note_fingerprint(struct ps_coordinator *c, const char *fingerprint);
-
 /* `done` has the batch's metrics, and in async mode its worker and staleness. */
 void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt,
                    struct ps_job_event done);
 void ps_steps_skip(struct ps_coordinator *c, uint64_t batch);
-
-/* Takes the body of a MEASURED. Returns false if it is malformed. */
-bool ps_steps_take_squares(struct ps_steps *steps, struct ps_span body);
 
 /* Commits a sync step if it is complete. */
 void ps_steps_advance(struct ps_coordinator *c);

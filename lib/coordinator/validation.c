@@ -53,25 +53,6 @@ struct ps_slice ps_validation_records(const struct ps_coordinator *c, uint64_t t
                              PS_MIN(first + task_records(c->job), c->job->eval_record_count)};
 }
 
-struct ps_message ps_validation_message(const struct ps_coordinator *c, uint64_t task,
-                                        uint64_t attempt)
-{
-    struct ps_slice records = ps_validation_records(c, task);
-    uint64_t version = c->validation.version, count = records.end - records.first;
-    if (c->validation.is_check) {
-        struct ps_msg_check check = {.attempt = attempt,
-                                     .version = version,
-                                     .batch = c->steps.trained_batch,
-                                     .record_count = count};
-        return (struct ps_message){PS_MSG_CHECK, .check = check};
-    }
-    struct ps_msg_evaluate evaluate = {.attempt = attempt,
-                                       .version = version,
-                                       .first_record = records.first,
-                                       .record_count = count};
-    return (struct ps_message){PS_MSG_EVALUATE, .evaluate = evaluate};
-}
-
 /* Each decision is saved, and the pin for that save also shows that the servers have the new
  * learning rate. */
 static int decide(struct ps_coordinator *c, struct ps_error *err)
@@ -86,7 +67,7 @@ static int decide(struct ps_coordinator *c, struct ps_error *err)
                                              v->version, &v->result, err);
     if (decisions <= 0)
         return decisions;
-    ps_snapshots_request(c, PS_SNAPSHOT_FOR_SAVE);
+    c->snapshots.wanted |= PS_SNAPSHOT_FOR_SAVE;
     if (decisions & PS_KEEP_BEST)
         ps_coordinator_report(c, (struct ps_job_event){PS_EVENT_BEST});
     if (decisions & PS_LOWER_RATE) {

@@ -18,15 +18,13 @@ struct ps_validation {
     double finished_at_ms;
 };
 
-/* After a restore. */
+/* After a restore: requests the snapshots that the lost generation still owed. */
 void ps_validation_start(struct ps_coordinator *c);
 
 /* The current version has been pinned. */
 void ps_validation_begin(struct ps_coordinator *c, bool is_check);
 
 struct ps_slice ps_validation_records(const struct ps_coordinator *c, uint64_t task);
-struct ps_message ps_validation_message(const struct ps_coordinator *c, uint64_t task,
-                                        uint64_t attempt);
 
 /* Takes the metrics of a task that has just been marked as done. */
 void ps_validation_take_result(struct ps_coordinator *c, const struct ps_metrics *metrics);

@@ -1,7 +1,5 @@
 #include "eval/candidate_tasks.h"
 
-#include <stdlib.h>
-
 enum {
     OPEN_TASKS_MAX = 4096,
     ROWS_AHEAD = 4, /* tasks for each worker */
@@ -17,12 +15,12 @@ int ps_candidate_tasks_open(struct ps_candidate_tasks *t, const struct ps_eval_r
                                      .task_records = task_records,
                                      .task_count = ps_divide_up(record_count, task_records)};
     size_t capacity = PS_MIN(t->task_count, OPEN_TASKS_MAX);
-    if (ps_task_queue_open(&t->queue, capacity, err) < 0 ||
+    if (ps_task_queue_open(&t->queue, capacity, &t->arena, err) < 0 ||
         ps_eval_result_open(&t->sums, request, checkpoint_count, err) < 0)
         return -1;
     if (!request->predicts)
         return 0;
-    t->rows = ps_allocate(capacity, sizeof *t->rows, err);
+    t->rows = ps_arena_allocate(&t->arena, capacity, sizeof *t->rows, err);
     return t->rows ? 0 : -1;
 }
 
@@ -30,8 +28,7 @@ void ps_candidate_tasks_close(struct ps_candidate_tasks *t)
 {
     for (size_t i = 0; t->rows && i < t->queue.capacity; i++)
         ps_buffer_free(&t->rows[i]);
-    free(t->rows);
-    ps_task_queue_close(&t->queue);
+    ps_arena_free(&t->arena);
     ps_eval_result_close(&t->sums);
 }
 

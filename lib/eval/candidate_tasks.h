@@ -11,6 +11,7 @@ struct ps_candidate_tasks {
     size_t checkpoint_count;
     uint64_t record_count, task_records;
     uint64_t task_count, done_count;
+    struct ps_arena arena;
     struct ps_task_queue queue;
 
     struct ps_eval_result sums;

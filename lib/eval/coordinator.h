@@ -30,23 +30,25 @@ struct ps_eval_coordinator;
 
 PS_MUST_CHECK struct ps_eval_coordinator *
 ps_eval_coordinator_new(struct ps_eval_coordinator_config config, struct ps_error *err);
-void ps_eval_coordinator_free(struct ps_eval_coordinator *scheduler);
+void ps_eval_coordinator_free(struct ps_eval_coordinator *coordinator);
 
 /* Adds a candidate. The description is copied, and a worker gets it before its first task. */
-PS_MUST_CHECK int ps_eval_coordinator_add(struct ps_eval_coordinator *scheduler,
+PS_MUST_CHECK int ps_eval_coordinator_add(struct ps_eval_coordinator *coordinator,
                                           struct ps_span description, size_t checkpoint_count,
                                           uint64_t task_records, struct ps_error *err);
 
-void ps_eval_coordinator_step(struct ps_eval_coordinator *scheduler, const struct ps_input *input);
+void ps_eval_coordinator_step(struct ps_eval_coordinator *coordinator,
+                              const struct ps_input *input);
 
 /* Each hands over the next result in order, if it is complete. A candidate's prediction rows come
  * before its metrics. */
-bool ps_eval_coordinator_take_rows(struct ps_eval_coordinator *scheduler, struct ps_buffer *rows);
-bool ps_eval_coordinator_take_metrics(struct ps_eval_coordinator *scheduler,
+bool ps_eval_coordinator_take_rows(struct ps_eval_coordinator *coordinator, struct ps_buffer *rows);
+bool ps_eval_coordinator_take_metrics(struct ps_eval_coordinator *coordinator,
                                       struct ps_eval_result *result);
 
 /* Sends END to the workers, and to any that join later. `failure` is NULL on success. */
-void ps_eval_coordinator_end(struct ps_eval_coordinator *scheduler, const struct ps_error *failure);
+void ps_eval_coordinator_end(struct ps_eval_coordinator *coordinator,
+                             const struct ps_error *failure);
 
 struct ps_eval_coordinator_view
-ps_eval_coordinator_view(const struct ps_eval_coordinator *scheduler);
+ps_eval_coordinator_view(const struct ps_eval_coordinator *coordinator);

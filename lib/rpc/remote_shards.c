@@ -2,7 +2,6 @@
 
 #include "base/random.h"
 #include "os/clock.h"
-#include "os/file.h"
 
 #include <stdlib.h>
 

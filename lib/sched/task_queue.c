@@ -1,23 +1,14 @@
 #include "sched/task_queue.h"
 
-#include "base/memory.h"
-
-#include <stdlib.h>
-
 enum { STRAGGLER_FACTOR = 3, STRAGGLER_MIN_MS = 250, HOLDERS_MAX = 3 };
 
-int ps_task_queue_open(struct ps_task_queue *queue, size_t capacity, struct ps_error *err)
+int ps_task_queue_open(struct ps_task_queue *queue, size_t capacity, struct ps_arena *arena,
+                       struct ps_error *err)
 {
     queue->capacity = capacity;
-    queue->entries = ps_allocate(capacity, sizeof *queue->entries, err);
+    queue->entries = ps_arena_allocate(arena, capacity, sizeof *queue->entries, err);
     ps_task_queue_reset(queue, 0);
     return queue->entries ? 0 : -1;
-}
-
-void ps_task_queue_close(struct ps_task_queue *queue)
-{
-    free(queue->entries);
-    queue->entries = NULL;
 }
 
 void ps_task_queue_reset(struct ps_task_queue *queue, uint64_t first)

@@ -6,6 +6,7 @@
  * thread and does no I/O. */
 #pragma once
 
+#include "base/memory.h"
 #include "sched/retry.h"
 
 #include <sys/queue.h>
@@ -31,8 +32,7 @@ struct ps_task_queue {
 };
 
 PS_MUST_CHECK int ps_task_queue_open(struct ps_task_queue *queue, size_t capacity,
-                                     struct ps_error *err);
-void ps_task_queue_close(struct ps_task_queue *queue);
+                                     struct ps_arena *arena, struct ps_error *err);
 
 /* Forgets every task, and goes on from `first`. */
 void ps_task_queue_reset(struct ps_task_queue *queue, uint64_t first);
