@@ -187,7 +187,9 @@ int fsync(int descriptor)
 {
     FIND_NEXT(fsync);
     /* The tests cut no power, and waiting for the disk would be most of their time. */
-    return fails("fsync", EIO) ? -1 : is_armed ? 0 : next(descriptor);
+    if (fails("fsync", EIO))
+        return -1;
+    return is_armed ? 0 : next(descriptor);
 }
 
 int rename(const char *from, const char *to)

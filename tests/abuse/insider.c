@@ -24,9 +24,9 @@ void mistake(const struct target *target)
     float *gradient = calloc(welcome.slice.end, sizeof *gradient);
     expect(gradient);
     for (size_t i = 0; i < PS_COUNT_OF(types); i++) {
-        size_t size = types[i] == PS_MSG_PULL     ? 0
-                      : types[i] == PS_MSG_LOOKUP ? 8
-                                                  : welcome.slice.end * sizeof *gradient;
+        size_t size = types[i] == PS_MSG_PULL ? 0 : welcome.slice.end * sizeof *gradient;
+        if (types[i] == PS_MSG_LOOKUP)
+            size = sizeof(uint64_t);
         expect_no_reply(target, PS_SERVICE_STORE,
                         (struct ps_message){types[i], welcome.generation + 1,
                                             .body = {(const uint8_t *)gradient, size}});

@@ -77,13 +77,15 @@ struct peer peer_new(const struct target *target, const struct ps_shared_key *ke
 
 static enum ps_channel_event hear(struct peer *peer, struct ps_frame *frame)
 {
-    enum ps_channel_event event;
-    while ((event = ps_channel_next(peer->channel, frame, &err)) == PS_CHANNEL_WANT_READ) {
+    enum ps_channel_event event = ps_channel_next(peer->channel, frame, &err);
+    while (event == PS_CHANNEL_WANT_READ) {
         size_t size;
         uint8_t *room = ps_channel_input_buffer(peer->channel, &size);
-        if ((size = receive(peer->descriptor, room, size)) == 0)
+        size = receive(peer->descriptor, room, size);
+        if (size == 0)
             break;
         ps_channel_received(peer->channel, size);
+        event = ps_channel_next(peer->channel, frame, &err);
     }
     expect(event != PS_CHANNEL_FAILED);
     return event;

@@ -11,7 +11,7 @@ enum body { JOB, CATALOG, METRICS, REQUEST, EARLY_STOPPING, CHUNK, BODY_COUNT };
 
 static int check_finished(const struct ps_cursor *cursor, struct ps_error *err)
 {
-    return ps_cursor_finished(cursor) ? 0 : ps_fail(err, "it makes no sense");
+    return ps_cursor_finished(cursor) ? 0 : ps_fail(err, "it is malformed");
 }
 
 static int take_job(struct ps_cursor *in, struct ps_arena *arena, struct ps_error *err)
@@ -81,7 +81,7 @@ static int take_early_stopping(struct ps_cursor *in, struct ps_arena *arena, str
 {
     return ps_early_stopping_get(&(struct ps_early_stopping){0}, in->rest, &stopping_job, 0)
                ? 0
-               : ps_fail(err, "it makes no sense");
+               : ps_fail(err, "it is malformed");
 }
 
 /* A count of records and a zstd frame. What lies within that is for `shard`. */

@@ -36,23 +36,23 @@ static void meet(struct meeting *m, unsigned way)
     FUZZ_REQUIRE(m->channel);
 }
 
-/* Until the channel has news, or the bytes end. */
+/* Until the channel has an event, or the bytes end. */
 static enum ps_channel_event feed(struct meeting *m, struct ps_cursor *bytes, struct ps_error *err)
 {
-    enum ps_channel_event event;
-    while ((event = ps_channel_next(m->channel, &m->frame, err)) == PS_CHANNEL_WANT_READ &&
-           bytes->rest.size > 0) {
+    enum ps_channel_event event = ps_channel_next(m->channel, &m->frame, err);
+    while (event == PS_CHANNEL_WANT_READ && bytes->rest.size > 0) {
         size_t size;
         uint8_t *room = ps_channel_input_buffer(m->channel, &size);
         FUZZ_REQUIRE(size > 0);
         size = PS_MIN(m->way & TRICKLES ? 1 : size, bytes->rest.size);
         memcpy(room, ps_get_bytes(bytes, size).data, size);
         ps_channel_received(m->channel, size);
+        event = ps_channel_next(m->channel, &m->frame, err);
     }
     return event;
 }
 
-/* Returns the terms in the channel's own greeting, which ends what it has sent. */
+/* Returns the handshake options in the channel's own greeting, which ends what it has sent. */
 static uint8_t read_greeting(struct meeting *m)
 {
     struct ps_span sent = ps_channel_pending(m->channel);
@@ -63,7 +63,7 @@ static uint8_t read_greeting(struct meeting *m)
     return message[32];
 }
 
-/* Writes a sound greeting around any terms. */
+/* Writes a valid greeting around any options. */
 static void greet(struct meeting *m, struct ps_buffer *out, uint32_t config)
 {
     struct ps_span preamble = {(const uint8_t *)PREAMBLE, PREAMBLE_SIZE};
@@ -77,7 +77,7 @@ static void greet(struct meeting *m, struct ps_buffer *out, uint32_t config)
                                 (struct ps_span){(uint8_t *)&config, sizeof config}));
 }
 
-/* A byte for the way; with the key, the terms; and then bytes as they go on the wire. */
+/* A byte for the way; with the key, the options; and then bytes as they go on the wire. */
 int fuzz_handshake(struct ps_span input, struct ps_error *err)
 {
     struct ps_cursor in = {input};

@@ -40,8 +40,8 @@ static void watch_nothing(struct sim_node *from, const struct ps_message *messag
 {
 }
 
-/* The simulated network takes an unknown address for a bug, and the simulated keeper a dial that
- * fails at once. So the keeper reaches the wrong server instead. */
+/* The simulated network takes an unknown address for a bug, and the simulated checkpointer a dial
+ * that fails at once. So the checkpointer reaches the wrong server instead. */
 static int dial_known(void *context, const char *address, enum ps_service service, ps_peer *peer,
                       struct ps_error *err)
 {
@@ -90,7 +90,9 @@ static size_t apply(struct ps_buffer *head, struct ps_buffer *body, struct ps_cu
         script.control = (struct ps_message){
             PS_MSG_CONTROL, .control = {.action = (enum ps_control)(place % (PS_CONTROL_STOP + 1)),
                                         .version = value}};
-    return kind == DROP ? 0 : kind == REPEAT ? 2 + value % 40 : 1;
+    if (kind == DROP)
+        return 0;
+    return kind == REPEAT ? 2 + value % 40 : 1;
 }
 
 /* It goes through the codec, and so has only what a peer can send. */

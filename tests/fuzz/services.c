@@ -19,7 +19,8 @@ enum { MESSAGE = 'm', CLOSING = 'c', PAUSE = 'p' };
 enum { PEER_COUNT = PS_DOWNLOADS_MAX + 1, PAUSE_MS = 4000, WAIT_MS = 60000 };
 enum { RECORD_COUNT = 3, TASK_RECORDS = 2 };
 
-/* The dealer's variants. The depot's are how far its job is: started, trained and saved. */
+/* The scheduler's variants. The data service's are how far its job is: started, trained and saved.
+ */
 enum { PREDICTS = 1, IS_ENSEMBLE = 2 };
 
 struct talk {
@@ -98,9 +99,11 @@ static int talk_to_scheduler(struct talk *t, struct ps_arena *arena, struct ps_e
     }
     struct ps_eval_coordinator_view view = ps_eval_coordinator_view(scheduler);
     FUZZ_REQUIRE(view.done_count <= 2 * (uint64_t)RECORD_COUNT && view.worker_count <= PEER_COUNT);
-    int result = view.failure           ? ps_fail(err, "it has failed: %s", view.failure->text)
-                 : view.candidate_count ? ps_fail(err, "some records have no score")
-                                        : 0;
+    int result = 0;
+    if (view.failure)
+        result = ps_fail(err, "it has failed: %s", view.failure->text);
+    else if (view.candidate_count > 0)
+        result = ps_fail(err, "some records are not evaluated");
     ps_eval_coordinator_end(scheduler, NULL);
     *t->refusal.text = '\0'; /* at its end it hangs up on all */
     ps_eval_coordinator_free(scheduler);

@@ -1,5 +1,5 @@
-/* Server 0's coordinator and keeper. Each checkpoint and each score is checked against the oracle.
- */
+/* Server 0's coordinator and checkpointer. Each checkpoint and each evaluation is checked against
+ * the oracle. */
 #include "world.h"
 
 #include "coordinator/status.h"
@@ -24,7 +24,7 @@ static void report(void *context, const struct ps_job_event *event)
     struct ps_metrics wanted = sim_oracle_evaluate(&w->oracle, event->version);
     if (event->metrics->record_count != job->eval_record_count ||
         ps_metrics_loss(event->metrics) != ps_metrics_loss(&wanted))
-        sim_violate(w, "the score of version %ju is wrong", (uintmax_t)event->version);
+        sim_violate(w, "the evaluation of version %ju is wrong", (uintmax_t)event->version);
     w->has_final_evaluation |= event->version == w->oracle.last_version;
 }
 
@@ -104,8 +104,9 @@ static bool save_table(struct sim_world *w, size_t row_size)
         h->state.table.decay = state.decay;
     } else if (h->asked_count > 1) {
         if (!sim_table_take_page(&h->state.table, answer->body, row_size))
-            sim_violate(w, "a page of version %ju makes no sense", (uintmax_t)h->position.version);
-        if ((h->next_hash = answer->row_page.last_hash + 1) == 0)
+            sim_violate(w, "a page of version %ju is malformed", (uintmax_t)h->position.version);
+        h->next_hash = answer->row_page.last_hash + 1;
+        if (h->next_hash == 0)
             return false;
     }
     struct ps_message request = {PS_MSG_DUMP_ROWS, .dump_rows = {.version = h->position.version,
@@ -176,7 +177,7 @@ static void check_status(struct sim_world *w)
     }
     if (fabs(sum - 1) > 1e-6 || least < 0 || !(status.records_per_second >= 0) ||
         status.seconds_left < 0)
-        sim_violate(w, "the status makes no sense");
+        sim_violate(w, "the status is inconsistent");
     struct ps_member_status member;
     for (size_t at = 0; ps_coordinator_next_member(w->head.coordinator, &at, &member);)
         if (member.role == PS_ROLE_CHIEF ? member.number > 0 : member.number == 0)

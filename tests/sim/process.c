@@ -1,4 +1,4 @@
-/* The life of each process, and what the wire shows of it. */
+/* The life of each process, and what its messages show of it. */
 #include "world.h"
 
 #include <assert.h>
@@ -85,7 +85,7 @@ static void go_on_computing(struct sim_process *p, double now_ms)
                        now_ms);
 }
 
-/* Bodies are opened where their receiver asks, as on a real wire. */
+/* Bodies are placed where their receiver asks, as over TCP. */
 static void place_body(struct ps_message *m, void *place)
 {
     if (place && m->body.size > 0)
@@ -221,9 +221,16 @@ static void take_ending(struct sim_process *p, const struct ps_outcome *ending)
     if (ending->kind == PS_JOB_DONE &&
         (!w->has_final_evaluation || w->saved_position.version != w->oracle.last_version ||
          (w->oracle.early_stopping.best.version > 0 && !w->has_saved_best)))
-        sim_violate(w, "the job ended before its last checkpoint and score");
+        sim_violate(w, "the job ended before its last checkpoint and evaluation");
     w->is_done |= is_first && ending->kind == PS_JOB_DONE;
     sim_process_end(p, false);
+}
+
+static const struct ps_outcome *outcome_of(const struct sim_process *p)
+{
+    if (p->role == PS_ROLE_CHIEF)
+        return ps_coordinator_outcome(p->world->head.coordinator);
+    return p->server ? ps_server_outcome(p->server) : ps_worker_outcome(p->worker);
 }
 
 void sim_process_run(struct sim_process *p)
@@ -236,10 +243,7 @@ void sim_process_run(struct sim_process *p)
         return;
     if (now_ms >= p->task_done_at_ms)
         go_on_computing(p, now_ms);
-    const struct ps_outcome *ending = p->role == PS_ROLE_CHIEF
-                                          ? ps_coordinator_outcome(w->head.coordinator)
-                                      : p->server ? ps_server_outcome(p->server)
-                                                  : ps_worker_outcome(p->worker);
+    const struct ps_outcome *ending = outcome_of(p);
     if (ending->kind != PS_RUNNING)
         take_ending(p, ending);
 }

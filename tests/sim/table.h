@@ -23,7 +23,7 @@ struct sim_rows {
     float values[SIM_KEYS * SIM_WIDTH], gradient[SIM_KEYS * SIM_WIDTH];
 };
 
-/* A training batch has some of the keys, and scoring all. */
+/* A training batch has some of the keys, and an evaluation all. */
 void sim_rows_choose(struct sim_rows *rows, bool is_training, uint64_t batch);
 
 /* Returns whether the page holds only entries that the table did not have. */

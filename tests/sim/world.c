@@ -43,7 +43,7 @@ void sim_populate(struct sim_world *w)
     struct sim_network *n = &w->network;
     w->saved_position.loss_average = NAN;
     w->head.node = sim_add_node(n, 0, "server0:1", PS_SERVICE_COORDINATOR, w);
-    w->head.checkpointer = sim_add_node(n, 0, "keeper:1", PS_SERVICE_DATA, w);
+    w->head.checkpointer = sim_add_node(n, 0, "checkpointer:1", PS_SERVICE_DATA, w);
     add_process(w, PS_ROLE_CHIEF);
     for (uint64_t left = sim_draw(n, SIM_SERVERS_MAX); left > 0; left--)
         add_process(w, PS_ROLE_SERVER);

@@ -1,4 +1,5 @@
-/* One simulated job: the real coordinator, servers and workers, and made-up hosts around them. */
+/* One simulated job: the real coordinator, servers and workers, and simulated processes around
+ * them. */
 #pragma once
 
 #include "coordinator/coordinator.h"
@@ -56,7 +57,7 @@ struct sim_world {
     struct sim_state saved_state;
     bool is_disk_full;
 
-    /* What the wire has shown. */
+    /* What the messages have shown. */
     struct ps_msg_train leases[4]; /* the last for each slot */
     uint64_t first_server_version;
     bool applied[SIM_RECORDS_MAX * 3];

@@ -138,7 +138,7 @@ static void compute_for(struct rig *r, double ms)
     ps_buffer_free(&body);
 }
 
-/* As when the host is woken: no input comes with it. */
+/* As when the process is woken: no input comes with it. */
 static void wait_for(struct rig *r, double ms)
 {
     r->now_ms += ms;
