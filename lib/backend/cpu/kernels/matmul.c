@@ -76,17 +76,20 @@ static struct ps_cpu_needs needs(const struct ps_fused_op *fused)
 static void pack(const struct ps_cpu_call *c)
 {
     const struct ps_gemm p = ps_gemm_of(c->fused->node, c->in, NULL, 0);
+    size_t depth_step = p.right.is_transposed ? 1 : p.right.step;
+    size_t column_step = p.right.is_transposed ? p.right.step : 1;
     size_t end, first = ps_cpu_share(c, p.depth, &end);
     for (size_t column = 0, size; column < p.columns; column += size) {
         size = ps_block_size(p.columns - column);
         for (size_t k = first; k < end; k++) {
+            const float *from = p.right.data + k * depth_step + column * column_step;
             float *to = c->prepared + column * p.depth + k * size;
             for (size_t at = 0; at < size; at += PS_LANES) {
-                if (p.right.is_transposed)
-                    PS_FOR_UNROLLED (lane, PS_LANES)
-                        to[at + lane] = p.right.data[(column + at + lane) * p.right.step + k];
+                if (column_step == 1)
+                    PS_VECTOR(to + at) = PS_VECTOR(from + at);
                 else
-                    PS_VECTOR(to + at) = PS_VECTOR(p.right.data + k * p.right.step + column + at);
+                    PS_FOR_UNROLLED (lane, PS_LANES)
+                        to[at + lane] = from[(at + lane) * column_step];
             }
         }
     }
