@@ -2,15 +2,6 @@
 #include "ckpt/commands.h"
 
 #include "checkpoint/average.h"
-#include "os/atomic_file.h"
-
-int ckpt_with(struct cli *cli, const char *name, int (*use)(struct cli *, struct ps_checkpoint *))
-{
-    struct ps_checkpoint *checkpoint = ps_checkpoint_open(name, &cli->err);
-    int result = checkpoint ? use(cli, checkpoint) : -1;
-    ps_checkpoint_close(checkpoint);
-    return result;
-}
 
 json_t *ckpt_describe(const struct ps_checkpoint *checkpoint)
 {
@@ -19,15 +10,6 @@ json_t *ckpt_describe(const struct ps_checkpoint *checkpoint)
                      "records_trained", ps_json_count(m->record_count), "loss_average",
                      ps_json_float(m->loss_average), "final", m->is_final, "checkpoint",
                      ps_json_text(ps_checkpoint_path(checkpoint)));
-}
-
-int ckpt_write(struct cli *cli, int (*write)(struct cli *, const struct ps_file *, void *),
-               void *context)
-{
-    struct ps_atomic_file output;
-    if (ps_atomic_file_open(&output, cli->common.output, true, &cli->err) < 0)
-        return -1;
-    return ps_atomic_file_close(&output, write(cli, &output.file, context), &cli->err);
 }
 
 int ckpt_select(struct cli *cli, const char *run, struct ps_versions versions)
@@ -44,11 +26,8 @@ int ckpt_select(struct cli *cli, const char *run, struct ps_versions versions)
 
 int ckpt_with_all(struct cli *cli, int (*use)(struct cli *, struct ps_checkpoint **))
 {
-    for (size_t i = 0; i < cli->operands.count; i++) {
-        const char *name = cli->operands.items[i];
-        if (strcmp(name, "-") == 0 && ps_texts_has(&(struct ps_texts){cli->operands.items, i}, "-"))
-            return ps_fail_usage(&cli->err, "only one checkpoint can come from standard input");
-    }
+    if (cli_count_standard_inputs(&cli->operands) > 1)
+        return ps_fail_usage(&cli->err, "only one checkpoint can come from standard input");
     struct ps_checkpoint *checkpoints[PS_AVERAGED_MAX];
     size_t count = 0;
     for (; count < cli->operands.count; count++) {

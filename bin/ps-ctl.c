@@ -1,8 +1,6 @@
 /* ps-ctl: monitors and controls a job, and generates keys. The other subcommands are in ctl/. */
 #include "ctl/commands.h"
 
-#include "os/atomic_file.h"
-
 #include <sys/stat.h>
 
 static int keygen(struct cli *cli)
@@ -17,11 +15,8 @@ static int keygen(struct cli *cli)
         status.st_size == 0)
         fchmod(fileno(stdout), status.st_mode & S_IRWXU);
     umask(S_IRWXG | S_IRWXO);
-    struct ps_atomic_file output;
-    if (cli_make_key(cli) < 0 || ps_atomic_file_open(&output, path, false, &cli->err) < 0)
-        return -1;
-    return ps_atomic_file_close(&output, ps_shared_key_write(&cli->key, &output.file, &cli->err),
-                                &cli->err);
+    const struct ps_file *out = cli_make_key(cli) < 0 ? NULL : cli_open_output(cli, false);
+    return out ? ps_shared_key_write(&cli->key, out, &cli->err) : -1;
 }
 
 // clang-format off

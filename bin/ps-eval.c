@@ -65,24 +65,6 @@ static int refuse(struct cli *cli, const char *names, const char *reason)
     return 0;
 }
 
-static void print_live_result(void *context, uint64_t version, const struct ps_metrics *metrics)
-{
-    struct cli *cli = context;
-    int result = 0;
-    if (cli->common.json) {
-        json_t *score = ps_json_metrics(version, metrics);
-        if (!metrics->lacks_accuracy)
-            json_object_set_new(score, "correct", ps_json_count(metrics->correct_count));
-        result = cli_print_json(cli, score);
-    } else if (!cli->common.quiet) {
-        struct ps_error line = {0};
-        ranking_append_text(&line, metrics);
-        cli_print("version %ju: %s\n", (uintmax_t)version, line.text);
-    }
-    if (result < 0 || cli_flush(cli) < 0) /* the job still gets the metrics */
-        ps_log_printf(&cli->log, PS_LOG_WARNING, "%s", cli->err.text);
-}
-
 static int run_side_car(struct cli *cli)
 {
     if (refuse(cli,
@@ -92,7 +74,7 @@ static int run_side_car(struct cli *cli)
         return -1;
     if (cli->operands.count > 0)
         return ps_fail_usage(&cli->err, "a checkpoint does not go with --connect");
-    return cli_work(cli, (struct ps_worker_process_config){.evaluated = print_live_result});
+    return cli_work(cli, (struct ps_worker_process_config){.evaluated = ranking_print_live});
 }
 
 /* Takes ownership of the checkpoint. Either pointer is NULL after a failure. */
@@ -101,14 +83,12 @@ static int add_candidate(struct evaluation *e, struct ps_eval_member *place,
 {
     struct cli *cli = e->cli;
     if (!place || !checkpoint ||
-        !ps_arena_push(&cli->arena, &e->candidates, &e->count, sizeof(struct ps_eval_member *),
-                       &cli->err)) {
+        PS_ARENA_APPEND(&cli->arena, e->candidates, e->count, place, &cli->err) < 0) {
         ps_checkpoint_close(checkpoint);
         return -1;
     }
     const char *path = ps_checkpoint_path(checkpoint);
     *place = (struct ps_eval_member){checkpoint, ps_path_display_name(path)};
-    e->candidates[e->count - 1] = place;
     return ranking_check(&e->ranking, *place);
 }
 
@@ -126,8 +106,8 @@ static int open_candidates(struct evaluation *e)
     return places ? 0 : -1;
 }
 
-static enum ps_eval_candidate_event next_entrant(void *context, struct ps_eval_candidate *entrant,
-                                                 struct ps_error *err)
+static enum ps_eval_candidate_event
+next_candidate(void *context, struct ps_eval_candidate *candidate, struct ps_error *err)
 {
     struct evaluation *e = context;
     struct cli *cli = e->cli;
@@ -144,9 +124,9 @@ static enum ps_eval_candidate_event next_entrant(void *context, struct ps_eval_c
     }
     if (e->given_count == e->count)
         return PS_EVAL_CANDIDATE_NO_MORE;
-    *entrant = (struct ps_eval_candidate){e->candidates[e->given_count],
-                                          e->options->ensemble ? e->count : 1};
-    e->given_count += entrant->count;
+    *candidate = (struct ps_eval_candidate){e->candidates[e->given_count],
+                                            e->options->ensemble ? e->count : 1};
+    e->given_count += candidate->count;
     return PS_EVAL_CANDIDATE_GIVEN;
 }
 
@@ -160,25 +140,25 @@ static int write_rows(void *context, struct ps_span rows, struct ps_error *err)
 }
 
 /* `err` is cli->err, which the ranking fills. */
-static int add_results(void *context, struct ps_eval_candidate entrant,
+static int add_results(void *context, struct ps_eval_candidate candidate,
                        const struct ps_metrics *metrics, struct ps_error *err)
 {
     struct evaluation *e = context;
-    for (size_t i = 0; i < entrant.count; i++) {
-        struct ps_eval_member *candidate = &entrant.members[i];
-        json_t *score = ranking_describe(candidate->checkpoint, &metrics[i]);
+    for (size_t i = 0; i < candidate.count; i++) {
+        struct ps_eval_member *member = &candidate.members[i];
+        json_t *score = ranking_describe(member->checkpoint, &metrics[i]);
         if (e->follower)
-            ps_follower_remember(e->follower, candidate->checkpoint, score);
-        ps_checkpoint_close(candidate->checkpoint);
-        candidate->checkpoint = NULL;
+            ps_follower_remember(e->follower, member->checkpoint, score);
+        ps_checkpoint_close(member->checkpoint);
+        member->checkpoint = NULL;
         if (ranking_add(&e->ranking, score, &metrics[i]) < 0)
             return -1;
     }
     if (!e->options->ensemble)
         return 0;
-    json_t *score = ranking_describe(NULL, &metrics[entrant.count]);
-    json_object_set_new(score, "members", ps_json_count(entrant.count));
-    return ranking_add(&e->ranking, score, &metrics[entrant.count]);
+    json_t *score = ranking_describe(NULL, &metrics[candidate.count]);
+    json_object_set_new(score, "members", ps_json_count(candidate.count));
+    return ranking_add(&e->ranking, score, &metrics[candidate.count]);
 }
 
 /* Results of earlier runs of --follow join the ranking. The newest checkpoint's model says whether
@@ -215,7 +195,7 @@ static int run_distributed(struct cli *cli, const struct ps_evaluation *run)
                                               .count = o->workers,
                                               .restart_count = cli->supervision.restarts,
                                               .options = cli_role_options(cli)};
-    struct ps_distributed_config config = {workers,
+    struct ps_distributed_config config = {.workers = workers,
                                            .listen = cli_given(cli, "listen"),
                                            .address_file = cli->connection.address_file,
                                            .wait_ms = cli->connection.wait_ms,
@@ -247,7 +227,7 @@ static int run_evaluation(struct evaluation *e, struct ps_dataset *data)
                                 .candidate_count = o->ensemble ? 1 : e->count,
                                 .log = &cli->log,
                                 .context = e,
-                                .next = next_entrant,
+                                .next = next_candidate,
                                 .write_rows = write_rows,
                                 .evaluated = add_results};
     if (o->eval_steps)
@@ -283,12 +263,10 @@ static int evaluate_data(struct evaluation *e)
     struct cli *cli = e->cli;
     if (find_key(cli) < 0)
         return -1;
-    struct ps_remote remote = cli_remote(cli, cli->connection.wait_ms);
-    struct ps_shard_supplier supplier = ps_remote_supplier(&remote);
+    struct ps_shard_supplier supplier = cli_remote_supplier(cli, cli->connection.wait_ms);
     struct ps_dataset *data = ps_dataset_open(&e->options->data, &supplier, &cli->err);
     int result = data && open_candidates(e) == 0 ? run_evaluation(e, data) : -1;
     ps_dataset_close(data);
-    ps_remote_close(&remote);
     return result;
 }
 
@@ -299,15 +277,6 @@ static int rank_by_training_loss(struct evaluation *e)
         result =
             ranking_add(&e->ranking, ranking_describe(e->candidates[i]->checkpoint, NULL), NULL);
     return result;
-}
-
-static size_t count_standard_inputs(const struct ps_texts *paths)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < paths->count; i++)
-        if (strcmp(paths->items[i], "-") == 0)
-            count++;
-    return count;
 }
 
 static int check_usage(struct cli *cli)
@@ -331,7 +300,7 @@ static int check_usage(struct cli *cli)
             "--predict takes one checkpoint or an --ensemble, and --follow one run folder");
     if (o->ensemble && count > PS_ENSEMBLE_MAX)
         return ps_fail_usage(&cli->err, "an ensemble has at most %d checkpoints", PS_ENSEMBLE_MAX);
-    if (count_standard_inputs(&o->data) + count_standard_inputs(&cli->operands) > 1)
+    if (cli_count_standard_inputs(&o->data) + cli_count_standard_inputs(&cli->operands) > 1)
         return ps_fail_usage(&cli->err, "only one input can be `-`");
     return 0;
 }

@@ -22,7 +22,7 @@ struct run_options {
     bool dry_run, deputy, from_env;
     uint64_t server_threads;
     unsigned scheduler;
-    const char *name;
+    const char *name, *hosts, *worker_command;
     struct ps_ssh_launcher_config ssh;
     struct ps_emit_config emit;
 };
@@ -35,9 +35,9 @@ static const struct ps_option run_options[] = {
      "only validate the job, and print shapes and memory"},
     {"server-threads", PS_OPTION_COUNT, AT(server_threads), "N",
      "the threads of each server (default: the cores left over)", NULL, 1, 1024},
-    {"hosts", PS_OPTION_TEXT, AT(ssh.list), "HOST,...", "run the job on these hosts, over SSH",
+    {"hosts", PS_OPTION_TEXT, AT(hosts), "HOST,...", "run the job on these hosts, over SSH",
      .repeat = PS_REPEAT_JOINS},
-    {"ssh", PS_OPTION_TEXT, AT(ssh.client), "COMMAND", "the SSH client (default: ssh)"},
+    {"ssh", PS_OPTION_TEXT, AT(ssh.client), "COMMAND", "the SSH client", "ssh"},
     {"remote-program", PS_OPTION_TEXT, AT(ssh.program), "PATH",
      "the path of ps-run on the hosts (default: as here)"},
     {"deputy", PS_OPTION_FLAG, AT(deputy), NULL,
@@ -48,7 +48,7 @@ static const struct ps_option run_options[] = {
      "write manifests, a batch script or units that run the job"},
     {"name", PS_OPTION_TEXT, AT(name), "NAME",
      "the job's name (default: the job file's or the model's)"},
-    {"worker-command", PS_OPTION_TEXT, AT(emit.worker_command), "COMMAND",
+    {"worker-command", PS_OPTION_TEXT, AT(worker_command), "COMMAND",
      "run custom workers, which get $PS_CONNECT"},
     {"image", PS_OPTION_TEXT, AT(emit.image), "IMAGE",
      "the pods' container image (default: pskit:" PS_VERSION ")"},
@@ -121,18 +121,17 @@ static int emit(struct cli *cli, struct ps_deployment *d)
 {
     struct run_options *o = cli->options;
     struct ps_error *err = &cli->err;
-    o->emit.hosts = o->ssh.list;
     o->emit.check_output = check_output;
     o->emit.context = cli;
     if (ps_deployment_plan(d, err) < 0)
         return -1;
     if (o->scheduler == SLURM)
-        return ps_emit_slurm(d, &o->emit, err);
+        return ps_emit_slurm(d, err);
     if (o->scheduler == SYSTEMD)
         return choose_key(cli, d) < 0 ? -1 : ps_emit_systemd(d, &o->emit, err);
     if (d->key_file && cli_load_key(cli) < 0)
         return -1;
-    return o->scheduler == TFJOB ? ps_emit_tfjob(d, &o->emit, err) : ps_emit_k8s(d, &o->emit, err);
+    return ps_emit_kubernetes(d, &o->emit, o->scheduler == TFJOB, err);
 }
 
 /* The first mode whose option is given is taken. A mode with a value needs that value too. */
@@ -206,6 +205,8 @@ static int run(struct cli *cli)
                                        .listen = cli_given(cli, "listen"),
                                        .address_file = cli->connection.address_file,
                                        .key_file = cli->connection.key_file,
+                                       .hosts = o->hosts,
+                                       .worker_command = o->worker_command,
                                        .name = o->name,
                                        .output = cli->common.output};
     deployment.role_options.server_thread_count = o->server_threads;

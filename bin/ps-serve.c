@@ -55,9 +55,9 @@ static int serve_first(struct cli *cli, struct ps_server_process_config config)
     config.hooks = ps_hooks_new(&cli->supervision.on, &cli->log, &cli->err);
     if (!config.hooks)
         return -1;
-    struct ps_outcome ending = ps_chief_process_run(config, &cli->job_flags, &summary, &run);
+    struct ps_outcome outcome = ps_chief_process_run(config, &cli->job_flags, &summary, &run);
     cli_clear_progress(cli);
-    int status = cli_exit_status(cli, &ending);
+    int status = cli_exit_status(cli, &outcome);
     if (status == 0)
         status = print_summary(cli, &summary, run ? run : "");
     if (run && (status == 0 ? summary.is_stop_requested : status > 0))
@@ -111,8 +111,9 @@ static int serve(struct cli *cli)
         .thread_count = cli->compute.threads ? cli->compute.threads : default_threads};
     if (!cli->connection.connect)
         return serve_first(cli, config);
-    struct ps_outcome ending = ps_server_process_run(config, cli->connection.connect, o->advertise);
-    return cli_exit_status(cli, &ending);
+    struct ps_outcome outcome =
+        ps_server_process_run(config, cli->connection.connect, o->advertise);
+    return cli_exit_status(cli, &outcome);
 }
 
 // clang-format off

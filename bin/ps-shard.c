@@ -73,8 +73,8 @@ static int serve(struct cli *cli)
                                               .log = &cli->log,
                                               .listen = cli->connection.listen,
                                               .address_file = cli->connection.address_file};
-    struct ps_outcome ending = ps_shard_service_run(config, &cli->operands);
-    return cli_exit_status(cli, &ending);
+    struct ps_outcome outcome = ps_shard_service_run(config, &cli->operands);
+    return cli_exit_status(cli, &outcome);
 }
 
 // clang-format off

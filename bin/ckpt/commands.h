@@ -2,22 +2,13 @@
 #pragma once
 
 #include "../cli/cli.h"
-#include "checkpoint/checkpoint.h"
 #include "checkpoint/run_folder.h"
 
 extern const struct cli_command ckpt_ls, ckpt_info, ckpt_verify, ckpt_hash, ckpt_dump, ckpt_diff,
     ckpt_cat, ckpt_pull, ckpt_strip, ckpt_average, ckpt_prune, ckpt_export, ckpt_import;
 
-/* Opens the named checkpoint, calls `use`, and closes the checkpoint. */
-int ckpt_with(struct cli *cli, const char *name,
-              int (*use)(struct cli *cli, struct ps_checkpoint *checkpoint));
-
-/* The same for all operands at once. There are at most PS_AVERAGED_MAX. */
+/* cli_with_checkpoint for all operands at once. There are at most PS_AVERAGED_MAX. */
 int ckpt_with_all(struct cli *cli, int (*use)(struct cli *cli, struct ps_checkpoint **checkpoints));
-
-/* Opens --output for `write`, and publishes the file if `write` succeeds. */
-int ckpt_write(struct cli *cli, int (*write)(struct cli *, const struct ps_file *, void *),
-               void *context);
 
 /* Replaces the operands by the paths of these checkpoints of a run. */
 int ckpt_select(struct cli *cli, const char *run, struct ps_versions versions);

@@ -20,10 +20,10 @@ static int print_floats(struct cli *cli, const float *values, size_t count, bool
     return ferror(stdout) ? cli_flush(cli) : 0;
 }
 
-static int print_tensor(struct cli *cli, struct ps_weights_reader *scan,
+static int print_tensor(struct cli *cli, struct ps_weights_reader *reader,
                         const struct ps_tensor *tensor)
 {
-    if (ps_weights_reader_read(scan, NULL, tensor->offset, &cli->err) < 0)
+    if (ps_weights_reader_read(reader, NULL, tensor->offset, &cli->err) < 0)
         return -1;
     printf("{\"shape\":[");
     for (size_t i = 0; i < tensor->shape.rank; i++)
@@ -33,7 +33,7 @@ static int print_tensor(struct cli *cli, struct ps_weights_reader *scan,
          done += BLOCK_FLOATS) {
         float block[BLOCK_FLOATS];
         size_t count = PS_MIN(total - done, BLOCK_FLOATS);
-        if (ps_weights_reader_read(scan, block, count, &cli->err) < 0 ||
+        if (ps_weights_reader_read(reader, block, count, &cli->err) < 0 ||
             print_floats(cli, block, count, done == 0) < 0)
             return -1;
     }
@@ -42,19 +42,20 @@ static int print_tensor(struct cli *cli, struct ps_weights_reader *scan,
 }
 
 /* Keys are text, as many readers of JSON keep only 53 bits of a number. */
-static int print_table(struct cli *cli, struct ps_weights_reader *scan, size_t table, size_t width)
+static int print_table(struct cli *cli, struct ps_weights_reader *reader, size_t table,
+                       size_t width)
 {
-    int result = ps_weights_reader_seek_table(scan, table, &cli->err);
-    for (; result == 0 && scan->row; result = ps_weights_reader_next_row(scan, &cli->err)) {
-        printf("{\"key\":\"%ju\",", (uintmax_t)scan->key);
-        if (print_floats(cli, scan->row, width, true) < 0)
+    int result = ps_weights_reader_seek_table(reader, table, &cli->err);
+    for (; result == 0 && reader->row; result = ps_weights_reader_next_row(reader, &cli->err)) {
+        printf("{\"key\":\"%ju\",", (uintmax_t)reader->key);
+        if (print_floats(cli, reader->row, width, true) < 0)
             return -1;
         printf("]}\n");
     }
     return result;
 }
 
-static int print_values(struct cli *cli, struct ps_checkpoint *checkpoint)
+static int dump(struct cli *cli, struct ps_checkpoint *checkpoint)
 {
     const char *name = cli->operands.items[1];
     const struct ps_layout *layout = &ps_checkpoint_manifest(checkpoint)->layout;
@@ -64,22 +65,17 @@ static int print_values(struct cli *cli, struct ps_checkpoint *checkpoint)
         return ps_fail(&cli->err,
                        "%s has no tensor or table named %s; `ps-ckpt info --tensors` lists them",
                        ps_checkpoint_path(checkpoint), name);
-    struct ps_weights_reader scan = {checkpoint};
-    int result = table ? print_table(cli, &scan, (size_t)(table - layout->tables), table->width)
-                       : print_tensor(cli, &scan, tensor);
-    result = result < 0 ? -1 : ps_weights_reader_finish(&scan, &cli->err);
-    ps_weights_reader_free(&scan);
+    struct ps_weights_reader reader = {checkpoint};
+    int result = table ? print_table(cli, &reader, (size_t)(table - layout->tables), table->width)
+                       : print_tensor(cli, &reader, tensor);
+    result = result < 0 ? -1 : ps_weights_reader_finish(&reader, &cli->err);
+    ps_weights_reader_free(&reader);
     return result;
-}
-
-static int dump(struct cli *cli)
-{
-    return ckpt_with(cli, cli->operands.items[0], print_values);
 }
 
 // clang-format off
 const struct cli_command ckpt_dump = {
-    .verb = "dump", .operands = "CHECKPOINT NAME", .run = dump,
+    .verb = "dump", .operands = "CHECKPOINT NAME", .run_on_checkpoint = dump,
     .summary = "Prints an embedding table's rows, or a tensor, as JSON Lines.",
     .example = "ps-ckpt dump run vectors > rows.jsonl"};
 // clang-format on

@@ -34,9 +34,12 @@ static enum ps_weight_format export_format(const struct cli *cli, const struct e
                                                           : PS_WEIGHTS_SAFETENSORS;
 }
 
-static int write_export(struct cli *cli, const struct ps_file *out, void *checkpoint)
+static int export(struct cli *cli, struct ps_checkpoint *checkpoint)
 {
     const struct export_options *o = cli->options;
+    const struct ps_file *out = cli_open_output(cli, true);
+    if (!out)
+        return -1;
     struct ps_weights_export config = {export_format(cli, o), o->dtype, o->renames};
     if (config.format != PS_WEIGHTS_ONNX)
         return ps_weights_export(out, checkpoint, &config, &cli->err);
@@ -45,19 +48,9 @@ static int write_export(struct cli *cli, const struct ps_file *out, void *checkp
     return ps_onnx_export(checkpoint, out, &cli->err);
 }
 
-static int export_checkpoint(struct cli *cli, struct ps_checkpoint *checkpoint)
-{
-    return ckpt_write(cli, write_export, checkpoint);
-}
-
-static int export(struct cli *cli)
-{
-    return ckpt_with(cli, cli->operands.items[0], export_checkpoint);
-}
-
 // clang-format off
 const struct cli_command ckpt_export = {
-    .verb = "export", .operands = "CHECKPOINT", .run = export,
+    .verb = "export", .operands = "CHECKPOINT", .run_on_checkpoint = export,
     .summary = "Exports weights for PyTorch or NumPy, or a model to ONNX.",
     .example = "ps-ckpt export --format safetensors run > model.safetensors",
     .shared_options = "output", CLI_OPTIONS(export_options, struct export_options)};
@@ -88,12 +81,8 @@ static const struct ps_option import_options[] = {
 };
 // clang-format on
 
-struct input {
-    struct ps_file file;
-    const struct ps_schema *schema; /* of --like, or NULL */
-};
-
-static int import_onnx(struct cli *cli, const struct ps_file *out, const struct input *in)
+static int import_onnx(struct cli *cli, const struct ps_file *out, const struct ps_file *in,
+                       const struct ps_schema *schema)
 {
     const struct import_options *o = cli->options;
     if (o->model || o->renames.count || o->partial)
@@ -102,46 +91,46 @@ static int import_onnx(struct cli *cli, const struct ps_file *out, const struct 
             "an ONNX file holds its own model, so it takes no --model, --rename or --partial");
     struct ps_onnx_import_options options = {.path = cli->operands.items[0],
                                              .parameters = o->set,
-                                             .schema = in->schema,
+                                             .schema = schema,
                                              .log = &cli->log,
                                              .replaced = ps_file_id_of_output(cli->common.output)};
-    return ps_onnx_import(out, &in->file, &options, &cli->err);
+    return ps_onnx_import(out, in, &options, &cli->err);
 }
 
-static int write_import(struct cli *cli, const struct ps_file *out, void *context)
+/* The schema is that of --like, or NULL. */
+static int convert(struct cli *cli, struct ps_file *in, const struct ps_schema *schema)
 {
     const struct import_options *o = cli->options;
-    struct input *in = context;
+    const struct ps_file *out = cli_open_output(cli, true);
     struct ps_weights_import config = {.model.parameters = o->set,
-                                       .schema = in->schema,
+                                       .schema = schema,
                                        .renames = o->renames,
                                        .is_partial = o->partial,
                                        .log = &cli->log};
-    if (ps_file_make_seekable(&in->file, &cli->err) < 0 ||
-        ps_weights_detect_format(&config.format, &in->file, &cli->err) < 0)
+    if (!out || ps_file_make_seekable(in, &cli->err) < 0 ||
+        ps_weights_detect_format(&config.format, in, &cli->err) < 0)
         return -1;
     if (config.format == PS_WEIGHTS_ONNX)
-        return import_onnx(cli, out, in);
+        return import_onnx(cli, out, in, schema);
     if (!o->model)
-        return ps_fail_usage(&cli->err, "expected --model, since %s holds only weights",
-                             in->file.name);
+        return ps_fail_usage(&cli->err, "expected --model, since %s holds only weights", in->name);
     if (ps_zoo_read(&config.model, &cli->arena, o->model, &o->model_path, &cli->err) < 0)
         return -1;
-    return ps_weights_import(out, &in->file, &config, &cli->err);
+    return ps_weights_import(out, in, &config, &cli->err);
 }
 
 static int import(struct cli *cli)
 {
     const char *like = cli_given(cli, "like");
-    struct input in = {0};
-    if (ps_file_open(&in.file, cli->operands.items[0], &cli->err) < 0)
+    struct ps_file in;
+    if (ps_file_open(&in, cli->operands.items[0], &cli->err) < 0)
         return -1;
     struct ps_dataset *data =
         like ? ps_dataset_open(&(struct ps_texts){&like, 1}, NULL, &cli->err) : NULL;
-    in.schema = data ? &ps_dataset_catalog(data)->schema : NULL;
-    int result = like && !data ? -1 : ckpt_write(cli, write_import, &in);
+    const struct ps_schema *schema = data ? &ps_dataset_catalog(data)->schema : NULL;
+    int result = like && !data ? -1 : convert(cli, &in, schema);
     ps_dataset_close(data);
-    ps_file_close(&in.file);
+    ps_file_close(&in);
     return result;
 }
 

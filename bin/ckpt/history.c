@@ -24,10 +24,10 @@ static void print_event(json_t *event)
         strftime(moment, sizeof moment, "%Y-%m-%dT%H:%M:%SZ", &parts);
     printf("history    %s %9ju %s", moment, (uintmax_t)ps_json_get_u64(event, "version"),
            ps_json_get_text(event, "event"));
-    const char *separator = ": ";
-    for (void *at = json_object_iter(event); at; at = json_object_iter_next(event, at)) {
-        const char *key = json_object_iter_key(at);
-        const json_t *value = json_object_iter_value(at);
+    const char *key, *separator = ": ";
+    json_t *value;
+    json_object_foreach(event, key, value)
+    {
         if (cli_list_find("time event version", key) ||
             !(json_is_number(value) || json_is_string(value)))
             continue;

@@ -49,21 +49,16 @@ static json_t *describe_sizes(const struct ps_checkpoint *checkpoint, struct siz
                      "stored", stored < 0 ? json_null() : json_integer(stored));
 }
 
-static void print_size(uint64_t size, const char *what)
-{
-    printf("size       %s %s\n", ps_human_size((double)size).text, what);
-}
-
 static void print_sizes(const struct ps_checkpoint *checkpoint, struct sizes sizes)
 {
     int64_t stored = ps_checkpoint_stored_size(checkpoint);
-    print_size(sizes.weights, "of weights");
+    printf("size       %s of weights\n", ps_human_size((double)sizes.weights).text);
     if (sizes.rows > 0)
-        print_size(sizes.rows, "of rows");
+        printf("size       %s of rows\n", ps_human_size((double)sizes.rows).text);
     if (sizes.optimizer > 0)
-        print_size(sizes.optimizer, "of optimizer state");
+        printf("size       %s of optimizer state\n", ps_human_size((double)sizes.optimizer).text);
     if (stored >= 0)
-        print_size((uint64_t)stored, "as stored");
+        printf("size       %s as stored\n", ps_human_size((double)stored).text);
 }
 
 static json_t *describe_tables(const struct ps_manifest *m, const struct ps_table_counts *counts)
@@ -159,11 +154,6 @@ static int print_info(struct cli *cli, struct ps_checkpoint *checkpoint)
     return o->history ? ckpt_history(cli, checkpoint, NULL) : 0;
 }
 
-static int info(struct cli *cli)
-{
-    return ckpt_with(cli, cli->operands.items[0], print_info);
-}
-
 static int print_verified(struct cli *cli, struct ps_checkpoint *checkpoint)
 {
     if (ps_checkpoint_verify(checkpoint, NULL, &cli->err) < 0)
@@ -177,7 +167,7 @@ static int print_verified(struct cli *cli, struct ps_checkpoint *checkpoint)
 
 static int verify(struct cli *cli, const char *name)
 {
-    return ckpt_with(cli, name, print_verified);
+    return cli_with_checkpoint(cli, name, print_verified);
 }
 
 static int print_hash(struct cli *cli, struct ps_checkpoint *checkpoint)
@@ -185,23 +175,17 @@ static int print_hash(struct cli *cli, struct ps_checkpoint *checkpoint)
     struct ps_state_hash state;
     if (ps_checkpoint_hash(checkpoint, &state, &cli->err) < 0)
         return -1;
+    uint64_t version = ps_checkpoint_manifest(checkpoint)->version;
     if (cli->common.json)
-        return cli_print_json(cli,
-                              json_pack("{s:o, s:s}", "version",
-                                        ps_json_count(ps_checkpoint_manifest(checkpoint)->version),
-                                        "hash", state.text));
+        return cli_print_json(
+            cli, json_pack("{s:o, s:s}", "version", ps_json_count(version), "hash", state.text));
     puts(state.text);
     return 0;
 }
 
-static int hash(struct cli *cli)
-{
-    return ckpt_with(cli, cli->operands.items[0], print_hash);
-}
-
 // clang-format off
 const struct cli_command ckpt_info = {
-    .verb = "info", .operands = "CHECKPOINT", .run = info,
+    .verb = "info", .operands = "CHECKPOINT", .run_on_checkpoint = print_info,
     .summary = "Prints a checkpoint's model, sizes, hyperparameters and global step.",
     .example = "ps-ckpt info --tensors run@24",
     .shared_options = "json", CLI_OPTIONS(info_options, struct info_options)};
@@ -213,7 +197,7 @@ const struct cli_command ckpt_verify = {
     .shared_options = "json"};
 
 const struct cli_command ckpt_hash = {
-    .verb = "hash", .operands = "CHECKPOINT", .run = hash,
+    .verb = "hash", .operands = "CHECKPOINT", .run_on_checkpoint = print_hash,
     .summary = "Prints a hash of the weights, embeddings, statistics and optimizer state.",
     .example = "ps-ckpt hash run",
     .shared_options = "json"};

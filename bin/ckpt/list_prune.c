@@ -18,7 +18,7 @@ static int print_row(struct cli *cli, struct ps_checkpoint *checkpoint)
 static int list_one(struct cli *cli, const char *path)
 {
     /* A running job may have pruned the checkpoint since it was listed. */
-    return ckpt_with(cli, path, print_row) < 0 && ps_path_exists(path) ? -1 : 0;
+    return cli_with_checkpoint(cli, path, print_row) < 0 && ps_path_exists(path) ? -1 : 0;
 }
 
 static int list(struct cli *cli)
@@ -86,7 +86,8 @@ static int prune_listed(struct cli *cli, struct ps_dirfd_path run)
         return 0;
     /* A job that resumes falls back on an older checkpoint if the newest is damaged. */
     uint64_t best;
-    if (ckpt_with(cli, run.name, verify) < 0 || ps_run_folder_find_best(&best, run, &cli->err) < 0)
+    if (cli_with_checkpoint(cli, run.name, verify) < 0 ||
+        ps_run_folder_find_best(&best, run, &cli->err) < 0)
         return ps_fail_prefix(&cli->err, "nothing was removed");
     for (size_t i = 0; i < versions.count - o->keep; i++) {
         uint64_t version = versions.items[i];

@@ -3,41 +3,26 @@
 
 #include "checkpoint/average.h"
 #include "rpc/checkpoint_pull.h"
-#include "rpc/remote_shards.h"
 
 #include <math.h>
 
 enum { TIMEOUT_MIN_MS = 1000 }; /* for one reply, however short --wait is */
 
-static int write_copy(struct cli *cli, const struct ps_file *out, void *checkpoint)
+static int cat(struct cli *cli, struct ps_checkpoint *checkpoint)
 {
-    return ps_checkpoint_copy(checkpoint, out, &cli->err);
-}
-
-static int copy(struct cli *cli, struct ps_checkpoint *checkpoint)
-{
-    return ckpt_write(cli, write_copy, checkpoint);
-}
-
-static int cat(struct cli *cli)
-{
-    return ckpt_with(cli, cli->operands.items[0], copy);
-}
-
-static int write_pulled(struct cli *cli, const struct ps_file *out, void *unused)
-{
-    double wait_ms = cli->connection.wait_ms;
-    struct ps_blocking_client_config config = {
-        &cli->key, cli->connection.connect,
-        fmin(fmax(wait_ms, TIMEOUT_MIN_MS), PS_REMOTE_TIMEOUT_MS)};
-    return ps_checkpoint_pull(out, config, wait_ms, &cli->log, &cli->err);
+    const struct ps_file *out = cli_open_output(cli, true);
+    return out ? ps_checkpoint_copy(checkpoint, out, &cli->err) : -1;
 }
 
 static int pull(struct cli *cli)
 {
     if (!cli->connection.connect)
         return ps_fail_usage(&cli->err, "expected --connect, the address of the job's server 0");
-    return cli_prepare_network(cli) < 0 ? -1 : ckpt_write(cli, write_pulled, NULL);
+    const struct ps_file *out = cli_prepare_network(cli) < 0 ? NULL : cli_open_output(cli, true);
+    double wait_ms = cli->connection.wait_ms;
+    double timeout_ms = fmin(fmax(wait_ms, TIMEOUT_MIN_MS), PS_REMOTE_TIMEOUT_MS);
+    struct ps_blocking_client_config config = {&cli->key, cli->connection.connect, timeout_ms};
+    return out ? ps_checkpoint_pull(out, config, wait_ms, &cli->log, &cli->err) : -1;
 }
 
 struct average_options {
@@ -69,20 +54,16 @@ static int select_last(struct cli *cli, size_t count)
                        (struct ps_versions){versions.items + versions.count - count, count});
 }
 
-static int write_mean(struct cli *cli, const struct ps_file *out, void *checkpoints)
+static int write_mean(struct cli *cli, struct ps_checkpoint **checkpoints)
 {
-    return ps_checkpoint_average(out, checkpoints, cli->operands.count, &cli->err);
-}
-
-static int output_mean(struct cli *cli, struct ps_checkpoint **checkpoints)
-{
-    return ckpt_write(cli, write_mean, checkpoints);
+    const struct ps_file *out = cli_open_output(cli, true);
+    return out ? ps_checkpoint_average(out, checkpoints, cli->operands.count, &cli->err) : -1;
 }
 
 /* A mean has no optimizer state, so the mean of one checkpoint strips that state. */
 static int strip(struct cli *cli)
 {
-    return ckpt_with_all(cli, output_mean);
+    return ckpt_with_all(cli, write_mean);
 }
 
 static int average(struct cli *cli)
@@ -90,12 +71,12 @@ static int average(struct cli *cli)
     const struct average_options *o = cli->options;
     if (cli->operands.count > PS_AVERAGED_MAX)
         return ps_fail_usage(&cli->err, "at most %d checkpoints can be averaged", PS_AVERAGED_MAX);
-    return o->last && select_last(cli, o->last) < 0 ? -1 : ckpt_with_all(cli, output_mean);
+    return o->last && select_last(cli, o->last) < 0 ? -1 : ckpt_with_all(cli, write_mean);
 }
 
 // clang-format off
 const struct cli_command ckpt_cat = {
-    .verb = "cat", .operands = "CHECKPOINT", .run = cat,
+    .verb = "cat", .operands = "CHECKPOINT", .run_on_checkpoint = cat,
     .summary = "Writes a checkpoint as a single file or stream.",
     .example = "ps-ckpt cat run > model.ckpt",
     .shared_options = "output"};

@@ -16,6 +16,15 @@ const char *cli_given(const struct cli *cli, const char *name)
     return ps_settings_find(&cli->given, name);
 }
 
+size_t cli_count_standard_inputs(const struct ps_texts *paths)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < paths->count; i++)
+        if (strcmp(paths->items[i], "-") == 0)
+            count++;
+    return count;
+}
+
 /* Options are never abbreviated, so a new option cannot change what a script means. */
 static const struct ps_option *find_option(const struct ps_option *table, const char *word)
 {
@@ -90,12 +99,11 @@ static int set_option(struct cli *cli, const struct ps_option *option, const cha
 /* Job options are only collected here, as they combine with a job file's and a checkpoint's. */
 static int apply_options(struct cli *cli)
 {
-    cli->options =
-        ps_arena_allocate(&cli->arena, 1, PS_MAX(cli->command->options_size, 1), &cli->err);
+    struct ps_arena *arena = &cli->arena;
+    cli->options = ps_arena_allocate(arena, 1, PS_MAX(cli->command->options_size, 1), &cli->err);
     if (!cli->options ||
-        ps_options_merge_repeats(ps_job_option_table, &cli->job_flags, &cli->arena, &cli->err) <
-            0 ||
-        ps_options_merge_repeats(cli->table, &cli->given, &cli->arena, &cli->err) < 0)
+        ps_options_merge_repeats(ps_job_option_table, &cli->job_flags, arena, &cli->err) < 0 ||
+        ps_options_merge_repeats(cli->table, &cli->given, arena, &cli->err) < 0)
         return -1;
     for (const struct ps_option *option = cli->table; option->name; option++)
         if (set_option(cli, option, option->initial) < 0)
@@ -213,22 +221,48 @@ int cli_for_each_operand(struct cli *cli, int (*run)(struct cli *cli, const char
     return status;
 }
 
+int cli_with_checkpoint(struct cli *cli, const char *name,
+                        int (*run)(struct cli *cli, struct ps_checkpoint *checkpoint))
+{
+    struct ps_checkpoint *checkpoint = ps_checkpoint_open(name, &cli->err);
+    int result = checkpoint ? run(cli, checkpoint) : -1;
+    ps_checkpoint_close(checkpoint);
+    return result;
+}
+
+int cli_with_records(struct cli *cli, bool can_rewind,
+                     int (*run)(struct cli *cli, struct ps_shard_concat *input))
+{
+    struct ps_shard_concat input = {0};
+    int result = ps_shard_concat_open(&input, &cli->operands, can_rewind, &cli->err);
+    if (result == 0)
+        result = run(cli, &input);
+    ps_shard_concat_close(&input);
+    return result;
+}
+
 static int run_command(struct cli *cli)
 {
     const struct cli_command *command = cli->command;
     if (cli_check_outputs(cli) < 0)
         return -1;
+    if (command->run_on_records)
+        return cli_with_records(cli, false, command->run_on_records);
+    if (command->run_on_checkpoint)
+        return cli_with_checkpoint(cli, cli->operands.items[0], command->run_on_checkpoint);
     return command->run ? command->run(cli) : cli_for_each_operand(cli, command->run_each);
 }
 
 int cli_main(char **argv, const char *tool, const struct cli_command *const *commands)
 {
-    struct cli cli = {.tool = tool};
+    struct cli cli = {.tool = tool, .output.file = PS_FILE_CLOSED};
     cli.log = cli_log(&cli);
     prepare_process();
     int status = parse(&cli, *argv ? argv + 1 : argv, commands);
     if (status >= 0)
         status = status == ANSWERED ? 0 : run_command(&cli);
+    status = ps_atomic_file_close(&cli.output, status, &cli.err);
+    ps_remote_close(&cli.remote);
     cli_clear_progress(&cli);
     if (status < 0 || (status == 0 && cli_flush(&cli) < 0)) {
         const char *verb = cli.command ? cli.command->verb : NULL;

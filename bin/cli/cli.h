@@ -6,7 +6,10 @@
  * everything else belongs to the main thread. */
 #pragma once
 
+#include "checkpoint/checkpoint.h"
+#include "data/shard_concat.h"
 #include "launch/command_line.h"
+#include "os/atomic_file.h"
 #include "rpc/remote_shards.h"
 #include "runtime/json_encode.h"
 #include "runtime/worker/worker_process.h"
@@ -59,9 +62,13 @@ struct cli {
         uint64_t first_done, last_done;
         _Atomic bool is_on_screen; /* atomic, as ThreadSanitizer cannot see the lock of stderr */
     } progress;
-    struct ps_shared_key key;
-    struct ps_profile *profile; /* with --profile, once there is a device */
+    struct ps_profile profile;
     struct ps_error err;
+
+    /* cli_main releases these when the command returns. */
+    struct ps_shared_key key;
+    struct ps_remote remote;
+    struct ps_atomic_file output;
 };
 
 struct cli_command {
@@ -79,6 +86,10 @@ struct cli_command {
     int (*run)(struct cli *cli);
     /* In place of `run`: is called for each operand, and goes on past those that fail. */
     int (*run_each)(struct cli *cli, const char *operand);
+    /* In place of `run`: is called with the operands' records, as one sequence. */
+    int (*run_on_records)(struct cli *cli, struct ps_shard_concat *input);
+    /* In place of `run`: is called with the checkpoint that the first operand names. */
+    int (*run_on_checkpoint)(struct cli *cli, struct ps_checkpoint *checkpoint);
 };
 
 #define CLI_OPTIONS(table, type) .options = (table), .options_size = sizeof(type)
@@ -89,8 +100,19 @@ int cli_main(char **argv, const char *tool, const struct cli_command *const *com
 /* Calls `run` for each operand, and reports each failure. Returns the exit status. */
 int cli_for_each_operand(struct cli *cli, int (*run)(struct cli *cli, const char *operand));
 
+/* Opens the named checkpoint, calls `run`, and closes the checkpoint. */
+int cli_with_checkpoint(struct cli *cli, const char *name,
+                        int (*run)(struct cli *cli, struct ps_checkpoint *checkpoint));
+
+/* Opens the operands as one sequence of records, calls `run`, and closes them. */
+int cli_with_records(struct cli *cli, bool can_rewind,
+                     int (*run)(struct cli *cli, struct ps_shard_concat *input));
+
 /* The value of an option as the user typed it, or NULL. */
 const char *cli_given(const struct cli *cli, const char *name);
+
+/* How many of the paths are `-`. Only one input can come from standard input. */
+size_t cli_count_standard_inputs(const struct ps_texts *paths);
 
 /* Finds a name in a list such as shared_options. Returns what follows the name there, or NULL. */
 const char *cli_list_find(const char *list, const char *name);
@@ -103,6 +125,8 @@ PS_MUST_CHECK int cli_check_output(struct cli *cli, const char *path);
 
 /* setup.c */
 
+/* Opens --output, or returns NULL. The file gets its name only if the command returns 0. */
+const struct ps_file *cli_open_output(struct cli *cli, bool is_binary);
 /* Fill cli->key, with a new key or with that of --key-file. */
 PS_MUST_CHECK int cli_make_key(struct cli *cli);
 PS_MUST_CHECK int cli_load_key(struct cli *cli);
@@ -111,13 +135,13 @@ PS_MUST_CHECK int cli_prepare_network(struct cli *cli);
 /* Loads the back end that --device names. */
 PS_MUST_CHECK int cli_device(struct cli *cli, struct ps_device_config *device);
 /* The client for ps:// sources, which retries a missing server for retry_ms. */
-struct ps_remote cli_remote(struct cli *cli, double retry_ms);
+struct ps_shard_supplier cli_remote_supplier(struct cli *cli, double retry_ms);
 /* The shared options that a launcher passes on to its roles. */
 struct ps_role_options cli_role_options(const struct cli *cli);
 /* Runs a worker or an evaluator. `config` holds only the callbacks. Returns as `run` does. */
 int cli_work(struct cli *cli, struct ps_worker_process_config config);
 /* Turns the outcome of a role into what `run` returns. */
-int cli_exit_status(struct cli *cli, const struct ps_outcome *ending);
+int cli_exit_status(struct cli *cli, const struct ps_outcome *outcome);
 
 /* print.c */
 

@@ -76,9 +76,8 @@ static void log_progress(void *context, uint64_t done, uint64_t total, double re
         return;
     p->shown_at_ms = now_ms;
     double share = total ? (double)done / (double)total : 0;
-    uintmax_t left = (uintmax_t)fmin((now_ms - p->start_ms) / 1e3 * (double)(total - done) /
-                                         (double)(done - p->first_done),
-                                     1e15);
+    double seconds_each = (now_ms - p->start_ms) / 1e3 / (double)(done - p->first_done);
+    uintmax_t left = (uintmax_t)fmin(seconds_each * (double)(total - done), 1e15);
     char text[200];
     snprintf(text, sizeof text, "%2d%%, %.0f records/s, %ju:%02ju:%02ju left%s%s",
              (int)(100 * share), records_per_second, left / 3600, left / 60 % 60, left % 60,

@@ -53,11 +53,8 @@ static bool is_shard(const char *path)
 
 static bool is_empty(const char *path)
 {
-    struct ps_file file;
-    bool has_no_bytes =
-        ps_file_open(&file, path, &(struct ps_error){0}) == 0 && ps_file_size(&file) == 0;
-    ps_file_close(&file);
-    return has_no_bytes;
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_size == 0;
 }
 
 static bool is_entered(enum contents contents, const char *folder)
@@ -164,19 +161,18 @@ static void search_operands(struct search *s)
 
 static void search_job(struct search *s)
 {
-    struct cli *cli = s->cli;
+    struct ps_arena *arena = &s->cli->arena;
     struct ps_job_options flags, job;
-    if (ps_job_options_read(&flags, &cli->arena, &cli->job_flags, &s->ignored) < 0)
+    if (ps_job_options_read(&flags, arena, &s->cli->job_flags, &s->ignored) < 0)
         return;
     const char *file = NULL;
     if (flags.job)
-        file =
-            ps_install_find_file(&cli->arena, "job", flags.job, &(struct ps_texts){0}, &s->ignored);
+        file = ps_install_find_file(arena, "job", flags.job, &(struct ps_texts){0}, &s->ignored);
     search_path(s, file, NO_FILES);
     /* A job file in a pipe can be read only once, and that is left to the command. */
     struct ps_settings settings;
     if (!file || !ps_path_is_file(file) ||
-        ps_setup_merge_options(&settings, &job, &cli->arena, &cli->job_flags, &s->ignored) < 0)
+        ps_setup_merge_options(&settings, &job, arena, &s->cli->job_flags, &s->ignored) < 0)
         job = flags;
     search_model(s, job.model, &job.model_path);
     search_shards(s, &job.train);

@@ -1,4 +1,5 @@
-/* Turns the shared options into what the library takes: keys, devices, clients and workers. */
+/* Turns the shared options into what the library takes: files, keys, devices, clients and workers.
+ */
 #include "internal.h"
 
 #include "os/thread_pool.h"
@@ -7,6 +8,13 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+const struct ps_file *cli_open_output(struct cli *cli, bool is_binary)
+{
+    if (ps_atomic_file_open(&cli->output, cli->common.output, is_binary, &cli->err) < 0)
+        return NULL;
+    return &cli->output.file;
+}
 
 /* A thread that is using a key when the process crashes has the key in its registers. */
 static void forbid_core_files(void)
@@ -38,22 +46,18 @@ int cli_prepare_network(struct cli *cli)
 
 int cli_device(struct cli *cli, struct ps_device_config *device)
 {
-    if (cli->compute.profile) {
-        cli->profile = ps_arena_allocate(&cli->arena, 1, sizeof *cli->profile, &cli->err);
-        if (!cli->profile)
-            return -1;
-    }
     device->thread_count = cli->compute.threads ? cli->compute.threads : ps_core_count();
-    device->profile = cli->profile;
+    device->profile = cli->compute.profile ? &cli->profile : NULL;
     device->name = cli->compute.device;
     device->backend = ps_backend_find(device->name, &cli->err);
     return device->backend ? 0 : -1;
 }
 
-struct ps_remote cli_remote(struct cli *cli, double retry_ms)
+struct ps_shard_supplier cli_remote_supplier(struct cli *cli, double retry_ms)
 {
     double timeout_ms = fmin(cli->connection.wait_ms, PS_REMOTE_TIMEOUT_MS);
-    return (struct ps_remote){{&cli->key, NULL, timeout_ms}, &cli->log, retry_ms};
+    cli->remote = (struct ps_remote){{&cli->key, NULL, timeout_ms}, &cli->log, retry_ms};
+    return ps_remote_supplier(&cli->remote);
 }
 
 struct ps_role_options cli_role_options(const struct cli *cli)
@@ -69,14 +73,14 @@ struct ps_role_options cli_role_options(const struct cli *cli)
                                     .profiles = cli->compute.profile};
 }
 
-int cli_exit_status(struct cli *cli, const struct ps_outcome *ending)
+int cli_exit_status(struct cli *cli, const struct ps_outcome *outcome)
 {
-    cli->err = ending->error;
-    switch (ending->kind) {
+    cli->err = outcome->error;
+    switch (outcome->kind) {
     case PS_JOB_DONE:
         return 0;
     case PS_ROLE_STOPPED:
-        return 128 + ending->signal_number;
+        return 128 + outcome->signal_number;
     case PS_JOB_FAILED: /* server 0 has printed the cause */
         return cli->common.quiet ? ps_exit_status(&cli->err) : -1;
     case PS_ROLE_FAULTED:
@@ -88,9 +92,9 @@ int cli_exit_status(struct cli *cli, const struct ps_outcome *ending)
 }
 
 /* The watchdog calls this when the computation hangs, so nothing can be cleaned up. */
-static void exit_at_once(void *cli, const struct ps_outcome *ending)
+static void exit_at_once(void *cli, const struct ps_outcome *outcome)
 {
-    int status = cli_exit_status(cli, ending);
+    int status = cli_exit_status(cli, outcome);
     _exit(status < 0 ? cli_report_error(cli) : status);
 }
 
@@ -104,7 +108,7 @@ int cli_work(struct cli *cli, struct ps_worker_process_config config)
     config.context = cli;
     if (cli_prepare_network(cli) < 0 || cli_device(cli, &config.device) < 0)
         return -1;
-    struct ps_outcome ending = ps_worker_process_run(config);
+    struct ps_outcome outcome = ps_worker_process_run(config);
     cli_print_profile(cli);
-    return cli_exit_status(cli, &ending);
+    return cli_exit_status(cli, &outcome);
 }

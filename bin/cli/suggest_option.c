@@ -45,12 +45,11 @@ static size_t distance_of(const char *typed, size_t size, const char *name)
 
 static const char *find_nearest(const struct cli *cli, const char *typed, size_t size)
 {
-    const struct ps_option *const tables[] = {cli->table,
-                                              cli->command->takes_job ? ps_job_option_table : NULL};
+    const struct ps_option *const tables[] = {cli->table, ps_job_option_table};
     const char *nearest = NULL;
-    size_t least = SIZE_MAX;
-    for (size_t t = 0; t < PS_COUNT_OF(tables); t++) {
-        for (const struct ps_option *option = tables[t]; option && option->name; option++) {
+    size_t least = SIZE_MAX, table_count = cli->command->takes_job ? 2 : 1;
+    for (size_t t = 0; t < table_count; t++) {
+        for (const struct ps_option *option = tables[t]; option->name; option++) {
             size_t distance = distance_of(typed, size, option->name);
             if (distance < least) {
                 least = distance;

@@ -30,7 +30,7 @@ static const struct ps_option status_options[] = {
 struct job {
     struct cli *cli;
     const char *run; /* or NULL, to ask server 0 */
-    struct ps_control_client controller;
+    struct ps_control_client client;
     json_t *status;
 };
 
@@ -41,39 +41,40 @@ static int set_status(struct job *job, json_t *status)
     return status ? 0 : -1;
 }
 
+/* The pause lies between requests, so the first has none. */
 static int request(struct job *job, double pause_ms, enum ps_control control, uint64_t version)
 {
     struct ps_error *err = &job->cli->err;
     struct ps_span text;
-    if (ps_control_client_ask(&job->controller, pause_ms, control, version, &text, err) < 0)
+    pause_ms = job->status ? pause_ms : 0;
+    if (ps_control_client_ask(&job->client, pause_ms, control, version, &text, err) < 0)
         return -1;
     if (set_status(job, ps_status_parse(text, err)) < 0)
         return ps_fail_prefix(err, "%s", job->cli->connection.connect);
     return 0;
 }
 
-static bool has_timed_out(const struct job *job, double since_ms)
+static int check_timeout(const struct job *job, double since_ms, const char *cause)
 {
-    return ps_clock_ms() - since_ms >= job->cli->connection.wait_ms;
-}
-
-static int fail_timeout(const struct job *job, const char *why)
-{
-    return ps_fail_timeout(&job->cli->err, job->cli->connection.wait_ms, "%s", why);
+    double wait_ms = job->cli->connection.wait_ms;
+    if (ps_clock_ms() - since_ms >= wait_ms)
+        return ps_fail_timeout(&job->cli->err, wait_ms, "%s", cause);
+    return 0;
 }
 
 /* Only --watch waits for a job to begin. */
-static int read_folder(struct job *job, double pause_ms, bool watches)
+static int read_folder(struct job *job, const struct status_options *o)
 {
     struct cli *cli = job->cli;
-    poll(NULL, 0, ps_clock_timeout(ps_clock_ms() + pause_ms));
+    if (job->status)
+        poll(NULL, 0, ps_clock_timeout(ps_clock_ms() + o->interval_ms));
     double since_ms = ps_clock_ms();
     for (bool is_first = true; set_status(job, ps_status_file_read(job->run, &cli->err)) < 0;
          is_first = false) {
-        if (!watches || cli->err.kind != PS_ERROR_PASSING)
+        if (!o->watch || cli->err.kind != PS_ERROR_PASSING)
             return ps_fail(&cli->err, "%s", cli->err.text);
-        if (has_timed_out(job, since_ms))
-            return fail_timeout(job, cli->err.text);
+        if (check_timeout(job, since_ms, cli->err.text) < 0)
+            return -1;
         if (is_first)
             ps_log_printf(&cli->log, PS_LOG_NOTE, "%s; waiting", cli->err.text);
         poll(NULL, 0, POLL_MS);
@@ -105,9 +106,8 @@ static int follow(struct job *job)
     const struct status_options *o = job->cli->options;
     double updated_at_ms = ps_clock_ms();
     for (bool is_first = true;; is_first = false) {
-        double pause_ms = is_first ? 0 : o->interval_ms;
-        int result = job->run ? read_folder(job, pause_ms, o->watch)
-                              : request(job, pause_ms, PS_CONTROL_STATUS, 0);
+        int result =
+            job->run ? read_folder(job, o) : request(job, o->interval_ms, PS_CONTROL_STATUS, 0);
         if (result < 0 || show(job, is_first, o->watch) < 0)
             return -1;
         if (o->watch && ps_json_has(job->status, "state", "failed"))
@@ -116,8 +116,8 @@ static int follow(struct job *job)
             return 0;
         if (!ps_json_has(job->status, "state", "silent"))
             updated_at_ms = ps_clock_ms();
-        else if (has_timed_out(job, updated_at_ms))
-            return fail_timeout(job, "server 0 no longer writes its status");
+        else if (check_timeout(job, updated_at_ms, "server 0 no longer writes its status") < 0)
+            return -1;
     }
 }
 
@@ -141,8 +141,8 @@ static int print_outcome(const struct job *job, bool has_stopped)
 static int save(struct job *job)
 {
     double since_ms = ps_clock_ms();
-    for (uint64_t wanted = 0;
-         request(job, job->status ? POLL_MS : 0, PS_CONTROL_SAVE, wanted) == 0;) {
+    uint64_t wanted = 0;
+    while (request(job, POLL_MS, PS_CONTROL_SAVE, wanted) == 0) {
         /* A recovery may roll back to before the global step that was wanted. */
         uint64_t version = ps_json_get_u64(job->status, "version");
         wanted = wanted ? PS_MIN(wanted, version) : version;
@@ -152,10 +152,10 @@ static int save(struct job *job)
             return fail_with_job(job);
         if (ps_status_has_ended(job->status))
             return ps_fail(&job->cli->err, "the job was stopped before it could save a checkpoint");
-        if (has_timed_out(job, since_ms))
-            return fail_timeout(job, version
-                                         ? "the job has not saved a checkpoint of its current step"
-                                         : "the job has not taken its first step");
+        const char *cause = version ? "the job has not saved a checkpoint of its current step"
+                                    : "the job has not taken its first step";
+        if (check_timeout(job, since_ms, cause) < 0)
+            return -1;
     }
     return -1;
 }
@@ -163,13 +163,13 @@ static int save(struct job *job)
 static int stop(struct job *job)
 {
     double since_ms = ps_clock_ms();
-    while (request(job, job->status ? POLL_MS : 0, PS_CONTROL_STOP, 0) == 0) {
+    while (request(job, POLL_MS, PS_CONTROL_STOP, 0) == 0) {
         if (ps_json_has(job->status, "state", "failed"))
             return fail_with_job(job);
         if (ps_status_has_ended(job->status))
             return print_outcome(job, true);
-        if (has_timed_out(job, since_ms))
-            return fail_timeout(job, "the job is still stopping");
+        if (check_timeout(job, since_ms, "the job is still stopping") < 0)
+            return -1;
     }
     return -1;
 }
@@ -185,10 +185,10 @@ static int with_job(struct cli *cli, int (*act)(struct job *job))
                              cli->command->operands ? "a run folder, or " : "");
     int result = -1;
     if (job.run || (cli_prepare_network(cli) == 0 &&
-                    ps_control_client_open(&job.controller, &cli->key, connect,
-                                           cli->connection.wait_ms, &cli->log, &cli->err) == 0))
+                    ps_control_client_open(&job.client, &cli->key, connect, cli->connection.wait_ms,
+                                           &cli->log, &cli->err) == 0))
         result = act(&job);
-    ps_blocking_client_close(&job.controller.client);
+    ps_blocking_client_close(&job.client.client);
     json_decref(job.status);
     return result;
 }

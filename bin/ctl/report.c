@@ -5,7 +5,6 @@
 #include "monitor/json_access.h"
 #include "monitor/past_events.h"
 #include "monitor/status_file.h"
-#include "os/atomic_file.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -50,13 +49,9 @@ static int publish(struct cli *cli, struct ps_history *const *runs, size_t run_c
         return ps_fail(&cli->err, "out of memory");
     ps_html_write_report(page, runs, run_count);
     bool is_complete = !ferror(page);
-    struct ps_atomic_file output;
-    int result = fclose(page) != 0 || !is_complete
-                     ? ps_fail(&cli->err, "out of memory")
-                     : ps_atomic_file_open(&output, cli->common.output, false, &cli->err);
-    if (result == 0)
-        result = ps_atomic_file_close(&output, ps_file_write(&output.file, text, size, &cli->err),
-                                      &cli->err);
+    int result = fclose(page) == 0 && is_complete ? 0 : ps_fail(&cli->err, "out of memory");
+    const struct ps_file *out = result < 0 ? NULL : cli_open_output(cli, false);
+    result = out ? ps_file_write(out, text, size, &cli->err) : -1;
     free(text);
     return result;
 }

@@ -10,8 +10,7 @@
 struct ranking_entry {
     json_t *result;
     const char *text;
-    double value;
-    double cost; /* the value, negated if higher is better; NaN if it is undefined */
+    double value; /* NaN if it is undefined */
     size_t position;
 };
 
@@ -19,7 +18,7 @@ int ranking_open(struct ranking *r, const char *best, bool has_data)
 {
     if (!best)
         return 0;
-    r->metric = ps_metric_parse_direction(best, &r->sense);
+    r->metric = ps_metric_parse_direction(best, &r->direction);
     if (has_data)
         return 0;
     if (strcmp(r->metric, "loss") != 0 && strcmp(r->metric, TRAIN_LOSS) != 0)
@@ -37,20 +36,24 @@ void ranking_close(struct ranking *r)
 
 int ranking_check(struct ranking *r, struct ps_eval_member candidate)
 {
-    if (!r->metric)
+    if (!r->metric || strcmp(r->metric, TRAIN_LOSS) == 0)
         return 0;
-    if (strcmp(r->metric, TRAIN_LOSS) == 0) {
-        r->sense = r->sense ? r->sense : PS_METRIC_MINIMIZE;
-        return 0;
-    }
     struct ps_error *err = &r->cli->err;
     struct ps_arena arena = {0};
     struct ps_model model;
     int status = ps_eval_member_model(&model, &arena, candidate, err);
-    if (status == 0 && ps_metrics_update_check_metric(&model, r->metric, &r->sense, err) < 0)
+    if (status == 0 && ps_metrics_update_check_metric(&model, r->metric, &r->direction, err) < 0)
         status = ps_fail_prefix(err, "--best: %s", candidate.name);
     ps_arena_free(&arena);
     return status;
+}
+
+static json_t *describe_metrics(uint64_t version, const struct ps_metrics *metrics)
+{
+    json_t *result = ps_json_metrics(version, metrics);
+    if (!metrics->lacks_accuracy)
+        json_object_set_new(result, "correct", ps_json_count(metrics->correct_count));
+    return result;
 }
 
 json_t *ranking_describe(const struct ps_checkpoint *checkpoint, const struct ps_metrics *metrics)
@@ -58,12 +61,10 @@ json_t *ranking_describe(const struct ps_checkpoint *checkpoint, const struct ps
     const struct ps_manifest *manifest = checkpoint ? ps_checkpoint_manifest(checkpoint) : NULL;
     uint64_t version = manifest ? manifest->version : 0;
     bool is_scored = metrics && metrics->record_count > 0;
-    json_t *result = is_scored ? ps_json_metrics(version, metrics)
+    json_t *result = is_scored ? describe_metrics(version, metrics)
                                : json_pack("{s:o}", "version", ps_json_count(version));
     if (metrics && !is_scored)
         ps_json_add_unknown_keys(result, &metrics->unknown_keys);
-    if (is_scored && !metrics->lacks_accuracy)
-        json_object_set_new(result, "correct", ps_json_count(metrics->correct_count));
     if (manifest)
         json_object_set_new(result, TRAIN_LOSS, ps_json_float(manifest->loss_average));
     else
@@ -75,18 +76,14 @@ json_t *ranking_describe(const struct ps_checkpoint *checkpoint, const struct ps
 
 int ranking_keep(struct ranking *r, json_t *result, const char *text)
 {
-    struct cli *cli = r->cli;
-    struct ranking_entry *entry =
-        ps_arena_push(&cli->arena, &r->entries, &r->count, sizeof *entry, &cli->err);
-    if (!entry) {
-        json_decref(result);
-        return -1;
-    }
-    *entry = (struct ranking_entry){.result = result,
-                                    .text = text,
-                                    .value = ps_json_get_f64(result, r->metric),
-                                    .position = r->count};
-    return 0;
+    struct ranking_entry entry = {.result = result,
+                                  .text = text,
+                                  .value = ps_json_get_f64(result, r->metric),
+                                  .position = r->count};
+    if (PS_ARENA_APPEND(&r->cli->arena, r->entries, r->count, entry, &r->cli->err) == 0)
+        return 0;
+    json_decref(result);
+    return -1;
 }
 
 static int print(struct cli *cli, json_t *result, const char *text)
@@ -98,13 +95,28 @@ static int print(struct cli *cli, json_t *result, const char *text)
     return cli_flush(cli);
 }
 
-void ranking_append_text(struct ps_error *line, const struct ps_metrics *metrics)
+/* The metrics, if the records had labels, and the counts of unknown keys. */
+static void append_text(struct ps_error *line, const struct ps_metrics *metrics)
 {
     struct ps_unknown_keys_text unknown = ps_unknown_keys_text(&metrics->unknown_keys);
     if (metrics->record_count > 0)
         ps_error_append(line, "%s%s", ps_metrics_text(metrics, true).text,
                         *unknown.text ? "; " : "");
     ps_error_append(line, "%s", unknown.text);
+}
+
+void ranking_print_live(void *context, uint64_t version, const struct ps_metrics *metrics)
+{
+    struct cli *cli = context;
+    if (cli->common.quiet && !cli->common.json)
+        return;
+    json_t *result = describe_metrics(version, metrics);
+    struct ps_error line = {0};
+    ps_error_append(&line, "version %ju: ", (uintmax_t)version);
+    append_text(&line, metrics);
+    if (print(cli, result, line.text) < 0) /* the job still gets the metrics */
+        ps_log_printf(&cli->log, PS_LOG_WARNING, "%s", cli->err.text);
+    json_decref(result);
 }
 
 /* Standard output has the predictions, so their summary goes to standard error. */
@@ -126,7 +138,7 @@ int ranking_add(struct ranking *r, json_t *result, const struct ps_metrics *metr
     if (!isnan(ps_json_get_f64(result, "version")))
         ps_error_append(&line, "version %.0f: ", ps_json_get_f64(result, "version"));
     if (metrics)
-        ranking_append_text(&line, metrics);
+        append_text(&line, metrics);
     else
         ps_error_append(&line, "training loss %.4f", ps_json_get_f64(result, TRAIN_LOSS));
     bool is_deferred = r->metric && (!r->follows || (cli->common.quiet && !cli->common.json));
@@ -144,20 +156,21 @@ int ranking_add(struct ranking *r, json_t *result, const struct ps_metrics *metr
 }
 
 /* Undefined values come last, and a tie goes to the earlier result. */
-static int compare(const void *a, const void *b)
+static int compare(const void *a, const void *b, void *ranking)
 {
     const struct ranking_entry *left = a, *right = b;
-    if (isnan(left->cost) != isnan(right->cost))
-        return isnan(left->cost) ? 1 : -1;
-    if (left->cost < right->cost || left->cost > right->cost)
-        return left->cost < right->cost ? -1 : 1;
+    bool maximizes = ((const struct ranking *)ranking)->direction == PS_METRIC_MAXIMIZE;
+    if (isnan(left->value) != isnan(right->value))
+        return isnan(left->value) ? 1 : -1;
+    if (islessgreater(left->value, right->value))
+        return (left->value > right->value) == maximizes ? -1 : 1;
     return left->position < right->position ? -1 : 1;
 }
 
 static int print_ranking(struct ranking *r)
 {
     struct cli *cli = r->cli;
-    bool has_winner = !isnan(r->entries[0].cost);
+    bool has_winner = !isnan(r->entries[0].value);
     size_t count = r->count;
     if (r->follows) /* the results were printed as they came, and only JSON repeats the winner */
         count = has_winner && cli->common.json ? 1 : 0;
@@ -180,13 +193,10 @@ int ranking_finish(struct ranking *r)
         return 0;
     if (r->count == 0)
         return ps_fail(&cli->err, "--best: no checkpoint was evaluated");
-    for (size_t i = 0; i < r->count; i++)
-        r->entries[i].cost =
-            r->sense == PS_METRIC_MAXIMIZE ? -r->entries[i].value : r->entries[i].value;
-    qsort(r->entries, r->count, sizeof *r->entries, compare);
+    qsort_r(r->entries, r->count, sizeof *r->entries, compare, r);
     if (print_ranking(r) < 0)
         return -1;
-    if (isnan(r->entries[0].cost))
+    if (isnan(r->entries[0].value))
         return ps_fail(&cli->err, "--best: %s is undefined for every checkpoint", r->metric);
     if (cli->common.json)
         return 0;

@@ -11,7 +11,7 @@ struct ranking {
     bool follows, predicts;
 
     const char *metric; /* NULL without --best */
-    enum ps_metric_direction sense;
+    enum ps_metric_direction direction;
     struct ranking_entry *entries;
     size_t count;
 };
@@ -26,8 +26,8 @@ int ranking_check(struct ranking *ranking, struct ps_eval_member candidate);
 /* Makes a result. The checkpoint is NULL for an ensemble, and the metrics are NULL without data. */
 json_t *ranking_describe(const struct ps_checkpoint *checkpoint, const struct ps_metrics *metrics);
 
-/* Appends the metrics, if the records had labels, and the counts of unknown keys, for people. */
-void ranking_append_text(struct ps_error *line, const struct ps_metrics *metrics);
+/* A side-car evaluator's callback, whose context is the cli: prints one result at once. */
+void ranking_print_live(void *context, uint64_t version, const struct ps_metrics *metrics);
 
 /* Both take ownership of the result. ranking_keep only stores it, and ranking_add also prints it
  * unless the ranking will. */

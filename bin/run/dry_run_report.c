@@ -42,12 +42,10 @@ static json_t *describe_shapes(const struct ps_dry_run *run)
             tables, json_pack("{s:o, s:o, s:o}", "name", ps_json_text(job->layout.tables[t].name),
                               "width", ps_json_count(job->layout.tables[t].width), "row_bytes",
                               ps_json_count(ps_row_memory_size(ps_job_row_form(job, t)))));
-    for (size_t i = 0; i < model->output_count; i++) {
-        struct ps_shape shape = {1, {model->outputs[i].count}};
-        json_array_append_new(outputs,
-                              json_pack("{s:o, s:o}", "name", ps_json_text(model->outputs[i].name),
-                                        "shape", ps_json_shape(&shape)));
-    }
+    for (size_t i = 0; i < model->output_count; i++)
+        json_array_append_new(outputs, json_pack("{s:o, s:[o]}", "name",
+                                                 ps_json_text(model->outputs[i].name), "shape",
+                                                 ps_json_count(model->outputs[i].count)));
     return json_pack("{s:o, s:o, s:o, s:o}", "fields", ps_json_schema(&model->schema), "tensors",
                      ps_json_tensors(&job->layout), "tables", tables, "outputs", outputs);
 }
@@ -136,8 +134,8 @@ static void print_memory(const struct ps_dry_run *run)
 int dry_run_report(struct cli *cli, const struct ps_deployment *deployment)
 {
     /* A dry run waits for a missing data server only if --wait asks for that. */
-    struct ps_remote remote = cli_remote(cli, cli_given(cli, "wait") ? cli->connection.wait_ms : 0);
-    struct ps_shard_supplier supplier = ps_remote_supplier(&remote);
+    double retry_ms = cli_given(cli, "wait") ? cli->connection.wait_ms : 0;
+    struct ps_shard_supplier supplier = cli_remote_supplier(cli, retry_ms);
     struct ps_dry_run run;
     int result = ps_dry_run_open(&run, deployment, &supplier, &cli->err);
     if (result == 0 && cli->common.json) {
@@ -148,6 +146,5 @@ int dry_run_report(struct cli *cli, const struct ps_deployment *deployment)
         print_memory(&run);
     }
     ps_dry_run_close(&run);
-    ps_remote_close(&remote);
     return result;
 }

@@ -1,10 +1,8 @@
 /* ps-shard import. The importers are a module, so only this command loads their libraries. */
 #include "commands.h"
 
-#include "checkpoint/checkpoint.h"
 #include "data/shard_reader.h"
 #include "import/import.h"
-#include "os/atomic_file.h"
 #include "os/install_paths.h"
 
 struct import_options {
@@ -148,15 +146,13 @@ static int import(struct cli *cli)
     const struct ps_importer *importer = ps_install_load_module("import", "ps_importer", &cli->err);
     struct ps_import request = o->request;
     struct ps_schema like;
-    struct ps_atomic_file output;
     request.paths = cli->operands;
     request.like = o->like ? &like : NULL;
     if (!importer || (o->like && read_schema(cli, o->like, &like) < 0) ||
-        (o->id && add_id(cli, &like, o->id) < 0) ||
-        ps_atomic_file_open(&output, cli->common.output, true, &cli->err) < 0)
+        (o->id && add_id(cli, &like, o->id) < 0))
         return -1;
-    return ps_atomic_file_close(
-        &output, importer->run(&request, &output.file, &cli->log, &cli->err), &cli->err);
+    const struct ps_file *out = cli_open_output(cli, true);
+    return out ? importer->run(&request, out, &cli->log, &cli->err) : -1;
 }
 
 // clang-format off

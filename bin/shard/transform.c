@@ -4,41 +4,14 @@
 
 #include "data/shuffle.h"
 #include "data/train_test_split.h"
-#include "os/atomic_file.h"
 #include "os/file_id.h"
 
 #include <stdlib.h>
 
-/* A shard that is being written. */
-struct sink {
-    struct ps_atomic_file output;
-    struct ps_shard_writer *writer;
-};
-
-static int open_sink(struct sink *sink, const char *path, const struct ps_schema *schema,
-                     struct ps_error *err)
+static struct ps_shard_writer *open_output(struct cli *cli, const struct ps_schema *schema)
 {
-    if (ps_atomic_file_open(&sink->output, path, true, err) < 0)
-        return -1;
-    sink->writer = ps_shard_writer_open(&sink->output.file, schema, err);
-    return sink->writer ? 0 : ps_atomic_file_close(&sink->output, -1, err);
-}
-
-static int close_sink(struct sink *sink, int result, struct ps_error *err)
-{
-    return ps_atomic_file_close(&sink->output, ps_shard_writer_close(sink->writer, result, err),
-                                err);
-}
-
-static int with_input(struct cli *cli, bool can_rewind,
-                      int (*run)(struct cli *, struct ps_shard_concat *))
-{
-    struct ps_shard_concat input = {0};
-    int result = ps_shard_concat_open(&input, &cli->operands, can_rewind, &cli->err);
-    if (result == 0)
-        result = run(cli, &input);
-    ps_shard_concat_close(&input);
-    return result;
+    const struct ps_file *out = cli_open_output(cli, true);
+    return out ? ps_shard_writer_open(out, schema, &cli->err) : NULL;
 }
 
 struct range_options {
@@ -78,25 +51,13 @@ static int copy_range(struct cli *cli, struct ps_shard_concat *input,
 
 static int write_range(struct cli *cli, struct ps_shard_concat *input)
 {
-    struct sink sink;
-    if (open_sink(&sink, cli->common.output, &input->schema, &cli->err) < 0)
-        return -1;
-    return close_sink(&sink, copy_range(cli, input, sink.writer), &cli->err);
-}
-
-static int run_cat(struct cli *cli)
-{
-    return with_input(cli, false, write_range);
+    struct ps_shard_writer *writer = open_output(cli, &input->schema);
+    return writer ? ps_shard_writer_close(writer, copy_range(cli, input, writer), &cli->err) : -1;
 }
 
 static int print_range(struct cli *cli, struct ps_shard_concat *input)
 {
     return copy_range(cli, input, NULL);
-}
-
-static int run_dump(struct cli *cli)
-{
-    return with_input(cli, false, print_range);
 }
 
 struct shuffle_options {
@@ -115,16 +76,11 @@ static const struct ps_option shuffle_options[] = {
 static int write_shuffled(struct cli *cli, struct ps_shard_concat *input)
 {
     const struct shuffle_options *o = cli->options;
-    struct sink sink;
-    if (open_sink(&sink, cli->common.output, &input->schema, &cli->err) < 0)
+    struct ps_shard_writer *writer = open_output(cli, &input->schema);
+    if (!writer)
         return -1;
-    int result = ps_shuffle(input, sink.writer, o->seed, o->memory_mib << 20, &cli->err);
-    return close_sink(&sink, result, &cli->err);
-}
-
-static int run_shuffle(struct cli *cli)
-{
-    return with_input(cli, false, write_shuffled);
+    int result = ps_shuffle(input, writer, o->seed, o->memory_mib << 20, &cli->err);
+    return ps_shard_writer_close(writer, result, &cli->err);
 }
 
 struct split_options {
@@ -172,17 +128,20 @@ static int write_parts(struct cli *cli, struct ps_split *split, struct ps_shard_
 {
     const struct split_options *o = cli->options;
     struct ps_error *err = &cli->err;
-    struct sink part, rest = {0};
-    if (open_sink(&part, cli->common.output, &input->schema, err) < 0)
+    struct ps_atomic_file rest_file = {.file = PS_FILE_CLOSED};
+    struct ps_shard_writer *part = open_output(cli, &input->schema), *rest = NULL;
+    if (!part)
         return -1;
-    if (o->rest && open_sink(&rest, o->rest, &input->schema, err) < 0)
-        return close_sink(&part, -1, err);
-    int result = ps_shard_writer_close(
-        part.writer, split_records(split, input, part.writer, rest.writer, err), err);
-    if (o->rest)
-        result = ps_shard_writer_close(rest.writer, result, err);
-    result = ps_atomic_file_close(&part.output, result, err);
-    return o->rest ? ps_atomic_file_close(&rest.output, result, err) : result;
+    if (o->rest && ps_atomic_file_open(&rest_file, o->rest, true, err) == 0)
+        rest = ps_shard_writer_open(&rest_file.file, &input->schema, err);
+    int result = o->rest && !rest ? -1 : split_records(split, input, part, rest, err);
+    result = ps_shard_writer_close(part, result, err);
+    if (rest)
+        result = ps_shard_writer_close(rest, result, err);
+    /* --output goes first, so that --rest never gets its name alone. */
+    result = ps_atomic_file_close(&cli->output, result, err);
+    cli->output = (struct ps_atomic_file){.file = PS_FILE_CLOSED};
+    return ps_atomic_file_close(&rest_file, result, err);
 }
 
 static int write_split(struct cli *cli, struct ps_shard_concat *input)
@@ -232,12 +191,12 @@ static int run_split(struct cli *cli)
         return ps_fail_usage(&cli->err, "--group does not go with --stratify");
     if (o->rest && is_same_file(cli->common.output, o->rest))
         return ps_fail_usage(&cli->err, "--output and --rest are the same file");
-    return with_input(cli, true, write_split);
+    return cli_with_records(cli, true, write_split);
 }
 
 // clang-format off
 const struct cli_command shard_cat = {
-    .verb = "cat", .operands = "SHARD...", .run = run_cat,
+    .verb = "cat", .operands = "SHARD...", .run_on_records = write_range,
     .summary = "Concatenates shards, or takes a range of their records.",
     .example = "ps-shard cat --skip 1000 --take 500 train.shard > part.shard",
     .shared_options = "output", CLI_OPTIONS(range_options, struct range_options)};
@@ -250,13 +209,13 @@ const struct cli_command shard_split = {
     .shared_options = "output quiet", CLI_OPTIONS(split_options, struct split_options)};
 
 const struct cli_command shard_shuffle = {
-    .verb = "shuffle", .operands = "SHARD...", .run = run_shuffle,
+    .verb = "shuffle", .operands = "SHARD...", .run_on_records = write_shuffled,
     .summary = "Shuffles the records.",
     .example = "ps-shard shuffle --seed 1 sorted.shard -o mixed.shard",
     .shared_options = "output", CLI_OPTIONS(shuffle_options, struct shuffle_options)};
 
 const struct cli_command shard_dump = {
-    .verb = "dump", .operands = "SHARD...", .run = run_dump,
+    .verb = "dump", .operands = "SHARD...", .run_on_records = print_range,
     .summary = "Prints each record as a line of JSON.",
     .example = "ps-shard dump --take 1 train.shard",
     .shared_options = "json", CLI_OPTIONS(range_options, struct range_options)};

@@ -20,16 +20,6 @@ void ps_command_add_settings(struct ps_command *c, const struct ps_settings *set
         ps_command_add_option(c, settings->items[i].key, settings->items[i].value);
 }
 
-static void add_compute_options(struct ps_command *c, const struct ps_role_options *options)
-{
-    if (options->gpu_turn > 0 && options->device && strcmp(options->device, "cuda") == 0)
-        ps_command_print(c, "--device=cuda:%%%zu", options->gpu_turn);
-    else
-        ps_command_add_option(c, "device", options->device);
-    if (options->profiles)
-        ps_command_add(c, "--profile");
-}
-
 void ps_command_add_role(struct ps_command *c, enum ps_role role,
                          const struct ps_role_options *options, const struct ps_settings *job)
 {
@@ -37,8 +27,14 @@ void ps_command_add_role(struct ps_command *c, enum ps_role role,
     ps_command_add_option(c, "seal", options->seal);
     if (options->is_json && role != PS_ROLE_SERVER)
         ps_command_add(c, "--json");
-    if (ps_role_computes(role))
-        add_compute_options(c, options);
+    bool computes = ps_role_computes(role);
+    if (computes && options->gpu_turn > 0 && options->device &&
+        strcmp(options->device, "cuda") == 0)
+        ps_command_print(c, "--device=cuda:%%%zu", options->gpu_turn);
+    else if (computes)
+        ps_command_add_option(c, "device", options->device);
+    if (computes && options->profiles)
+        ps_command_add(c, "--profile");
     if (role == PS_ROLE_CHIEF) {
         ps_command_add_option(c, "on-wait", options->on_wait);
         for (size_t i = 0; i < options->on.count; i++)
@@ -46,7 +42,7 @@ void ps_command_add_role(struct ps_command *c, enum ps_role role,
     }
     if (options->is_quiet)
         ps_command_add(c, "--quiet");
-    size_t threads = ps_role_computes(role) ? options->thread_count : options->server_thread_count;
+    size_t threads = computes ? options->thread_count : options->server_thread_count;
     if (threads > 0)
         ps_command_print(c, "--threads=%zu", threads);
     if (job && role == PS_ROLE_CHIEF)
@@ -73,7 +69,6 @@ void ps_role_options_divide_cores(struct ps_role_options *options, size_t core_c
 
 const char *ps_role_tool(enum ps_role role)
 {
-    if (ps_role_computes(role))
-        return role == PS_ROLE_WORKER ? "ps-work" : "ps-eval";
-    return "ps-serve";
+    static const char *const tools[PS_ROLE_COUNT] = {"ps-work", "ps-eval", "ps-serve", "ps-serve"};
+    return tools[role];
 }

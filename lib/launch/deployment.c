@@ -20,16 +20,6 @@ static const char *default_name(const struct ps_deployment *d, struct ps_error *
     return size ? ps_arena_copy(d->arena, base, size, err) : "pskit";
 }
 
-static int check_name(const char *name, struct ps_error *err)
-{
-    char clean[NAME_SIZE_MAX + 1];
-    ps_text_sanitize(clean, sizeof clean, ps_text_span(name));
-    if (*clean && strcmp(clean, name) == 0)
-        return 0;
-    return ps_fail_usage(err, "--name: expected one line of UTF-8, of 1 to %d bytes",
-                         NAME_SIZE_MAX);
-}
-
 /* A name that is a DNS label already is its own slug. Any other gets a hash, to stay distinct. */
 static const char *make_slug(const char *name, struct ps_arena *arena, struct ps_error *err)
 {
@@ -67,8 +57,13 @@ int ps_deployment_plan(struct ps_deployment *d, struct ps_error *err)
     if (ps_deployment_read(d, err) < 0)
         return -1;
     d->name = d->name ? d->name : default_name(d, err);
-    if (!d->name || check_name(d->name, err) < 0)
+    if (!d->name)
         return -1;
+    char clean[NAME_SIZE_MAX + 1];
+    ps_text_sanitize(clean, sizeof clean, ps_text_span(d->name));
+    if (!*clean || strcmp(clean, d->name) != 0)
+        return ps_fail_usage(err, "--name: expected one line of UTF-8, of 1 to %d bytes",
+                             NAME_SIZE_MAX);
     const char *device = d->role_options.device ? d->role_options.device : "cpu";
     struct ps_gpu_list gpus;
     d->gpu_count = ps_gpu_list_parse(&gpus, device, err) == 0 ? gpus.count : 0;
@@ -83,6 +78,14 @@ int ps_deployment_set(struct ps_deployment *d, const char *key, const char *valu
     if (!value || ps_settings_add(&d->job, d->arena, (struct ps_setting){key, value}, err) < 0)
         return -1;
     return ps_job_options_read(&d->options, d->arena, &d->job, err);
+}
+
+int ps_deployment_set_default(struct ps_deployment *d, const char *key, size_t count,
+                              struct ps_error *err)
+{
+    if (count == 0 || ps_settings_find(&d->job, key))
+        return 0;
+    return ps_deployment_set(d, key, ps_arena_print(d->arena, err, "%zu", count), err);
 }
 
 bool ps_deployment_needs_users_key(const struct ps_deployment *d)

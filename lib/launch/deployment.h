@@ -17,6 +17,8 @@ struct ps_deployment {
     struct ps_role_options role_options;
     size_t restart_count; /* the limit */
     const char *listen, *address_file, *key_file;
+    const char *hosts;          /* the value of --hosts, or NULL for this machine alone */
+    const char *worker_command; /* a /bin/sh command that replaces ps-work */
     const char *name;   /* any text; planning replaces NULL by the job file's or the model's name */
     const char *output; /* "-" for standard output */
 
@@ -40,6 +42,10 @@ PS_MUST_CHECK int ps_deployment_plan(struct ps_deployment *deployment, struct ps
 /* Replaces a job option by one borrowed value. A NULL value stands for an earlier failure. */
 PS_MUST_CHECK int ps_deployment_set(struct ps_deployment *deployment, const char *key,
                                     const char *value, struct ps_error *err);
+
+/* Sets a count, such as --workers, unless the job has its own or the count is 0. */
+PS_MUST_CHECK int ps_deployment_set_default(struct ps_deployment *deployment, const char *key,
+                                            size_t count, struct ps_error *err);
 
 /* Whether a freshly generated key would not do: the user named a key file, or the job reads a ps://
  * source. */

@@ -89,17 +89,15 @@ static int estimate_workers(struct ps_dry_run *run, size_t thread_count, struct 
     const struct ps_job *job = &run->setup.job;
     const struct ps_job_options *o = &job->options;
     size_t block_count = 2 + (o->pull_every > 1 ? ps_optimizer_state_count(&o->optimizer) : 0);
-    struct ps_memory_estimate *worker = &run->memory[PS_ROLE_WORKER],
-                              *evaluator = &run->memory[PS_ROLE_EVALUATOR];
-    *worker =
-        (struct ps_memory_estimate){.thread_count = thread_count,
-                                    .state_size = block_count * job->layout.count * sizeof(float),
-                                    .program_size = WORKER_SIZE};
-    *evaluator = *worker;
-    if (add_executor(worker, job, &run->executors[PS_DATA_TRAIN], err) < 0 ||
-        add_executor(worker, job, &run->executors[PS_DATA_VALID], err) < 0)
+    struct ps_memory_estimate memory = {.thread_count = thread_count,
+                                        .state_size =
+                                            block_count * job->layout.count * sizeof(float),
+                                        .program_size = WORKER_SIZE};
+    /* A worker evaluates as the evaluator does, and also trains. */
+    if (add_executor(&memory, job, &run->executors[PS_DATA_VALID], err) < 0)
         return -1;
-    return add_executor(evaluator, job, &run->executors[PS_DATA_VALID], err);
+    run->memory[PS_ROLE_EVALUATOR] = run->memory[PS_ROLE_WORKER] = memory;
+    return add_executor(&run->memory[PS_ROLE_WORKER], job, &run->executors[PS_DATA_TRAIN], err);
 }
 
 /* A server holds its weights and optimizer state twice, for a snapshot, and a buffer for each

@@ -4,14 +4,13 @@
 
 enum { DEFAULT_WORKER_THREADS = 4, DEFAULT_SERVER_THREADS = 2 };
 
-int ps_emit_check(const struct ps_deployment *d, const struct ps_emit_config *config,
-                  struct ps_error *err)
+int ps_emit_check(const struct ps_deployment *d, struct ps_error *err)
 {
     const struct ps_job_options *o = &d->options;
     bool has_data = o->train.count > 0 || o->records > 0;
     if (!has_data && !o->dir)
         return ps_fail_usage(err, "a new job needs --train");
-    if (!o->model && !o->init && !config->worker_command && (!o->dir || o->records))
+    if (!o->model && !o->init && !d->worker_command && (!o->dir || o->records))
         return ps_fail_usage(err, "a new job needs --model, or --worker-command for your own");
     /* The options of a resumed job are complete only with those saved in the run folder. */
     if (has_data && (o->model || !o->dir) && ps_job_options_check(o, err) < 0)
@@ -21,8 +20,7 @@ int ps_emit_check(const struct ps_deployment *d, const struct ps_emit_config *co
     return ps_deployment_refuse_piped_inputs(d, err);
 }
 
-int ps_emit_prepare(struct ps_deployment *d, const struct ps_emit_config *config,
-                    struct ps_error *err)
+int ps_emit_prepare(struct ps_deployment *d, struct ps_error *err)
 {
     struct ps_role_options *options = &d->role_options;
     if (options->thread_count == 0)
@@ -36,7 +34,7 @@ int ps_emit_prepare(struct ps_deployment *d, const struct ps_emit_config *config
         if (!options->device)
             return -1;
     }
-    return ps_emit_check(d, config, err);
+    return ps_emit_check(d, err);
 }
 
 int ps_emit_write(const struct ps_deployment *d, const struct ps_buffer *text, struct ps_error *err)

@@ -9,7 +9,6 @@
 
 /* All is borrowed. An option that was not given is NULL or 0. */
 struct ps_emit_config {
-    const char *worker_command; /* a /bin/sh command that replaces ps-work */
 
     /* For Kubernetes. With the deployment's key_file, the manifests include a Secret with the key.
      */
@@ -18,19 +17,17 @@ struct ps_emit_config {
     uint64_t volume_size, server_memory_size, worker_memory_size;
     struct ps_texts mounts; /* each CLAIM=FOLDER */
 
-    /* For systemd. */
-    const char *hosts; /* NULL for this machine */
-    /* Is called for each file but the key, before any is written. It fills the error itself. */
+    /* For systemd: is called for each file but the key, before any is written, and fills the error.
+     */
     int (*check_output)(void *context, const char *path);
     void *context;
 };
 
-PS_MUST_CHECK int ps_emit_k8s(struct ps_deployment *deployment, const struct ps_emit_config *config,
-                              struct ps_error *err);
-PS_MUST_CHECK int ps_emit_tfjob(struct ps_deployment *deployment,
-                                const struct ps_emit_config *config, struct ps_error *err);
-PS_MUST_CHECK int ps_emit_slurm(struct ps_deployment *deployment,
-                                const struct ps_emit_config *config, struct ps_error *err);
+/* Writes Indexed Jobs, or a Kubeflow TFJob. */
+PS_MUST_CHECK int ps_emit_kubernetes(struct ps_deployment *deployment,
+                                     const struct ps_emit_config *config, bool is_tfjob,
+                                     struct ps_error *err);
+PS_MUST_CHECK int ps_emit_slurm(struct ps_deployment *deployment, struct ps_error *err);
 
 /* Writes the job file, the key and the drop-ins that pskit-systemd(7) describes. The output is a
  * folder to copy into /etc, or with `hosts` a folder of such folders. The output "-" lists all
@@ -41,12 +38,10 @@ PS_MUST_CHECK int ps_emit_systemd(struct ps_deployment *deployment,
 /* The rest is for the emitters. */
 
 /* Refuses a job that would otherwise fail only after its wait in the scheduler's queue. */
-PS_MUST_CHECK int ps_emit_check(const struct ps_deployment *deployment,
-                                const struct ps_emit_config *config, struct ps_error *err);
+PS_MUST_CHECK int ps_emit_check(const struct ps_deployment *deployment, struct ps_error *err);
 
 /* Fixes the threads and GPUs of each role, which a scheduler must be told, and checks the job. */
-PS_MUST_CHECK int ps_emit_prepare(struct ps_deployment *deployment,
-                                  const struct ps_emit_config *config, struct ps_error *err);
+PS_MUST_CHECK int ps_emit_prepare(struct ps_deployment *deployment, struct ps_error *err);
 
 /* Writes the text to the deployment's output. */
 PS_MUST_CHECK int ps_emit_write(const struct ps_deployment *deployment,

@@ -7,33 +7,26 @@
 
 #include <sys/stat.h>
 
-static void begin_object(struct ps_buffer *text, const struct ps_pods *p, const char *version,
+static void begin_object(struct ps_buffer *text, const struct ps_deployment *d, const char *version,
                          const char *kind, const char *suffix)
 {
     ps_put_print(text,
-                 "---\napiVersion: %s\nkind: %s\nmetadata:\n  name: \"%s%s\"\n  labels: ", version,
-                 kind, p->deployment->slug, suffix);
-    ps_pods_put_labels(text, p, NULL);
-    if (strcmp(p->deployment->name, p->deployment->slug) == 0)
+                 "---\napiVersion: %s\nkind: %s\nmetadata:\n  name: \"%s%s\"\n"
+                 "  labels: {" PS_JOB_LABELS "}\n",
+                 version, kind, d->slug, suffix, d->slug);
+    if (strcmp(d->name, d->slug) == 0)
         return;
     ps_put_print(text, "  annotations: {pskit/name: ");
-    ps_put_yaml_text(text, p->deployment->name);
+    ps_put_yaml_text(text, d->name, 0);
     ps_put_print(text, "}\n");
 }
 
 /* The claim is not one of the manifests, as `kubectl delete -f` would take the checkpoints with it.
- */
-static void put_claim_command(struct ps_buffer *text, const struct ps_pods *p)
-{
-    ps_put_print(
-        text,
-        "echo '{\"apiVersion\": \"v1\", \"kind\": \"PersistentVolumeClaim\", "
-        "\"metadata\": {\"name\": \"%s\"}, \"spec\": {\"accessModes\": [\"ReadWriteOnce\"], "
-        "\"resources\": {\"requests\": {\"storage\": \"",
-        p->config.volume);
-    ps_pod_put_size(text, p->config.volume_size);
-    ps_put_print(text, "\"}}}}' | kubectl apply -f -");
-}
+ * The format takes the claim's name and size. */
+#define CLAIM_COMMAND                                                                              \
+    "echo '{\"apiVersion\": \"v1\", \"kind\": \"PersistentVolumeClaim\", "                         \
+    "\"metadata\": {\"name\": \"%s\"}, \"spec\": {\"accessModes\": [\"ReadWriteOnce\"], "          \
+    "\"resources\": {\"requests\": {\"storage\": \"%s\"}}}}' | kubectl apply -f -"
 
 static void put_heading(struct ps_buffer *text, const struct ps_pods *p, const char *kind,
                         bool lacks_secret)
@@ -46,13 +39,11 @@ static void put_heading(struct ps_buffer *text, const struct ps_pods *p, const c
                      "#   ps-ctl keygen | kubectl create secret generic %s-key "
                      "--from-file=" PS_POD_KEY_NAME "=/dev/stdin\n",
                      slug);
-    if (p->config.volume_size) {
-        ps_put_print(
-            text,
-            "# Server 0 waits for the run's volume, which outlasts this file's objects:\n#   ");
-        put_claim_command(text, p);
-        ps_put_u8(text, '\n');
-    }
+    if (p->config.volume_size)
+        ps_put_print(text,
+                     "# Server 0 waits for the run's volume, which outlasts this file's objects:\n"
+                     "#   " CLAIM_COMMAND "\n",
+                     p->config.volume, ps_pod_quantity(p->config.volume_size).text);
     ps_put_print(text,
                  "# This stops the job and keeps the run, which the next apply resumes:\n"
                  "#   kubectl delete %s -l app.kubernetes.io/name=pskit,"
@@ -60,56 +51,43 @@ static void put_heading(struct ps_buffer *text, const struct ps_pods *p, const c
                  kind, slug);
 }
 
-/* Whoever pipes the manifests to kubectl sees no heading. */
-static void log_claim_command(const struct ps_pods *p)
-{
-    struct ps_buffer command = {0};
-    put_claim_command(&command, p);
-    if (!command.failed)
-        ps_log_printf(p->deployment->log, PS_LOG_NOTE,
-                      "server 0 waits for the claim %s; unless that exists, create it: %.*s",
-                      p->config.volume, (int)command.size, (const char *)command.data);
-    ps_buffer_free(&command);
-}
-
 static void put_model(struct ps_buffer *text, const struct ps_pods *p)
 {
-    begin_object(text, p, "v1", "ConfigMap", "-model");
+    begin_object(text, p->deployment, "v1", "ConfigMap", "-model");
     ps_put_print(text, "data:\n  %s.model: ", p->deployment->slug);
-    ps_put_yaml_text(text, p->model_text);
+    ps_put_yaml_text(text, p->model_text, 0);
     ps_put_u8(text, '\n');
 }
 
 /* Only the job's own pods reach its servers. Metrics that were asked for are open to all. */
 static void put_network_policy(struct ps_buffer *text, const struct ps_pods *p)
 {
-    begin_object(text, p, "networking.k8s.io/v1", "NetworkPolicy", "");
-    ps_put_print(text, "spec:\n  podSelector:\n    matchLabels: ");
-    ps_pods_put_labels(text, p, NULL);
+    begin_object(text, p->deployment, "networking.k8s.io/v1", "NetworkPolicy", "");
     ps_put_print(text,
+                 "spec:\n"
+                 "  podSelector:\n"
+                 "    matchLabels: {" PS_JOB_LABELS "}\n"
                  "  policyTypes: [Ingress]\n"
                  "  ingress:\n"
                  "    - ports: [{protocol: TCP, port: %d}]\n"
                  "      from:\n"
                  "        - podSelector:\n"
-                 "            matchLabels: ",
-                 PS_POD_PORT);
-    ps_pods_put_labels(text, p, NULL);
+                 "            matchLabels: {" PS_JOB_LABELS "}\n",
+                 p->deployment->slug, PS_POD_PORT, p->deployment->slug);
     if (p->metrics_port)
         ps_put_print(text, "    - ports: [{protocol: TCP, port: metrics}]\n");
 }
 
 static void put_service(struct ps_buffer *text, const struct ps_pods *p)
 {
-    begin_object(text, p, "v1", "Service", "");
+    begin_object(text, p->deployment, "v1", "Service", "");
     ps_put_print(text,
                  "spec:\n"
                  "  clusterIP: None\n"
                  "  publishNotReadyAddresses: true\n"
                  "  ports: [{name: %s, port: %d}]\n"
-                 "  selector: ",
-                 p->port_name, PS_POD_PORT);
-    ps_pods_put_labels(text, p, ps_pod_component(PS_ROLE_SERVER));
+                 "  selector: {" PS_COMPONENT_LABELS "}\n",
+                 p->port_name, PS_POD_PORT, p->deployment->slug, "server");
 }
 
 /* A pod on an unreachable node stays Terminating for good, and under a podFailurePolicy would never
@@ -126,7 +104,7 @@ static int put_jobs(struct ps_buffer *text, const struct ps_pods *p, struct ps_e
         size_t count = ps_job_role_count(&d->options, role);
         if (count == 0)
             continue;
-        begin_object(text, p, "batch/v1", "Job", suffixes[role]);
+        begin_object(text, d, "batch/v1", "Job", suffixes[role]);
         ps_put_print(text,
                      "spec:\n"
                      "  completionMode: Indexed\n"
@@ -151,7 +129,7 @@ static int put_tfjob(struct ps_buffer *text, const struct ps_pods *p, struct ps_
 {
     static const char *const types[PS_ROLE_COUNT] = {"Worker", "Evaluator", "PS", "Chief"};
     const struct ps_deployment *d = p->deployment;
-    begin_object(text, p, "kubeflow.org/v1", "TFJob", "");
+    begin_object(text, d, "kubeflow.org/v1", "TFJob", "");
     ps_put_print(text, "spec:\n"
                        "  enableDynamicWorker: true\n"
                        "  runPolicy: {cleanPodPolicy: Running}\n"
@@ -175,7 +153,7 @@ static int write_with_secret(struct ps_buffer *text, const struct ps_pods *p, st
 {
     struct ps_atomic_file output;
     struct stat status;
-    begin_object(text, p, "v1", "Secret", "-key");
+    begin_object(text, p->deployment, "v1", "Secret", "-key");
     ps_put_print(text, "immutable: true\nstringData:\n  " PS_POD_KEY_NAME ": |\n    ");
     if (ps_buffer_check(text, err) < 0 ||
         ps_atomic_file_open_with_mode(&output, p->deployment->output, 0600, err) < 0)
@@ -189,9 +167,10 @@ static int write_with_secret(struct ps_buffer *text, const struct ps_pods *p, st
     return ps_atomic_file_close(&output, result, err);
 }
 
-static int emit(struct ps_pods p, bool is_tfjob, struct ps_error *err)
+int ps_emit_kubernetes(struct ps_deployment *d, const struct ps_emit_config *config, bool is_tfjob,
+                       struct ps_error *err)
 {
-    const struct ps_deployment *d = p.deployment;
+    struct ps_pods p = {d, *config};
     p.container = is_tfjob ? "tensorflow" : "pskit";
     p.port_name = is_tfjob ? "tfjob-port" : "pskit";
     p.first_host = is_tfjob ? ps_arena_print(d->arena, err, "%s-chief-0", d->slug)
@@ -207,24 +186,17 @@ static int emit(struct ps_pods p, bool is_tfjob, struct ps_error *err)
     int result = is_tfjob ? put_tfjob(&text, &p, err) : put_jobs(&text, &p, err);
     if (result == 0)
         result = d->key_file ? write_with_secret(&text, &p, err) : ps_emit_write(d, &text, err);
+    /* Whoever pipes the manifests to kubectl sees no heading. */
     if (result == 0 && lacks_secret)
         ps_log_printf(
             d->log, PS_LOG_NOTE,
             "the pods wait for the Secret %s; the file's first lines say how to create it",
             p.config.secret);
     if (result == 0 && p.config.volume_size)
-        log_claim_command(&p);
+        ps_log_printf(
+            d->log, PS_LOG_NOTE,
+            "server 0 waits for the claim %s; unless that exists, create it: " CLAIM_COMMAND,
+            p.config.volume, p.config.volume, ps_pod_quantity(p.config.volume_size).text);
     ps_buffer_free(&text);
     return result;
-}
-
-int ps_emit_k8s(struct ps_deployment *d, const struct ps_emit_config *config, struct ps_error *err)
-{
-    return emit((struct ps_pods){d, *config}, false, err);
-}
-
-int ps_emit_tfjob(struct ps_deployment *d, const struct ps_emit_config *config,
-                  struct ps_error *err)
-{
-    return emit((struct ps_pods){d, *config}, true, err);
 }

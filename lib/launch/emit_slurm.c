@@ -16,11 +16,9 @@ enum { SHARED_PART_SIZE_MAX = 1 << 20, WARNING_SECONDS = 120 };
  * double quotes. Each `doubled` character is written twice. */
 static void put_directive_text(struct ps_buffer *text, const char *value, char doubled)
 {
-    for (const char *at = value; *at; at++) {
-        for (int left = *at == doubled ? 2 : 1; left > 0; left--) {
+    for (const char *at = value; *at; at++)
+        for (int left = *at == doubled ? 2 : 1; left > 0; left--)
             ps_put_print(text, "%s%c", strchr("\"\\", *at) ? "\\" : "", *at);
-        }
-    }
 }
 
 /* Slurm expands % in all of the log's path, the working folder included, unless a backslash is in
@@ -81,12 +79,14 @@ static int put_command(struct ps_buffer *text, const struct ps_deployment *d, en
     struct ps_role_options options = d->role_options;
     options.is_quiet |= !is_first;
     ps_command_add_role(&c, role, &options, &d->job);
-    const char *const *words = ps_command_finish(&c);
-    if (!words)
+    if (c.has_failed)
         return -1;
     ps_put_print(text, "%s=(", names[role]);
-    if (ps_job_role_count(&d->options, role) > 0)
-        ps_put_shell_words(text, words, is_first ? "\n    " : " ");
+    const char *separator = is_first ? "\n    " : " ";
+    for (size_t i = 0; ps_job_role_count(&d->options, role) > 0 && i < c.words.count; i++) {
+        ps_put_print(text, "%s", i ? separator : "");
+        ps_put_shell_word(text, c.words.items[i]);
+    }
     /* A requeued job keeps its job id, and so resumes from the same folder. */
     if (is_first && !d->options.dir)
         ps_put_print(text, "\n    --dir=\"$name-$SLURM_JOB_ID\"");
@@ -94,8 +94,7 @@ static int put_command(struct ps_buffer *text, const struct ps_deployment *d, en
     return 0;
 }
 
-static int put_job(struct ps_buffer *text, const struct ps_deployment *d,
-                   const struct ps_emit_config *config, struct ps_error *err)
+static int put_job(struct ps_buffer *text, const struct ps_deployment *d, struct ps_error *err)
 {
     const char *key_file = d->key_file ? ps_path_absolute(d->arena, d->key_file, err) : "";
     const char *control = key_file ? ps_install_tool_path(d->arena, "ps-ctl", err) : NULL;
@@ -104,7 +103,7 @@ static int put_job(struct ps_buffer *text, const struct ps_deployment *d,
     put_variable(text, "name", d->slug);
     put_variable(text, "key_file", key_file);
     put_variable(text, "ps_ctl", control);
-    put_variable(text, "worker_command", config->worker_command);
+    put_variable(text, "worker_command", d->worker_command);
     ps_put_print(text, "servers=%ju\nworkers=%ju\nrestarts=%zu\n", (uintmax_t)d->options.servers,
                  (uintmax_t)d->options.workers, d->restart_count);
     for (enum ps_role role = PS_ROLE_COUNT; role-- > 0;)
@@ -125,8 +124,7 @@ static int put_shared_part(struct ps_buffer *text, struct ps_arena *arena, struc
     return 0;
 }
 
-int ps_emit_slurm(struct ps_deployment *d, const struct ps_emit_config *config,
-                  struct ps_error *err)
+int ps_emit_slurm(struct ps_deployment *d, struct ps_error *err)
 {
     struct ps_model_source model;
     const struct ps_job_options *o = &d->options;
@@ -134,12 +132,12 @@ int ps_emit_slurm(struct ps_deployment *d, const struct ps_emit_config *config,
         return ps_fail_usage(
             err, "a ps:// source needs its --key-file, as a fresh key would not open it");
     if (ps_deployment_refuse_pipe("key-file", d->key_file, err) < 0 ||
-        ps_emit_prepare(d, config, err) < 0 ||
+        ps_emit_prepare(d, err) < 0 ||
         (o->model && ps_zoo_read(&model, d->arena, o->model, &o->model_path, err) < 0) ||
         ps_deployment_make_paths_absolute(d, err) < 0)
         return -1;
     struct ps_buffer text = {0};
-    bool is_complete = put_directives(&text, d, err) == 0 && put_job(&text, d, config, err) == 0 &&
+    bool is_complete = put_directives(&text, d, err) == 0 && put_job(&text, d, err) == 0 &&
                        put_shared_part(&text, d->arena, err) == 0;
     int result = is_complete ? ps_emit_write(d, &text, err) : -1;
     ps_buffer_free(&text);

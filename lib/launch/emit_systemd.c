@@ -14,10 +14,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define DROP_IN_FILE "systemd/system/%s.d/50-job.conf"
 #define NOTICE "# Written by ps-run --emit systemd; see pskit-systemd(7).\n"
 
 struct file {
-    const char *path; /* within the output */
+    const char *name; /* within the output folder */
+    const char *path; /* with that folder */
     struct ps_buffer text;
     bool is_key; /* then the text is unused, so that no ordinary buffer holds the key */
 };
@@ -44,24 +46,23 @@ static int check_path(const char *path, struct ps_error *err)
 static const char *resolve(const struct emitter *e, const char *path, struct ps_error *err)
 {
     char resolved[PATH_MAX];
-    if (!e->config->hosts && realpath(path, resolved))
+    if (!e->deployment->hosts && realpath(path, resolved))
         path = ps_arena_print(e->deployment->arena, err, "%s", resolved);
     return path && check_path(path, err) == 0 ? path : NULL;
 }
 
 static const char *add_input(struct emitter *e, const char *given, struct ps_error *err)
 {
-    struct ps_texts *inputs = &e->job.inputs;
     const char *path = given ? resolve(e, given, err) : NULL;
-    if (path && ps_texts_has(inputs, path))
+    if (!path || ps_texts_has(&e->job.inputs, path))
         return path;
     struct stat status;
-    if (path && !e->job.user && !e->config->hosts && stat(path, &status) == 0 &&
+    if (!e->job.user && !e->deployment->hosts && stat(path, &status) == 0 &&
         !(status.st_mode & S_IROTH))
         ps_log_printf(
             e->deployment->log, PS_LOG_WARNING,
             "the job's user cannot read %s; `chmod o+r` it, or give a --dir of its owner's", path);
-    return path && ps_texts_add(inputs, e->deployment->arena, path, err) == 0 ? path : NULL;
+    return ps_texts_add(&e->job.inputs, e->deployment->arena, path, err) == 0 ? path : NULL;
 }
 
 /* Notes the paths in one job option. A list of folders is not rewritten, and RUN@VERSION keeps its
@@ -94,7 +95,7 @@ static int choose_user(struct emitter *e, struct ps_error *err)
 {
     const char *run = e->deployment->options.dir;
     struct stat status;
-    uid_t uid = run && !e->config->hosts && stat(run, &status) == 0 ? status.st_uid : geteuid();
+    uid_t uid = run && !e->deployment->hosts && stat(run, &status) == 0 ? status.st_uid : geteuid();
     if (uid == 0 && run)
         return ps_fail_usage(err,
                              "no job runs as root: give a --dir that another user owns, or none "
@@ -118,7 +119,7 @@ static bool is_listing(const struct emitter *e)
 static const char *make_folder(const struct emitter *e, const char *path, struct ps_error *err)
 {
     if (check_path(path, err) < 0 ||
-        (!e->config->hosts && !is_listing(e) && ps_folder_make(path, err) < 0))
+        (!e->deployment->hosts && !is_listing(e) && ps_folder_make(path, err) < 0))
         return NULL;
     return resolve(e, path, err);
 }
@@ -148,7 +149,7 @@ static int choose_folders(struct emitter *e, struct ps_error *err)
 
 static int choose_addresses(struct emitter *e, struct ps_error *err)
 {
-    const char *fallback = e->config->hosts ? ":2222" : "127.0.0.1:2222";
+    const char *fallback = e->deployment->hosts ? ":2222" : "127.0.0.1:2222";
     const char *first = e->job.assignment.hosts->name, *at = strrchr(first, '@');
     struct ps_address_parts parts;
     e->job.listen = e->deployment->listen ? e->deployment->listen : fallback;
@@ -164,39 +165,40 @@ static int choose_addresses(struct emitter *e, struct ps_error *err)
     return e->job.connect ? 0 : -1;
 }
 
-/* `path` is within /etc, or NULL after a failure. The file stays in place until the next call. */
-static struct file *add_file(struct emitter *e, size_t host, const char *path, struct ps_error *err)
+/* `name` is within /etc, or NULL after a failure. The text stays in place until the next call. */
+static struct ps_buffer *add_file(struct emitter *e, size_t host, const char *name,
+                                  struct ps_error *err)
 {
     struct ps_arena *arena = e->deployment->arena;
-    if (path && e->config->hosts)
-        path = ps_arena_print(arena, err, "%s/%s", e->job.assignment.hosts[host].name, path);
-    struct file *file =
-        path ? ps_arena_push(arena, &e->files, &e->file_count, sizeof *file, err) : NULL;
-    if (file) {
-        *file = (struct file){.path = path, .is_key = ps_text_ends_with(path, ".key")};
-        ps_put_print(&file->text, NOTICE);
-    }
-    return file;
+    if (name && e->deployment->hosts)
+        name = ps_arena_print(arena, err, "%s/%s", e->job.assignment.hosts[host].name, name);
+    const char *path =
+        name ? ps_arena_print(arena, err, "%s/%s", e->deployment->output, name) : NULL;
+    if (!path || !ps_arena_push(arena, &e->files, &e->file_count, sizeof *e->files, err))
+        return NULL;
+    struct file *file = &e->files[e->file_count - 1];
+    *file = (struct file){name, path, .is_key = ps_text_ends_with(name, ".key")};
+    ps_put_print(&file->text, NOTICE);
+    return &file->text;
 }
 
 static int add_job_file(struct emitter *e, struct ps_error *err)
 {
     const struct ps_deployment *d = e->deployment;
     const char *lines = ps_settings_text(&d->job, d->arena, err);
-    struct file *file = add_file(e, 0, ps_arena_print(d->arena, err, "pskit/%s.job", d->slug), err);
-    if (!lines || !file)
+    struct ps_buffer *text =
+        add_file(e, 0, ps_arena_print(d->arena, err, "pskit/%s.job", d->slug), err);
+    if (!lines || !text)
         return -1;
-    ps_put_print(&file->text, "%s\n", lines);
-    return ps_buffer_check(&file->text, err);
+    ps_put_print(text, "%s\n", lines);
+    return ps_buffer_check(text, err);
 }
 
-static struct file *add_drop_in(struct emitter *e, size_t host, const char *unit,
-                                struct ps_error *err)
+static struct ps_buffer *add_drop_in(struct emitter *e, size_t host, const char *unit,
+                                     struct ps_error *err)
 {
-    struct ps_arena *arena = e->deployment->arena;
-    return add_file(
-        e, host, unit ? ps_arena_print(arena, err, "systemd/system/%s.d/50-job.conf", unit) : NULL,
-        err);
+    const char *name = unit ? ps_arena_print(e->deployment->arena, err, DROP_IN_FILE, unit) : NULL;
+    return add_file(e, host, name, err);
 }
 
 static int add_host(struct emitter *e, size_t host, struct ps_error *err)
@@ -209,19 +211,23 @@ static int add_host(struct emitter *e, size_t host, struct ps_error *err)
         const struct ps_child *child = &e->job.assignment.children[i];
         if (child->host != host)
             continue;
-        const char *unit = ps_systemd_unit_name(&e->job, child, err);
-        struct file *file = add_drop_in(e, host, unit, err);
-        wants = file ? ps_arena_print(d->arena, err, "%sWants=%s\n", wants, unit) : NULL;
-        if (!wants || ps_systemd_put_drop_in(&file->text, &e->job, child, err) < 0 ||
-            ps_buffer_check(&file->text, err) < 0)
+        const char *tool = ps_role_tool(child->role);
+        const char *unit =
+            child->index
+                ? ps_arena_print(d->arena, err, "%s@%s.%zu.service", tool, d->slug, child->index)
+                : ps_arena_print(d->arena, err, "%s@%s.service", tool, d->slug);
+        struct ps_buffer *text = add_drop_in(e, host, unit, err);
+        wants = text ? ps_arena_print(d->arena, err, "%sWants=%s\n", wants, unit) : NULL;
+        if (!wants || ps_systemd_put_drop_in(text, &e->job, child, err) < 0 ||
+            ps_buffer_check(text, err) < 0)
             return -1;
     }
-    struct file *target =
+    struct ps_buffer *target =
         add_drop_in(e, host, ps_arena_print(d->arena, err, "pskit@%s.target", d->slug), err);
     if (!target)
         return -1;
-    ps_put_print(&target->text, "[Unit]\n%s", wants);
-    return ps_buffer_check(&target->text, err);
+    ps_put_print(target, "[Unit]\n%s", wants);
+    return ps_buffer_check(target, err);
 }
 
 /* A unit does not inherit our environment, so PS_MODEL_PATH goes into the job file. With --hosts,
@@ -231,7 +237,7 @@ static int find_model(const struct emitter *e, struct ps_error *err)
     struct ps_deployment *d = e->deployment;
     struct ps_setting folders = {"model-path", getenv("PS_MODEL_PATH")};
     struct ps_model_source model;
-    if (e->config->hosts || !d->options.model)
+    if (d->hosts || !d->options.model)
         return 0;
     if (folders.value && *folders.value && ps_settings_add(&d->job, d->arena, folders, err) < 0)
         return -1;
@@ -243,17 +249,17 @@ static int generate(struct emitter *e, struct ps_error *err)
     struct ps_deployment *d = e->deployment;
     if (!d->options.model && !d->options.init && !d->options.dir)
         return ps_fail_usage(err, "a new job needs --model");
-    if (ps_emit_check(d, e->config, err) < 0 || find_model(e, err) < 0 ||
+    if (ps_emit_check(d, err) < 0 || find_model(e, err) < 0 ||
         ps_deployment_make_paths_absolute(d, err) < 0 ||
-        ps_host_assignment_make(&e->job.assignment, d, e->config->hosts, err) < 0 ||
-        choose_addresses(e, err) < 0 || choose_user(e, err) < 0)
+        ps_host_assignment_make(&e->job.assignment, d, err) < 0 || choose_addresses(e, err) < 0 ||
+        choose_user(e, err) < 0)
         return -1;
     for (size_t i = 0; i < d->job.count; i++)
         if (add_inputs_of(e, &d->job.items[i], err) < 0)
             return -1;
     if (choose_folders(e, err) < 0 || add_job_file(e, err) < 0)
         return -1;
-    if (!d->role_options.thread_count && e->config->hosts &&
+    if (!d->role_options.thread_count && d->hosts &&
         d->options.workers > e->job.assignment.host_count)
         ps_log_printf(d->log, PS_LOG_WARNING,
                       "workers that share a host will each take all its cores; give --threads");
@@ -268,7 +274,7 @@ static int list_files(const struct emitter *e, struct ps_error *err)
     struct ps_buffer all = {0};
     for (const struct file *file = e->files; file < e->files + e->file_count; file++)
         if (!file->is_key)
-            ps_put_print(&all, "%s# %s\n%.*s", all.size ? "\n" : "", file->path,
+            ps_put_print(&all, "%s# %s\n%.*s", all.size ? "\n" : "", file->name,
                          (int)file->text.size, (const char *)file->text.data);
     int result = ps_emit_write(e->deployment, &all, err);
     ps_buffer_free(&all);
@@ -279,16 +285,14 @@ static int list_files(const struct emitter *e, struct ps_error *err)
 static int write_file(const struct emitter *e, const struct file *file,
                       const struct ps_shared_key *key, struct ps_error *err)
 {
-    struct ps_arena *arena = e->deployment->arena;
-    const char *path = ps_arena_print(arena, err, "%s/%s", e->deployment->output, file->path);
-    const char *folder =
-        path ? ps_arena_copy(arena, path, (size_t)(ps_path_base(path) - path - 1), err) : NULL;
+    const char *path = file->path;
+    size_t folder_size = (size_t)(ps_path_base(path) - path - 1);
+    const char *folder = ps_arena_copy(e->deployment->arena, path, folder_size, err);
     struct ps_atomic_file output;
     mode_t mask = umask(022);
     int result = folder ? ps_folder_make(folder, err) : -1;
-    result = result < 0
-                 ? -1
-                 : ps_atomic_file_open_with_mode(&output, path, file->is_key ? 0600 : 0644, err);
+    if (result == 0)
+        result = ps_atomic_file_open_with_mode(&output, path, file->is_key ? 0600 : 0644, err);
     umask(mask);
     if (result < 0)
         return -1;
@@ -301,52 +305,35 @@ static int write_file(const struct emitter *e, const struct file *file,
     return ps_atomic_file_close(&output, result, err);
 }
 
-/* Running roles may use the key of an earlier emission, so the first host's key is kept. */
-static int load_existing_key(const struct emitter *e, struct ps_shared_key *key,
-                             struct ps_error *err)
-{
-    const struct ps_deployment *d = e->deployment;
-    const struct file *file = e->files;
-    while (!file->is_key)
-        file++;
-    const char *path = ps_arena_print(d->arena, err, "%s/%s", d->output, file->path);
-    if (!path || ps_deployment_needs_users_key(d) || !ps_path_exists(path))
-        return path ? 0 : -1;
-    return ps_shared_key_load(key, path, d->log, err);
-}
-
-static int check_outputs(const struct emitter *e, struct ps_error *err)
-{
-    const struct ps_deployment *d = e->deployment;
-    for (const struct file *file = e->files; file < e->files + e->file_count; file++) {
-        const char *path = ps_arena_print(d->arena, err, "%s/%s", d->output, file->path);
-        if (!path || (!file->is_key && e->config->check_output(e->config->context, path) < 0))
-            return -1;
-    }
-    return 0;
-}
-
 static int write_files(const struct emitter *e, struct ps_error *err)
 {
     const struct ps_deployment *d = e->deployment;
+    for (const struct file *file = e->files; file < e->files + e->file_count; file++)
+        if (!file->is_key && e->config->check_output(e->config->context, file->path) < 0)
+            return -1;
+    /* Running roles may use the key of an earlier emission, so the first host's key is kept. */
+    const struct file *first_key = e->files;
+    while (!first_key->is_key)
+        first_key++;
     struct ps_shared_key kept = {0};
-    int result = check_outputs(e, err) < 0 ? -1 : load_existing_key(e, &kept, err);
+    bool keeps_key = !ps_deployment_needs_users_key(d) && ps_path_exists(first_key->path);
+    int result = keeps_key ? ps_shared_key_load(&kept, first_key->path, d->log, err) : 0;
     for (size_t i = 0; result == 0 && i < e->file_count; i++)
-        result = write_file(e, &e->files[i], kept.bytes ? &kept : d->key, err);
+        result = write_file(e, &e->files[i], keeps_key ? &kept : d->key, err);
     ps_shared_key_free(&kept);
     if (result == 0)
         ps_log_printf(
             d->log, PS_LOG_NOTE,
             "with these files in %s/etc, run `systemctl daemon-reload` and `systemctl start "
             "pskit@%s.target`",
-            e->config->hosts ? "each host's " : "", d->slug);
+            d->hosts ? "each host's " : "", d->slug);
     return result;
 }
 
 int ps_emit_systemd(struct ps_deployment *d, const struct ps_emit_config *config,
                     struct ps_error *err)
 {
-    struct emitter e = {d, config, {d, .core_count = config->hosts ? 0 : ps_core_count()}};
+    struct emitter e = {d, config, {d, .core_count = d->hosts ? 0 : ps_core_count()}};
     int result = generate(&e, err);
     if (result == 0)
         result = is_listing(&e) ? list_files(&e, err) : write_files(&e, err);

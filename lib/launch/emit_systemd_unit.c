@@ -32,11 +32,11 @@ static void put_escaped(struct ps_buffer *text, struct ps_span bytes)
     }
 }
 
-static void put_path(struct ps_buffer *text, const char *setting, const char *prefix,
-                     const char *path)
+/* Writes a line whose `start` opens the double quotes around the value. */
+static void put_quoted(struct ps_buffer *text, const char *start, const char *value)
 {
-    ps_put_print(text, "%s=\"%s", setting, prefix);
-    put_escaped(text, ps_text_span(path));
+    ps_put_print(text, "%s", start);
+    put_escaped(text, ps_text_span(value));
     ps_put_print(text, "\"\n");
 }
 
@@ -49,13 +49,6 @@ static void put_word(struct ps_buffer *text, const char *word)
             put_escaped(text, ps_text_span("\\"));
         put_escaped(text, (struct ps_span){(const uint8_t *)at, 1});
     }
-}
-
-static void put_variable(struct ps_buffer *text, const char *name, const char *value)
-{
-    ps_put_print(text, "Environment=\"%s=", name);
-    put_escaped(text, ps_text_span(value));
-    ps_put_print(text, "\"\n");
 }
 
 static int put_options(struct ps_buffer *text, const struct ps_systemd_job *job,
@@ -84,20 +77,20 @@ static int put_options(struct ps_buffer *text, const struct ps_systemd_job *job,
 
 static void put_first_server(struct ps_buffer *text, const struct ps_systemd_job *job)
 {
-    put_variable(text, "PS_LISTEN", job->listen);
+    put_quoted(text, "Environment=\"PS_LISTEN=", job->listen);
     if (job->user) {
         ps_put_print(text, "DynamicUser=no\nUser=");
         put_escaped(text, ps_text_span(job->user));
         ps_put_print(text, "\n");
     }
     if (job->tensorboard)
-        put_path(text, "BindPaths", "", job->tensorboard);
+        put_quoted(text, "BindPaths=\"", job->tensorboard);
     if (!job->run_folder)
         return;
     ps_put_print(text, "Environment=\"PS_JOB=--job=%%E/pskit/%%i.job --dir=");
     put_word(text, job->run_folder);
     ps_put_print(text, "\"\n");
-    put_path(text, "BindPaths", "", job->run_folder);
+    put_quoted(text, "BindPaths=\"", job->run_folder);
 }
 
 static int put_other_server(struct ps_buffer *text, const struct ps_systemd_job *job, size_t index,
@@ -106,21 +99,11 @@ static int put_other_server(struct ps_buffer *text, const struct ps_systemd_job 
     struct ps_address listen;
     if (ps_host_assignment_listen(&listen, job->listen, index, err) < 0)
         return -1;
-    put_variable(text, "PS_LISTEN", listen.text);
+    put_quoted(text, "Environment=\"PS_LISTEN=", listen.text);
     ps_put_print(text, "Environment=\"PS_JOB=--connect=");
     put_word(text, job->connect);
     ps_put_print(text, "\"\nStateDirectory=\nWorkingDirectory=\n");
     return 0;
-}
-
-const char *ps_systemd_unit_name(const struct ps_systemd_job *job, const struct ps_child *child,
-                                 struct ps_error *err)
-{
-    const struct ps_deployment *d = job->deployment;
-    const char *tool = ps_role_tool(child->role);
-    return child->index
-               ? ps_arena_print(d->arena, err, "%s@%s.%zu.service", tool, d->slug, child->index)
-               : ps_arena_print(d->arena, err, "%s@%s.service", tool, d->slug);
 }
 
 int ps_systemd_put_drop_in(struct ps_buffer *text, const struct ps_systemd_job *job,
@@ -136,7 +119,7 @@ int ps_systemd_put_drop_in(struct ps_buffer *text, const struct ps_systemd_job *
     if (child->index > 0)
         ps_put_print(text, "LoadCredential=ps.key:%%E/pskit/%s.key\n", slug);
     if (computes)
-        put_variable(text, "PS_CONNECT", job->connect);
+        put_quoted(text, "Environment=\"PS_CONNECT=", job->connect);
     else if (child->role == PS_ROLE_CHIEF)
         put_first_server(text, job);
     else if (put_other_server(text, job, child->index, err) < 0)
@@ -144,6 +127,6 @@ int ps_systemd_put_drop_in(struct ps_buffer *text, const struct ps_systemd_job *
     /* The prefix lets an input be missing: server 0 then reports that, and a worker fetches the
      * data from server 0. */
     for (size_t i = 0; child->role != PS_ROLE_SERVER && i < job->inputs.count; i++)
-        put_path(text, "BindReadOnlyPaths", "-", job->inputs.items[i]);
+        put_quoted(text, "BindReadOnlyPaths=\"-", job->inputs.items[i]);
     return put_options(text, job, child, err);
 }

@@ -16,9 +16,5 @@ struct ps_systemd_job {
     size_t core_count;            /* of each host, or 0 if that is not known */
 };
 
-/* Returns a name such as "ps-work@job.2.service". */
-PS_MUST_CHECK const char *ps_systemd_unit_name(const struct ps_systemd_job *job,
-                                               const struct ps_child *child, struct ps_error *err);
-
 PS_MUST_CHECK int ps_systemd_put_drop_in(struct ps_buffer *text, const struct ps_systemd_job *job,
                                          const struct ps_child *child, struct ps_error *err);

@@ -35,29 +35,15 @@ static int read_slurm(struct ps_resolved_task *task, struct ps_deployment *d, st
     return 0;
 }
 
-static int read_task(struct ps_resolved_task *task, struct ps_deployment *d, struct ps_error *err)
-{
-    *task = (struct ps_resolved_task){.is_alone = true};
-    if (variable("TF_CONFIG"))
-        return ps_cluster_resolver_read_tf_config(task, variable("TF_CONFIG"), err);
-    return variable("SLURM_PROCID") ? read_slurm(task, d, err) : 0;
-}
-
-static int set_default(struct ps_deployment *d, const char *key, size_t count, struct ps_error *err)
-{
-    if (count == 0 || ps_settings_find(&d->job, key))
-        return 0;
-    return ps_deployment_set(d, key, ps_arena_print(d->arena, err, "%zu", count), err);
-}
-
 /* The job's own counts win, so that its results do not depend on where it runs. */
 static int complete_job(struct ps_deployment *d, const struct ps_resolved_task *task,
                         struct ps_error *err)
 {
     if (d->flags->count == 0)
         return ps_fail_usage(err, "this task is server 0, and needs the job's options");
-    if (ps_deployment_read(d, err) < 0 || set_default(d, "servers", task->server_count, err) < 0 ||
-        set_default(d, "workers", task->worker_count, err) < 0 ||
+    if (ps_deployment_read(d, err) < 0 ||
+        ps_deployment_set_default(d, "servers", task->server_count, err) < 0 ||
+        ps_deployment_set_default(d, "workers", task->worker_count, err) < 0 ||
         (task->has_evaluator && ps_deployment_set(d, "evaluator", "true", err) < 0))
         return -1;
     if (task->server_count > 0 && d->options.servers > task->server_count)
@@ -116,9 +102,11 @@ static int exec_role(const struct ps_deployment *d, const struct ps_resolved_tas
 
 int ps_from_env_exec(struct ps_deployment *d, const char *connect, struct ps_error *err)
 {
-    struct ps_resolved_task task;
+    struct ps_resolved_task task = {.is_alone = true};
+    const char *tf_config = variable("TF_CONFIG");
     if (ps_job_options_read(&d->options, d->arena, d->flags, err) < 0 ||
-        read_task(&task, d, err) < 0)
+        (tf_config && ps_cluster_resolver_read_tf_config(&task, tf_config, err) < 0) ||
+        (!tf_config && variable("SLURM_PROCID") && read_slurm(&task, d, err) < 0))
         return -1;
     if (task.is_alone) {
         ps_log_printf(d->log, PS_LOG_NOTE,

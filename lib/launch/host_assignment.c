@@ -66,28 +66,22 @@ static int list_hosts(struct ps_host_assignment *a, struct ps_arena *arena, cons
 static int add_child(struct ps_host_assignment *a, const struct ps_deployment *d, enum ps_role role,
                      size_t index, struct ps_error *err)
 {
-    struct ps_child *child =
-        ps_arena_push(d->arena, &a->children, &a->child_count, sizeof *child, err);
-    if (!child)
-        return -1;
-    *child = (struct ps_child){.role = role, .index = role == PS_ROLE_SERVER ? index + 1 : index};
-    child->host =
-        (role == PS_ROLE_WORKER ? d->options.servers + index : child->index) % a->host_count;
+    struct ps_child child = {.role = role, .index = role == PS_ROLE_SERVER ? index + 1 : index};
+    size_t turn = role == PS_ROLE_WORKER ? d->options.servers + index : child.index;
+    child.host = turn % a->host_count;
     if (role == PS_ROLE_WORKER)
-        child->local_rank = a->hosts[child->host].worker_count++;
+        child.local_rank = a->hosts[child.host].worker_count++;
     else if (role != PS_ROLE_EVALUATOR)
-        a->hosts[child->host].server_count++;
-    return 0;
+        a->hosts[child.host].server_count++;
+    return PS_ARENA_APPEND(d->arena, a->children, a->child_count, child, err);
 }
 
-int ps_host_assignment_make(struct ps_host_assignment *a, struct ps_deployment *d, const char *list,
+int ps_host_assignment_make(struct ps_host_assignment *a, struct ps_deployment *d,
                             struct ps_error *err)
 {
-    if (list_hosts(a, d->arena, list ? list : "localhost", err) < 0)
+    if (list_hosts(a, d->arena, d->hosts ? d->hosts : "localhost", err) < 0)
         return ps_fail_prefix(err, "--hosts");
-    if (list && !ps_settings_find(&d->job, "workers") &&
-        ps_deployment_set(d, "workers", ps_arena_print(d->arena, err, "%zu", a->host_count), err) <
-            0)
+    if (d->hosts && ps_deployment_set_default(d, "workers", a->host_count, err) < 0)
         return -1;
     size_t role_count = d->options.servers + d->options.workers;
     if (a->host_count > role_count) {

@@ -26,11 +26,9 @@ struct ps_host_assignment {
     size_t host_count, child_count;
 };
 
-/* `list` is the value of --hosts, or NULL for this machine alone. With a list, a job that does not
- * set --workers gets one worker for each host. */
+/* With --hosts, a job that does not set --workers gets one worker for each host. */
 PS_MUST_CHECK int ps_host_assignment_make(struct ps_host_assignment *assignment,
-                                          struct ps_deployment *deployment, const char *list,
-                                          struct ps_error *err);
+                                          struct ps_deployment *deployment, struct ps_error *err);
 
 /* Returns the options with the child's share of its host's GPUs and cores. core_count is 0 if it is
  * unknown, and the role then chooses its own thread count. */

@@ -9,6 +9,10 @@
 #define PS_POD_MODEL_FOLDER "/etc/pskit/model"
 #define PS_POD_KEY_NAME "ps.key"
 
+/* Formats for the labels that select a job's objects, by its slug, and those of one component. */
+#define PS_JOB_LABELS "app.kubernetes.io/name: pskit, app.kubernetes.io/instance: \"%s\""
+#define PS_COMPONENT_LABELS PS_JOB_LABELS ", app.kubernetes.io/component: %s"
+
 enum { PS_POD_PORT = 2222 };
 
 struct ps_volume_mount {
@@ -23,7 +27,7 @@ struct ps_pods {
     const char *first_host; /* the DNS name of server 0 */
 
     /* ps_pods_plan sets these, and fills in the config's defaults. */
-    const char *evaluator_image;
+    const char *images[PS_ROLE_COUNT];
     const char *model_text; /* for a ConfigMap; NULL if the image has the model */
     struct ps_volume_mount *mounts;
     size_t mount_count;
@@ -38,12 +42,8 @@ PS_MUST_CHECK int ps_pods_plan(struct ps_pods *pods, struct ps_error *err);
 PS_MUST_CHECK int ps_pods_put_template(struct ps_buffer *text, const struct ps_pods *pods,
                                        enum ps_role role, size_t indent, struct ps_error *err);
 
-/* Adds the labels that select the job's objects, on one line. The component may be NULL.
- */
-void ps_pods_put_labels(struct ps_buffer *text, const struct ps_pods *pods, const char *component);
-
-/* The value of the label app.kubernetes.io/component. */
-const char *ps_pod_component(enum ps_role role);
-
-/* Adds a Kubernetes quantity: rounded up to MiB, and in GiB where that is exact. */
-void ps_pod_put_size(struct ps_buffer *text, uint64_t size);
+/* A Kubernetes quantity: rounded up to MiB, and in GiB where that is exact. */
+struct ps_pod_quantity {
+    char text[32];
+};
+struct ps_pod_quantity ps_pod_quantity(uint64_t size);

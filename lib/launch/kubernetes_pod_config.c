@@ -44,18 +44,20 @@ static int fill_in_config(struct ps_pods *p, struct ps_error *err)
             err, "--volume names a claim that exists, and --volume-size is for a new one");
     const char *default_image = d->gpu_count ? DEFAULT_IMAGE "-cuda" : DEFAULT_IMAGE;
     const char *compute_image = c->image ? c->image : default_image;
-    c->worker_image = c->worker_image ? c->worker_image : compute_image;
+    const char *server_image = c->image ? c->image : DEFAULT_IMAGE;
+    const char *worker_image = c->worker_image ? c->worker_image : compute_image;
+    p->images[PS_ROLE_CHIEF] = p->images[PS_ROLE_SERVER] = server_image;
+    p->images[PS_ROLE_WORKER] = worker_image;
     /* The evaluator runs ps-eval, which the image of a custom worker may lack. */
-    p->evaluator_image = c->worker_command ? compute_image : c->worker_image;
-    c->image = c->image ? c->image : DEFAULT_IMAGE;
+    p->images[PS_ROLE_EVALUATOR] = d->worker_command ? compute_image : worker_image;
     c->server_memory_size = c->server_memory_size ? c->server_memory_size : 2 * GIB;
     c->worker_memory_size = c->worker_memory_size ? c->worker_memory_size : 4 * GIB;
     if (!c->volume && !c->volume_size)
         c->volume_size = 10 * GIB;
     c->secret = c->secret ? c->secret : ps_arena_print(d->arena, err, "%s-key", d->slug);
     c->volume = c->volume ? c->volume : ps_arena_print(d->arena, err, "%s-run", d->slug);
-    if (!c->secret || !c->volume || check_image("image", c->image, err) < 0 ||
-        check_image("worker-image", c->worker_image, err) < 0 ||
+    if (!c->secret || !c->volume || check_image("image", server_image, err) < 0 ||
+        check_image("worker-image", worker_image, err) < 0 ||
         check_object_name("secret", c->secret, err) < 0)
         return -1;
     return check_object_name("volume", c->volume, err);
@@ -108,9 +110,8 @@ static int read_mounts(struct ps_pods *p, struct ps_error *err)
         if (strcmp(mount.claim, p->config.volume) == 0)
             return ps_fail_usage(err, "--mount: %s is the run's volume, which is at %s",
                                  mount.claim, PS_POD_WORK_FOLDER);
-        if (!ps_arena_push(arena, &p->mounts, &p->mount_count, sizeof mount, err))
+        if (PS_ARENA_APPEND(arena, p->mounts, p->mount_count, mount, err) < 0)
             return -1;
-        p->mounts[p->mount_count - 1] = mount;
     }
     return 0;
 }
@@ -189,7 +190,7 @@ static int find_metrics_port(struct ps_pods *p, struct ps_error *err)
 int ps_pods_plan(struct ps_pods *p, struct ps_error *err)
 {
     const struct ps_job_options *o = &p->deployment->options;
-    if (ps_emit_prepare(p->deployment, &p->config, err) < 0 || fill_in_config(p, err) < 0 ||
+    if (ps_emit_prepare(p->deployment, err) < 0 || fill_in_config(p, err) < 0 ||
         read_mounts(p, err) < 0 || place_run_folder(p, err) < 0 || pack_model(p, err) < 0 ||
         find_metrics_port(p, err) < 0)
         return -1;

@@ -3,6 +3,8 @@
 
 #include "launch/quote.h"
 
+#include <stdio.h>
+
 #define KEY_FOLDER "/run/secrets/pskit"
 
 /* The user id of the images from share/container. */
@@ -18,55 +20,43 @@ struct pod {
     bool is_first, is_custom; /* server 0; a worker with --worker-command */
 };
 
-const char *ps_pod_component(enum ps_role role)
+struct ps_pod_quantity ps_pod_quantity(uint64_t size)
 {
-    static const char *const names[PS_ROLE_COUNT] = {"worker", "evaluator", "server", "server"};
-    return names[role];
-}
-
-void ps_pods_put_labels(struct ps_buffer *text, const struct ps_pods *pods, const char *component)
-{
-    ps_put_print(text, "{app.kubernetes.io/name: pskit, app.kubernetes.io/instance: \"%s\"%s%s}\n",
-                 pods->deployment->slug, component ? ", app.kubernetes.io/component: " : "",
-                 component ? component : "");
-}
-
-void ps_pod_put_size(struct ps_buffer *text, uint64_t size)
-{
-    uint64_t mib = (size >> 20) + (size % (1 << 20) > 0);
-    bool is_gib = mib % 1024 == 0;
-    ps_put_print(text, is_gib ? "%juGi" : "%juMi", (uintmax_t)(is_gib ? mib / 1024 : mib));
+    struct ps_pod_quantity quantity;
+    uintmax_t mib = ps_divide_up(size, 1 << 20);
+    if (mib % 1024 == 0)
+        snprintf(quantity.text, sizeof quantity.text, "%juGi", mib / 1024);
+    else
+        snprintf(quantity.text, sizeof quantity.text, "%juMi", mib);
+    return quantity;
 }
 
 static void put_text_line(struct ps_buffer *text, const char *start, const char *value,
                           const char *end)
 {
     ps_put_print(text, "%s", start);
-    ps_put_yaml_text(text, value);
+    ps_put_yaml_text(text, value, 0);
     ps_put_print(text, "%s\n", end);
 }
 
 /* Spreading the servers is only a preference, so that a cluster with fewer nodes than servers still
- * runs the job. */
-static void put_anti_affinity(struct pod *p)
-{
-    ps_put_print(&p->text, "  affinity:\n"
-                           "    podAntiAffinity:\n"
-                           "      preferredDuringSchedulingIgnoredDuringExecution:\n"
-                           "        - weight: 100\n"
-                           "          podAffinityTerm:\n"
-                           "            topologyKey: kubernetes.io/hostname\n"
-                           "            labelSelector:\n"
-                           "              matchLabels: ");
-    ps_pods_put_labels(&p->text, p->pods, ps_pod_component(p->role));
-}
+ * runs the job. The format takes the grace period and the labels' values. */
+static const char server_settings[] = "  terminationGracePeriodSeconds: %d\n"
+                                      "  affinity:\n"
+                                      "    podAntiAffinity:\n"
+                                      "      preferredDuringSchedulingIgnoredDuringExecution:\n"
+                                      "        - weight: 100\n"
+                                      "          podAffinityTerm:\n"
+                                      "            topologyKey: kubernetes.io/hostname\n"
+                                      "            labelSelector:\n"
+                                      "              matchLabels: {" PS_COMPONENT_LABELS "}\n";
 
 static int put_command(struct pod *p, struct ps_error *err)
 {
     const struct ps_deployment *d = p->pods->deployment;
     struct ps_command c = {d->arena, err};
     if (p->is_custom)
-        ps_command_add(&c, p->pods->config.worker_command);
+        ps_command_add(&c, d->worker_command);
     else
         ps_command_add_role(&c, p->role, &d->role_options, &d->job);
     const char *const *words = ps_command_finish(&c);
@@ -85,7 +75,7 @@ static int put_command(struct pod *p, struct ps_error *err)
             return ps_fail_usage(
                 err, "Kubernetes takes only UTF-8, and this option is not valid UTF-8: %s", *words);
         ps_put_print(&p->text, "        - ");
-        ps_put_container_text(&p->text, *words);
+        ps_put_yaml_text(&p->text, *words, '$');
         ps_put_u8(&p->text, '\n');
     }
     return 0;
@@ -106,17 +96,15 @@ static void put_environment(struct pod *p)
 
 static void put_resources(struct pod *p)
 {
-    const struct ps_pods *pods = p->pods;
+    const struct ps_deployment *d = p->pods->deployment;
+    const struct ps_emit_config *config = &p->pods->config;
     bool computes = ps_role_computes(p->role);
-    const struct ps_role_options *options = &pods->deployment->role_options;
-    ps_put_print(&p->text, "      resources:\n        requests: {cpu: %zu, memory: ",
-                 computes ? options->thread_count : options->server_thread_count);
-    ps_pod_put_size(&p->text,
-                    computes ? pods->config.worker_memory_size : pods->config.server_memory_size);
-    ps_put_print(&p->text, "}\n");
-    if (computes && pods->deployment->gpu_count > 0)
-        ps_put_print(&p->text, "        limits: {nvidia.com/gpu: %zu}\n",
-                     pods->deployment->gpu_count);
+    uint64_t memory_size = computes ? config->worker_memory_size : config->server_memory_size;
+    ps_put_print(&p->text, "      resources:\n        requests: {cpu: %zu, memory: %s}\n",
+                 computes ? d->role_options.thread_count : d->role_options.server_thread_count,
+                 ps_pod_quantity(memory_size).text);
+    if (computes && d->gpu_count > 0)
+        ps_put_print(&p->text, "        limits: {nvidia.com/gpu: %zu}\n", d->gpu_count);
 }
 
 /* Server 0 alone has the run and the data, so a claim need not be shared between nodes. */
@@ -163,18 +151,10 @@ static void put_volumes(struct pod *p)
             i, pods->mounts[i].claim);
 }
 
-static const char *choose_image(const struct pod *p)
-{
-    const struct ps_emit_config *config = &p->pods->config;
-    if (p->role == PS_ROLE_EVALUATOR)
-        return p->pods->evaluator_image;
-    return p->role == PS_ROLE_WORKER ? config->worker_image : config->image;
-}
-
 static int put_container(struct pod *p, struct ps_error *err)
 {
     ps_put_print(&p->text, "  containers:\n    - name: %s\n", p->pods->container);
-    put_text_line(&p->text, "      image: ", choose_image(p), "");
+    put_text_line(&p->text, "      image: ", p->pods->images[p->role], "");
     if (put_command(p, err) < 0)
         return -1;
     put_environment(p);
@@ -200,9 +180,12 @@ static int put_container(struct pod *p, struct ps_error *err)
 
 static int put_pod(struct pod *p, struct ps_error *err)
 {
-    ps_put_print(&p->text, "metadata:\n  labels: ");
-    ps_pods_put_labels(&p->text, p->pods, ps_pod_component(p->role));
+    static const char *const components[PS_ROLE_COUNT] = {"worker", "evaluator", "server",
+                                                          "server"};
+    const char *slug = p->pods->deployment->slug;
     ps_put_print(&p->text,
+                 "metadata:\n"
+                 "  labels: {" PS_COMPONENT_LABELS "}\n"
                  "spec:\n"
                  "  automountServiceAccountToken: false\n"
                  "  enableServiceLinks: false\n"
@@ -213,11 +196,9 @@ static int put_pod(struct pod *p, struct ps_error *err)
                  "    fsGroup: %d\n"
                  "    fsGroupChangePolicy: OnRootMismatch\n"
                  "    seccompProfile: {type: RuntimeDefault}\n",
-                 USER, USER, USER);
-    if (!ps_role_computes(p->role)) {
-        ps_put_print(&p->text, "  terminationGracePeriodSeconds: %d\n", SERVER_GRACE_SECONDS);
-        put_anti_affinity(p);
-    }
+                 slug, components[p->role], USER, USER, USER);
+    if (!ps_role_computes(p->role))
+        ps_put_print(&p->text, server_settings, SERVER_GRACE_SECONDS, slug, "server");
     if (put_container(p, err) < 0)
         return -1;
     put_volumes(p);
@@ -230,7 +211,7 @@ int ps_pods_put_template(struct ps_buffer *text, const struct ps_pods *pods, enu
     struct pod p = {.pods = pods,
                     .role = role,
                     .is_first = role == PS_ROLE_CHIEF,
-                    .is_custom = role == PS_ROLE_WORKER && pods->config.worker_command};
+                    .is_custom = role == PS_ROLE_WORKER && pods->deployment->worker_command};
     int result = put_pod(&p, err);
     for (size_t i = 0; result == 0 && i < p.text.size; i++) {
         if (i == 0 || p.text.data[i - 1] == '\n')

@@ -127,7 +127,7 @@ static int supervise(struct launcher *l, struct ps_error *err)
     s->deployment = d;
     s->callbacks = (struct ps_supervisor_callbacks){l, start, send_signal, await, collect};
     s->reads_pipe = o->stream || has_pipe(&o->train) || has_pipe(&o->valid);
-    if (ps_host_assignment_make(&s->assignment, d, NULL, err) < 0)
+    if (ps_host_assignment_make(&s->assignment, d, err) < 0)
         return -1;
     l->pids = ps_arena_allocate(d->arena, s->assignment.child_count, sizeof *l->pids, err);
     return l->pids ? ps_supervisor_run(s, err) : -1;

@@ -17,8 +17,11 @@ static int start(struct ps_local_workers *pool, size_t worker, struct ps_error *
     ps_command_add_option(&c, "connect", pool->address);
     ps_command_add_role(&c, PS_ROLE_WORKER, &options, NULL);
     pid_t pid = ps_spawner_start(&pool->spawner, PS_ROLE_WORKER, &c);
-    pool->pids[worker] = PS_MAX(pid, 0);
-    return pid < 0 ? -1 : 0;
+    if (pid < 0)
+        return -1;
+    pool->pids[worker] = pid;
+    pool->running_count++;
+    return 0;
 }
 
 int ps_local_workers_start(struct ps_local_workers *pool, struct ps_local_workers_config config,
@@ -38,28 +41,21 @@ int ps_local_workers_start(struct ps_local_workers *pool, struct ps_local_worker
     return 0;
 }
 
-/* Returns whether the process has exited since the last call. */
-static bool reap(pid_t *pid, int *wait_status)
+/* Returns whether the worker has exited since the last call. */
+static bool reap(struct ps_local_workers *pool, size_t worker, int *wait_status)
 {
-    if (*pid == 0 || waitpid(*pid, wait_status, WNOHANG) == 0)
+    if (pool->pids[worker] == 0 || waitpid(pool->pids[worker], wait_status, WNOHANG) == 0)
         return false;
-    *pid = 0;
+    pool->pids[worker] = 0;
+    pool->running_count--;
     return true;
-}
-
-static bool has_running_worker(const struct ps_local_workers *pool)
-{
-    for (size_t i = 0; pool->pids && i < pool->config.count; i++)
-        if (pool->pids[i] != 0)
-            return true;
-    return false;
 }
 
 static int handle_exit(struct ps_local_workers *pool, size_t worker, int wait_status,
                        struct ps_error *err)
 {
     struct ps_exit end = ps_exit_read(wait_status, false);
-    if (end.status == PS_EXIT_UNAVAILABLE && has_running_worker(pool))
+    if (end.status == PS_EXIT_UNAVAILABLE && pool->running_count > 0)
         return 0;
     ps_error_set(err, end.error_kind, "a worker %s", end.description);
     if (!end.is_restartable)
@@ -77,7 +73,7 @@ int ps_local_workers_supervise(struct ps_local_workers *pool, struct ps_error *e
 {
     for (size_t i = 0; pool->pids && i < pool->config.count; i++) {
         int status = 0;
-        if (reap(&pool->pids[i], &status) && handle_exit(pool, i, status, err) < 0)
+        if (reap(pool, i, &status) && handle_exit(pool, i, status, err) < 0)
             return -1;
     }
     return 0;
@@ -86,8 +82,8 @@ int ps_local_workers_supervise(struct ps_local_workers *pool, struct ps_error *e
 bool ps_local_workers_have_exited(struct ps_local_workers *pool)
 {
     for (size_t i = 0; pool->pids && i < pool->config.count; i++)
-        reap(&pool->pids[i], NULL);
-    return !has_running_worker(pool);
+        reap(pool, i, NULL);
+    return pool->running_count == 0;
 }
 
 void ps_local_workers_close(struct ps_local_workers *pool)

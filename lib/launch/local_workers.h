@@ -21,7 +21,7 @@ struct ps_local_workers {
     struct ps_spawner spawner; /* open once there are pids */
     const char *address;
     pid_t *pids; /* 0 for a worker that is not running */
-    size_t restart_count;
+    size_t running_count, restart_count;
 };
 
 /* The workers connect to the address. Close the pool even after a failure. */

@@ -42,14 +42,6 @@ void ps_put_shell_word(struct ps_buffer *buffer, const char *word)
     ps_put_u8(buffer, '\'');
 }
 
-void ps_put_shell_words(struct ps_buffer *buffer, const char *const *words, const char *separator)
-{
-    for (size_t i = 0; words[i]; i++) {
-        ps_put_print(buffer, "%s", i ? separator : "");
-        ps_put_shell_word(buffer, words[i]);
-    }
-}
-
 /* YAML 1.1 breaks lines at U+0085, U+2028 and U+2029 too. */
 static bool is_printable_in_yaml(uint32_t code)
 {
@@ -57,7 +49,7 @@ static bool is_printable_in_yaml(uint32_t code)
            code != 0xFEFF && code != 0xFFFE && code != 0xFFFF;
 }
 
-static void put_yaml(struct ps_buffer *buffer, const char *text, bool doubles_dollars)
+void ps_put_yaml_text(struct ps_buffer *buffer, const char *text, char doubled)
 {
     struct ps_cursor cursor = {ps_text_span(text)};
     ps_put_u8(buffer, '"');
@@ -67,8 +59,8 @@ static void put_yaml(struct ps_buffer *buffer, const char *text, bool doubles_do
         buffer->failed |= character.size == 0;
         if (code == '"' || code == '\\')
             ps_put_u8(buffer, '\\');
-        if (code == '$' && doubles_dollars)
-            ps_put_u8(buffer, '$');
+        if (code == (uint32_t)doubled)
+            ps_put_u8(buffer, code);
         if (is_printable_in_yaml(code))
             ps_put_bytes(buffer, character.data, character.size);
         else if (code == '\n')
@@ -77,16 +69,6 @@ static void put_yaml(struct ps_buffer *buffer, const char *text, bool doubles_do
             ps_put_print(buffer, "\\u%04X", (unsigned)code);
     }
     ps_put_u8(buffer, '"');
-}
-
-void ps_put_yaml_text(struct ps_buffer *buffer, const char *text)
-{
-    put_yaml(buffer, text, false);
-}
-
-void ps_put_container_text(struct ps_buffer *buffer, const char *text)
-{
-    put_yaml(buffer, text, true);
 }
 
 bool ps_text_is_utf8(const char *text)

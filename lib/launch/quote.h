@@ -10,13 +10,9 @@ PS_PRINTF(2, 3) void ps_put_print(struct ps_buffer *buffer, const char *format, 
 /* Quotes any bytes as one argument for a POSIX shell. */
 void ps_put_shell_word(struct ps_buffer *buffer, const char *word);
 
-/* The words end with NULL. The separator is " ", or a separator that continues a line. */
-void ps_put_shell_words(struct ps_buffer *buffer, const char *const *words, const char *separator);
-
-/* Quotes a string on one line, for YAML 1.1 and 1.2. The text must be UTF-8. */
-void ps_put_yaml_text(struct ps_buffer *buffer, const char *text);
-
-/* The same for a container's arguments and variables, in which Kubernetes expands $(NAME). */
-void ps_put_container_text(struct ps_buffer *buffer, const char *text);
+/* Quotes a string on one line, for YAML 1.1 and 1.2. The text must be UTF-8. The character
+ * `doubled` is written twice: '$' in a container's arguments, where Kubernetes expands $(NAME), and
+ * else 0. */
+void ps_put_yaml_text(struct ps_buffer *buffer, const char *text, char doubled);
 
 bool ps_text_is_utf8(const char *text);

@@ -115,15 +115,19 @@ static void forward_address(struct agent *a)
 static void forward_output(struct agent *a)
 {
     uint8_t piece[1 << 16];
-    for (ssize_t size; (size = read(a->output, piece, sizeof piece)) > 0;)
-        ps_ssh_channel_send(&a->channel,
-                            (struct ps_ssh_frame){PS_SSH_OUTPUT, .body = {piece, (size_t)size}});
+    for (;;) {
+        ssize_t size = read(a->output, piece, sizeof piece);
+        if (size <= 0)
+            return;
+        struct ps_ssh_frame frame = {PS_SSH_OUTPUT, .body = {piece, (size_t)size}};
+        ps_ssh_channel_send(&a->channel, frame);
+    }
 }
 
 static void reap(struct agent *a)
 {
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+    for (pid_t pid = waitpid(-1, &status, WNOHANG); pid > 0; pid = waitpid(-1, &status, WNOHANG)) {
         forward_output(a);
         for (uint32_t child = 0; child < CHILDREN_MAX; child++) {
             if (a->pids[child] != pid)
@@ -143,7 +147,7 @@ static int serve(struct agent *a, struct ps_error *err)
                                     {a->spawner.address_pipe.descriptor, POLLIN}};
         ps_ssh_channel_watch(&a->channel, watched + 3);
         poll(watched, PS_COUNT_OF(watched), PS_SSH_HEARTBEAT_MS);
-        for (int number; (number = ps_signals_next(a->signals)) != 0;)
+        for (int number = ps_signals_next(a->signals); number; number = ps_signals_next(a->signals))
             if (ps_signal_means_stop(number))
                 return 0;
         ps_ssh_channel_pump(&a->channel);
@@ -176,16 +180,15 @@ static void kill_roles(struct agent *a)
 
 static int prepare(struct agent *a, struct ps_error *err)
 {
-    int ends[2];
+    int ends[2] = {-1, -1};
     if (ps_spawner_open(&a->spawner, NULL, err) < 0)
         return -1;
     a->spawner.streams = a->streams;
     a->streams[0] = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (a->streams[0] < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return ps_fail_errno(err, "cannot create the roles' standard streams");
+    bool is_open = a->streams[0] >= 0 && pipe2(ends, O_CLOEXEC) == 0;
     a->output = ends[0];
     a->streams[1] = ends[1];
-    if (fcntl(a->output, F_SETFL, O_NONBLOCK) < 0)
+    if (!is_open || fcntl(a->output, F_SETFL, O_NONBLOCK) < 0)
         return ps_fail_errno(err, "cannot create the roles' standard streams");
     send_hello(a);
     a->signals = receive_key(a, err) < 0 ? -1 : ps_signals_open(err);

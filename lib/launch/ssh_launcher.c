@@ -57,41 +57,34 @@ static struct session *session_of(const struct launcher *l, size_t child)
     return &l->sessions[l->assignment->children[child].host];
 }
 
-static void add_options(struct ps_command *c, const struct launcher *l, size_t number)
-{
-    const struct ps_child *child = &l->assignment->children[number];
-    struct ps_address listen = {""};
-    if (number == 0)
-        ps_command_add_option(c, "listen", l->bound ? l->bound : l->listen);
-    else
-        ps_command_add_option(c, "connect", l->supervisor.address.text);
-    if (child->role == PS_ROLE_SERVER) {
-        c->has_failed |= ps_host_assignment_listen(&listen, l->listen, child->index, c->err) < 0;
-        ps_command_add_option(c, "listen", listen.text);
-    }
-    ps_supervisor_add_options(c, &l->supervisor, child, session_of(l, number)->core_count);
-}
-
 /* On a host that is being reconnected, the child starts when the agent answers. */
-static int start(void *context, size_t child, struct ps_error *err)
+static int start(void *context, size_t number, struct ps_error *err)
 {
     const struct launcher *l = context;
-    struct session *session = session_of(l, child);
+    const struct ps_child *child = &l->assignment->children[number];
+    struct session *session = session_of(l, number);
     if (session->state != UP)
         return 0;
-    struct ps_arena arena = {0};
-    struct ps_command command = {&arena, err};
+    struct ps_command c = {l->deployment->arena, err};
+    if (number == 0)
+        ps_command_add_option(&c, "listen", l->bound ? l->bound : l->listen);
+    else
+        ps_command_add_option(&c, "connect", l->supervisor.address.text);
+    if (child->role == PS_ROLE_SERVER) {
+        struct ps_address listen;
+        if (ps_host_assignment_listen(&listen, l->listen, child->index, err) < 0)
+            return -1;
+        ps_command_add_option(&c, "listen", listen.text);
+    }
+    ps_supervisor_add_options(&c, &l->supervisor, child, session->core_count);
+    if (c.has_failed)
+        return -1;
     struct ps_buffer body = {0};
-    add_options(&command, l, child);
-    for (size_t i = 0; i < command.words.count; i++)
-        ps_put_text(&body, command.words.items[i]);
-    struct ps_ssh_frame frame = {PS_SSH_START, (uint32_t)child,
-                                 l->assignment->children[child].role};
-    if (!command.has_failed)
-        ps_ssh_channel_send_body(&session->channel, frame, &body);
-    ps_buffer_free(&body);
-    ps_arena_free(&arena);
-    return command.has_failed ? -1 : 0;
+    for (size_t i = 0; i < c.words.count; i++)
+        ps_put_text(&body, c.words.items[i]);
+    struct ps_ssh_frame frame = {PS_SSH_START, (uint32_t)number, child->role};
+    ps_ssh_channel_send_body(&session->channel, frame, &body);
+    return 0;
 }
 
 static void send_signal(void *context, size_t child, int signal_number)
@@ -371,7 +364,6 @@ static int prepare(struct launcher *l, struct ps_error *err)
     struct ps_address last;
     if (!o->model && !o->init && !o->dir)
         return ps_fail_usage(err, "a new job needs --model");
-    l->config.client = l->config.client ? l->config.client : "ssh";
     l->listen = d->listen ? d->listen : ":0";
     l->folder = ps_path_absolute(d->arena, "", err);
     if (!l->config.program)
@@ -383,7 +375,7 @@ static int prepare(struct launcher *l, struct ps_error *err)
     if (!l->folder || !l->config.program || ps_deployment_refuse_piped_inputs(d, err) < 0 ||
         ps_host_assignment_listen(&last, l->listen, o->servers - 1, err) < 0 ||
         (!o->dir && ps_deployment_set(d, "dir", ps_setup_name_run(d->arena, err), err) < 0) ||
-        ps_host_assignment_make(l->assignment, d, l->config.list, err) < 0)
+        ps_host_assignment_make(l->assignment, d, err) < 0)
         return -1;
     size_t count = l->assignment->host_count;
     l->watched = ps_arena_allocate(d->arena, 2 * count + 1, sizeof *l->watched, err);

@@ -6,8 +6,7 @@
 #include "launch/deployment.h"
 
 struct ps_ssh_launcher_config {
-    const char *list;    /* the value of --hosts */
-    const char *client;  /* a shell command, such as "ssh -p 2200"; or NULL */
+    const char *client;  /* a shell command, such as "ssh -p 2200" */
     const char *program; /* ps-run on the hosts, or NULL for the path that it has here */
     double wait_ms;
 };

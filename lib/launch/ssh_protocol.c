@@ -49,11 +49,10 @@ static void drop_front(struct ps_buffer *buffer, size_t size)
  * output, and only the input ends the channel. */
 static void flush(struct ps_ssh_channel *channel)
 {
-    ssize_t size = channel->outbox.size
-                       ? write(channel->output, channel->outbox.data, channel->outbox.size)
-                       : 0;
+    struct ps_buffer *outbox = &channel->outbox;
+    ssize_t size = outbox->size ? write(channel->output, outbox->data, outbox->size) : 0;
     if (size >= 0 || errno != EAGAIN)
-        drop_front(&channel->outbox, size < 0 ? channel->outbox.size : (size_t)size);
+        drop_front(outbox, size < 0 ? outbox->size : (size_t)size);
 }
 
 void ps_ssh_channel_pump(struct ps_ssh_channel *channel)
@@ -140,8 +139,9 @@ static pid_t start_client(const char *client, const char *host, const char *prog
 {
     struct ps_buffer script = {0}, remote = {0};
     ps_put_print(&script, "exec %s \"$@\"%c", client, '\0');
-    ps_put_shell_words(&remote, (const char *const[]){"exec", program, "--deputy", NULL}, " ");
-    ps_put_u8(&remote, '\0');
+    ps_put_print(&remote, "exec ");
+    ps_put_shell_word(&remote, program);
+    ps_put_print(&remote, " --deputy%c", '\0');
     const char *sh = (const char *)script.data, *command = (const char *)remote.data;
     const char *const arguments[] = {
         "/bin/sh", "-c", sh,      "sh", "-T", "-oBatchMode=yes", "-oConnectTimeout=30",

@@ -7,46 +7,61 @@
 
 #include <unistd.h>
 
-enum { FORMAT = 1, TEXT_MAX = 16 << 20 };
+#define FORMAT "1"
 
-struct saved {
-    struct ps_experiment_config config;
-    uint64_t format;
-    const char *start_folder;
-};
+enum { TEXT_MAX = 16 << 20 };
 
-#define AT(member) offsetof(struct saved, member)
+#define AT(member) offsetof(struct ps_experiment_config, member)
 
-/* The saved file has these keys, and then the job's options. */
-static const struct ps_option keys[] = {
-    {"format", PS_OPTION_COUNT, AT(format)},
-    {"started-in", PS_OPTION_TEXT, AT(start_folder)},
-    {"vary", PS_OPTION_LIST, AT(config.vary)},
-    {"best", PS_OPTION_TEXT, AT(config.metric)},
-    {"trials", PS_OPTION_COUNT, AT(config.trial_count), .low = 1, .high = PS_TRIALS_MAX},
-    {"rungs", PS_OPTION_COUNT, AT(config.rung_count), .low = 1, .high = PS_RUNGS_MAX},
-    {"reduction", PS_OPTION_COUNT, AT(config.reduction), .low = 2, .high = 1000},
+// clang-format off
+const struct ps_option ps_experiment_option_table[] = {
+    {"vary", PS_OPTION_LIST, AT(vary), "NAME=VALUES",
+     "a hyperparameter (job option or set.NAME): A,B,C or LOW..HIGH[:log]"},
+    {"best", PS_OPTION_TEXT, AT(metric), "METRIC",
+     "the validation metric to optimize (default: loss)"},
+    {"trials", PS_OPTION_COUNT, AT(trial_count), "N",
+     "trials for a random search (default: the whole grid)", NULL, 1, PS_TRIALS_MAX},
+    {"rungs", PS_OPTION_COUNT, AT(rung_count), "N",
+     "rounds of successive halving (default: 3)", NULL, 1, PS_RUNGS_MAX},
+    {"reduction", PS_OPTION_COUNT, AT(reduction), "N",
+     "promote the best 1/N of each rung (default: 3)", NULL, 2, 1000},
+    {"parallel", PS_OPTION_COUNT, AT(parallel_count), "N", "the number of concurrent trials", "1", 1,
+     PS_TRIALS_MAX},
+    {"launcher", PS_OPTION_TEXT, AT(launcher), "COMMAND",
+     "a prefix for each trial's ps-run, such as srun"},
     {0},
 };
+// clang-format on
 
-static int read_saved(struct saved *saved, struct ps_settings *job, struct ps_arena *arena,
-                      const char *path, struct ps_error *err)
+/* The file has `format`, `started-in`, the options above, and then the job's options. */
+struct saved {
+    struct ps_experiment_config config;
+    struct ps_settings job;
+    const char *format, *start_folder;
+};
+
+static int read_saved(struct saved *saved, struct ps_arena *arena, const char *path,
+                      struct ps_error *err)
 {
     struct ps_settings all = {0}, own = {0};
     char *text = ps_file_read_text(arena, path, TEXT_MAX, err);
     if (!text || ps_settings_parse(&all, arena, path, text, err) < 0)
         return -1;
-    for (size_t i = 0; i < all.count; i++)
-        if (ps_settings_add(ps_option_find(keys, all.items[i].key) ? &own : job, arena,
-                            all.items[i], err) < 0)
+    saved->format = ps_settings_find(&all, "format");
+    saved->start_folder = ps_settings_find(&all, "started-in");
+    if (!saved->format || strcmp(saved->format, FORMAT) != 0)
+        return ps_fail(err, "%s has format %s, and this pskit reads " FORMAT, path,
+                       saved->format ? saved->format : "0");
+    ps_settings_remove(&all, "format");
+    ps_settings_remove(&all, "started-in");
+    for (size_t i = 0; i < all.count; i++) {
+        bool is_own = ps_option_find(ps_experiment_option_table, all.items[i].key);
+        if (ps_settings_add(is_own ? &own : &saved->job, arena, all.items[i], err) < 0)
             return -1;
-    if (ps_options_apply(keys, saved, arena, &own, err) < 0 ||
-        ps_options_drop_overridden_pairs(ps_job_option_table, job, arena, err) < 0)
+    }
+    if (ps_options_apply(ps_experiment_option_table, &saved->config, arena, &own, err) < 0)
         return -1;
-    if (saved->format == FORMAT)
-        return 0;
-    return ps_fail(err, "%s has format %ju, and this pskit reads %d", path,
-                   (uintmax_t)saved->format, FORMAT);
+    return ps_options_drop_overridden_pairs(ps_job_option_table, &saved->job, arena, err);
 }
 
 static int check_input(const struct ps_setting *item, const char *folder, struct ps_arena *arena,
@@ -93,11 +108,10 @@ static const char *fixed_text(const struct ps_experiment_config *c, const struct
                           (uintmax_t)c->rung_count, (uintmax_t)c->reduction, first, second);
 }
 
-static int check_unchanged(struct ps_experiment *e, const struct saved *saved,
-                           const struct ps_settings *saved_job, struct ps_error *err)
+static int check_unchanged(struct ps_experiment *e, const struct saved *saved, struct ps_error *err)
 {
     const char *now = fixed_text(&e->config, &e->job, &e->arena, err);
-    const char *then = now ? fixed_text(&saved->config, saved_job, &e->arena, err) : NULL;
+    const char *then = now ? fixed_text(&saved->config, &saved->job, &e->arena, err) : NULL;
     if (!then)
         return -1;
     size_t line = 0;
@@ -136,18 +150,6 @@ static int count_trials(struct ps_experiment *e, struct ps_error *err)
     return 0;
 }
 
-/* An invalid value fails at the start, and not hours into the search. */
-static int check_trials(struct ps_experiment *e, struct ps_error *err)
-{
-    int result = 0;
-    for (size_t trial = 0; result == 0 && trial < e->config.trial_count; trial++) {
-        struct ps_arena arena = {0};
-        result = ps_experiment_trial(e, trial, &(struct ps_settings){0}, &arena, err) ? 0 : -1;
-        ps_arena_free(&arena);
-    }
-    return result;
-}
-
 static int complete(struct ps_experiment *e, struct ps_error *err)
 {
     struct ps_job_options o;
@@ -166,7 +168,14 @@ static int complete(struct ps_experiment *e, struct ps_error *err)
     if (ps_search_space_parse(&e->space, &e->arena, &e->config.vary, err) < 0 ||
         count_trials(e, err) < 0)
         return -1;
-    return check_trials(e, err);
+    /* An invalid value fails at the start, and not hours into the search. */
+    int result = 0;
+    for (size_t trial = 0; result == 0 && trial < e->config.trial_count; trial++) {
+        struct ps_arena arena = {0};
+        result = ps_experiment_trial(e, trial, &(struct ps_settings){0}, &arena, err) ? 0 : -1;
+        ps_arena_free(&arena);
+    }
+    return result;
 }
 
 static int save(struct ps_experiment *e, const char *path, struct ps_error *err)
@@ -177,7 +186,7 @@ static int save(struct ps_experiment *e, const char *path, struct ps_error *err)
     const char *rest = own ? fixed_text(&e->config, &e->job, &e->arena, err) : NULL;
     if (!rest)
         return -1;
-    const char *text = ps_arena_print(&e->arena, err, "format = %d\ntrials = %ju\n%s\n%s", FORMAT,
+    const char *text = ps_arena_print(&e->arena, err, "format = %s\ntrials = %ju\n%s\n%s", FORMAT,
                                       (uintmax_t)e->config.trial_count, own, rest);
     e->claim = ps_run_folder_unclaimed(e->folder);
     if (!text || ps_run_folder_claim(&e->claim, &e->arena, err) < 0)
@@ -185,15 +194,15 @@ static int save(struct ps_experiment *e, const char *path, struct ps_error *err)
     return ps_atomic_file_write_line(path, text, err);
 }
 
-int ps_experiment_open(struct ps_experiment *e, struct ps_experiment_config config,
-                       struct ps_error *err)
+int ps_experiment_open(struct ps_experiment *e, const struct ps_experiment_config *config,
+                       const struct ps_settings *flags, struct ps_error *err)
 {
-    *e = (struct ps_experiment){.config = config, .claim = ps_run_folder_unclaimed(NULL)};
+    *e = (struct ps_experiment){.config = *config, .claim = ps_run_folder_unclaimed(NULL)};
     struct ps_job_options given;
     char *here = ps_arena_allocate(&e->arena, PATH_MAX, 1, err);
     if (!here || !getcwd(here, PATH_MAX))
         return ps_fail_errno(err, "cannot find the working folder");
-    if (ps_setup_merge_options(&e->job, &given, &e->arena, config.flags, err) < 0 ||
+    if (ps_setup_merge_options(&e->job, &given, &e->arena, flags, err) < 0 ||
         resolve_inputs(&e->job, here, &e->arena, err) < 0)
         return -1;
     e->folder = given.dir;
@@ -202,15 +211,14 @@ int ps_experiment_open(struct ps_experiment *e, struct ps_experiment_config conf
     ps_settings_remove(&e->job, "dir");
     ps_settings_remove(&e->job, "job");
     struct saved saved = {0};
-    struct ps_settings saved_job = {0};
     const char *path = ps_arena_print(&e->arena, err, "%s/" PS_EXPERIMENT_FILE, e->folder);
-    if (!path || (ps_path_exists(path) && read_saved(&saved, &saved_job, &e->arena, path, err) < 0))
+    if (!path || (ps_path_exists(path) && read_saved(&saved, &e->arena, path, err) < 0))
         return -1;
     e->start_folder = saved.start_folder ? saved.start_folder : here;
     fill_in(&e->config, &saved.config);
     if (e->job.count == 0)
-        e->job = saved_job;
-    if (complete(e, err) < 0 || (saved.format && check_unchanged(e, &saved, &saved_job, err) < 0))
+        e->job = saved.job;
+    if (complete(e, err) < 0 || (saved.format && check_unchanged(e, &saved, err) < 0))
         return -1;
     return save(e, path, err);
 }
@@ -219,16 +227,6 @@ void ps_experiment_close(struct ps_experiment *e)
 {
     ps_run_folder_release(&e->claim);
     ps_arena_free(&e->arena);
-}
-
-int ps_experiment_check_folder(const struct ps_experiment *e, struct ps_error *err)
-{
-    if (ps_dirfd_path_is_same_file(ps_dirfd_path_of(e->folder), e->claim.folder.base))
-        return 0;
-    return ps_fail(
-        err,
-        "the search's folder %s has been moved or deleted; give --dir where it is now to go on",
-        e->folder);
 }
 
 const char *ps_experiment_trial(const struct ps_experiment *e, size_t trial,

@@ -12,11 +12,17 @@ enum { PS_TRIALS_MAX = 10000 };
 
 /* From the command line. 0 or NULL stands for the saved value, or else the default. */
 struct ps_experiment_config {
-    const struct ps_settings *flags; /* the job's, with the search's folder as `dir` */
     struct ps_texts vary;
     const char *metric;
     uint64_t trial_count, rung_count, reduction;
+
+    /* These are not saved. */
+    uint64_t parallel_count;
+    const char *launcher; /* a shell command to put before each trial's ps-run, or NULL */
 };
+
+/* Stores into the config. The command line and the saved definition share these keys. */
+extern const struct ps_option ps_experiment_option_table[];
 
 /* Points into its own arena and into the config. */
 struct ps_experiment {
@@ -30,15 +36,12 @@ struct ps_experiment {
     struct ps_search_space space;
 };
 
-/* Creates and locks the folder, but only after every trial has been validated. Close the experiment
- * even after a failure. */
+/* `flags` are the job's, with the search's folder as `dir`. Creates and locks that folder, but only
+ * after every trial has been validated. Close the experiment even after a failure. */
 PS_MUST_CHECK int ps_experiment_open(struct ps_experiment *experiment,
-                                     struct ps_experiment_config config, struct ps_error *err);
+                                     const struct ps_experiment_config *config,
+                                     const struct ps_settings *flags, struct ps_error *err);
 void ps_experiment_close(struct ps_experiment *experiment);
-
-/* Trials find the folder by its path, so this fails if the folder has been moved or deleted. */
-PS_MUST_CHECK int ps_experiment_check_folder(const struct ps_experiment *experiment,
-                                             struct ps_error *err);
 
 /* Adds a trial's hyperparameters to `values`, and returns the text of the trial's job file. */
 PS_MUST_CHECK const char *ps_experiment_trial(const struct ps_experiment *experiment, size_t trial,

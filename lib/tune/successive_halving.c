@@ -54,14 +54,17 @@ double ps_halving_share(const struct ps_halving *h, size_t rung)
     return pow((double)h->reduction, (double)(rung + 1) - (double)h->rung_count);
 }
 
-bool ps_halving_prefers(const struct ps_halving *h, size_t trial, size_t other)
+int ps_halving_compare(const void *trial, const void *other, void *halving)
 {
-    const struct ps_halving_trial *a = &h->trials[trial], *b = &h->trials[other];
+    const struct ps_halving *h = halving;
+    const struct ps_halving_trial *a = &h->trials[*(const size_t *)trial];
+    const struct ps_halving_trial *b = &h->trials[*(const size_t *)other];
     if ((a->state == PS_TRIAL_FAILED) != (b->state == PS_TRIAL_FAILED))
-        return b->state == PS_TRIAL_FAILED;
+        return b->state == PS_TRIAL_FAILED ? -1 : 1;
     if (a->done_count != b->done_count)
-        return a->done_count > b->done_count;
+        return a->done_count > b->done_count ? -1 : 1;
     size_t rung = a->done_count - 1;
-    return a->done_count > 0 && a->costs[rung] != b->costs[rung] ? a->costs[rung] < b->costs[rung]
-                                                                 : trial < other;
+    if (a->done_count > 0 && a->costs[rung] != b->costs[rung])
+        return a->costs[rung] < b->costs[rung] ? -1 : 1;
+    return a < b ? -1 : 1;
 }

@@ -29,5 +29,5 @@ size_t ps_halving_next(const struct ps_halving *halving);
 /* The fraction of the job that is done at a rung. */
 double ps_halving_share(const struct ps_halving *halving, size_t rung);
 
-/* Whether one trial ranks before another: failed trials last, then by rung and by cost. */
-bool ps_halving_prefers(const struct ps_halving *halving, size_t trial, size_t other);
+/* For qsort_r on trial numbers (size_t): failed trials last, then by rung and by cost. */
+int ps_halving_compare(const void *trial, const void *other, void *halving);

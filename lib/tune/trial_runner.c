@@ -58,15 +58,10 @@ static int check_metric(struct ps_trial_runner *r, const struct ps_trial_run *tr
     const char *run = ps_arena_print(arena, err, "%s/run", trial->folder);
     struct ps_eval_member candidate = {run ? ps_checkpoint_open(run, err) : NULL, run};
     int result = candidate.checkpoint ? ps_eval_member_model(&model, arena, candidate, err) : -1;
-    if (result == 0 && ps_metrics_update_check_metric(&model, r->metric, &r->sense, err) < 0)
+    if (result == 0 && ps_metrics_update_check_metric(&model, r->metric, &r->direction, err) < 0)
         result = ps_fail_prefix(err, "--best");
     ps_checkpoint_close(candidate.checkpoint);
     return result;
-}
-
-double ps_trial_runner_value(const struct ps_trial_runner *r, size_t trial)
-{
-    return ps_json_get_f64(json_object_get(r->trials[trial].summary, "valid"), r->metric);
 }
 
 /* Returns 1 if the trial's next rung has its result, 0 if not, or -1. */
@@ -81,14 +76,14 @@ static int read_result(struct ps_trial_runner *r, size_t number, struct ps_error
     json_t *summary = find_summary(text);
     int result = text ? 0 : -1;
     if (summary) {
+        const json_t *valid = json_object_get(summary, "valid");
         result = 1;
         json_decref(trial->summary);
         trial->summary = summary;
-        if (r->sense == PS_METRIC_NO_DIRECTION ||
-            !json_object_get(json_object_get(summary, "valid"), r->metric))
+        if (r->direction == PS_METRIC_NO_DIRECTION || !json_object_get(valid, r->metric))
             result = check_metric(r, trial, &arena, err) < 0 ? -1 : 1;
-        double value = ps_trial_runner_value(r, number);
-        double cost = r->sense == PS_METRIC_MAXIMIZE ? -value : value;
+        trial->value = ps_json_get_f64(valid, r->metric);
+        double cost = r->direction == PS_METRIC_MAXIMIZE ? -trial->value : trial->value;
         progress->costs[progress->done_count++] = isnan(cost) ? INFINITY : cost;
     }
     ps_arena_free(&arena);
@@ -103,6 +98,7 @@ static int restore_trial(struct ps_trial_runner *r, size_t number, struct ps_err
     trial->folder =
         ps_arena_print(&r->arena, err, "%s/trial-%03zu", r->experiment->folder, number + 1);
     trial->job_text = ps_experiment_trial(r->experiment, number, &trial->values, &r->arena, err);
+    trial->value = NAN;
     int found = trial->folder && trial->job_text ? 1 : -1;
     while (found > 0 && progress->done_count < r->halving.rung_count)
         found = read_result(r, number, err);
@@ -119,6 +115,7 @@ static int restore_trial(struct ps_trial_runner *r, size_t number, struct ps_err
 static const char *const *command_of(const struct ps_trial_runner *r, size_t number,
                                      struct ps_arena *a, struct ps_error *err)
 {
+    const char *launcher = r->experiment->config.launcher;
     const char *folder = ps_path_absolute(a, r->trials[number].folder, err);
     size_t rung = r->halving.trials[number].done_count;
     if (!folder)
@@ -127,7 +124,7 @@ static const char *const *command_of(const struct ps_trial_runner *r, size_t num
     ps_command_add(&c, "/bin/sh");
     ps_command_add(&c, "-c");
     ps_command_print(&c, "exec </dev/null >\"$1\" 2>\"$2\"; shift 2; exec %s \"$@\"",
-                     r->config.launcher ? r->config.launcher : "");
+                     launcher ? launcher : "");
     ps_command_add(&c, "launcher");
     ps_command_print(&c, SUMMARY_FILE, folder, rung + 1);
     ps_command_print(&c, LOG_FILE, folder, rung + 1);
@@ -136,7 +133,7 @@ static const char *const *command_of(const struct ps_trial_runner *r, size_t num
     ps_command_print(&c, "--job=%s/job", folder);
     ps_command_print(&c, "--dir=%s/run", folder);
     ps_command_print(&c, "--pause-at=%.17g%%", 100 * ps_halving_share(&r->halving, rung));
-    ps_command_add_settings(&c, &r->config.passed);
+    ps_command_add_settings(&c, &r->passed);
     return ps_command_finish(&c);
 }
 
@@ -188,9 +185,9 @@ static void log_result(const struct ps_trial_runner *r, size_t number)
     struct ps_error line = {0};
     for (size_t i = 0; i < values->count; i++)
         ps_error_append(&line, " %s=%s", values->items[i].key, values->items[i].value);
-    ps_log_printf(r->config.log, PS_LOG_NOTE, "trial %zu, rung %zu of %zu: %s %.6g with%s",
-                  number + 1, r->halving.trials[number].done_count, r->halving.rung_count,
-                  r->metric, ps_trial_runner_value(r, number), line.text);
+    ps_log_printf(r->log, PS_LOG_NOTE, "trial %zu, rung %zu of %zu: %s %.6g with%s", number + 1,
+                  r->halving.trials[number].done_count, r->halving.rung_count, r->metric,
+                  r->trials[number].value, line.text);
 }
 
 static int handle_exit(struct ps_trial_runner *r, size_t number, int wait_status,
@@ -215,8 +212,7 @@ static int handle_exit(struct ps_trial_runner *r, size_t number, int wait_status
         trial->try_count == TRIES_MAX || (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == 2);
     progress->state = gives_up ? PS_TRIAL_FAILED : PS_TRIAL_DUE;
     if (gives_up)
-        ps_log_printf(r->config.log, PS_LOG_WARNING, "trial %zu failed: %s", number + 1,
-                      trial->cause);
+        ps_log_printf(r->log, PS_LOG_WARNING, "trial %zu failed: %s", number + 1, trial->cause);
     return 0;
 }
 
@@ -244,9 +240,10 @@ static void signal_trials(const struct ps_trial_runner *r, int signal_number)
 
 static int supervise(struct ps_trial_runner *r, int signals, struct ps_error *err)
 {
+    const struct ps_experiment *e = r->experiment;
     int outcome = 0;
     for (bool is_stopping = false;;) {
-        while (outcome == 0 && r->running_count < r->config.parallel_count) {
+        while (outcome == 0 && r->running_count < e->config.parallel_count) {
             size_t next = ps_halving_next(&r->halving);
             if (next == PS_NO_TRIAL)
                 break;
@@ -258,23 +255,26 @@ static int supervise(struct ps_trial_runner *r, int signals, struct ps_error *er
         if (r->running_count == 0)
             return outcome;
         poll(&(struct pollfd){signals, POLLIN}, 1, -1);
-        for (int number; (number = ps_signals_next(signals)) != 0;) {
+        for (int number = ps_signals_next(signals); number; number = ps_signals_next(signals)) {
             if (is_stopping && number == SIGINT)
                 signal_trials(r, SIGKILL);
             outcome = outcome == 0 && ps_signal_means_stop(number) ? number : outcome;
         }
-        if (outcome == 0)
-            outcome = ps_experiment_check_folder(r->experiment, err);
+        /* Trials find the search's folder by its path. */
+        if (outcome == 0 &&
+            !ps_dirfd_path_is_same_file(ps_dirfd_path_of(e->folder), e->claim.folder.base))
+            outcome = ps_fail(err,
+                              "the search's folder %s has been moved or deleted; give --dir where "
+                              "it is now to go on",
+                              e->folder);
         reap(r, &outcome, err);
     }
 }
 
-int ps_trial_runner_run(struct ps_trial_runner *r, const struct ps_experiment *experiment,
-                        struct ps_trial_runner_config config, struct ps_error *err)
+int ps_trial_runner_run(struct ps_trial_runner *r, struct ps_error *err)
 {
-    const struct ps_experiment_config *t = &experiment->config;
-    *r = (struct ps_trial_runner){experiment, config};
-    r->metric = ps_metric_parse_direction(t->metric, &r->sense);
+    const struct ps_experiment_config *t = &r->experiment->config;
+    r->metric = ps_metric_parse_direction(t->metric, &r->direction);
     struct ps_halving_trial *progress =
         ps_arena_allocate(&r->arena, t->trial_count, sizeof *progress, err);
     r->trials = ps_arena_allocate(&r->arena, t->trial_count, sizeof *r->trials, err);

@@ -175,9 +175,9 @@ static void slurms_tasks_agree_on_server_0(void **state)
 static void yaml_gets_no_raw_line_break(void **state)
 {
     struct ps_buffer text = {0};
-    ps_put_yaml_text(&text, "$(A) \"\\\n\t\x7f\xc2\x85\xe2\x80\xa8\xef\xbb\xbf\xc3\xa9");
+    ps_put_yaml_text(&text, "$(A) \"\\\n\t\x7f\xc2\x85\xe2\x80\xa8\xef\xbb\xbf\xc3\xa9", 0);
     assert_text(&text, "\"$(A) \\\"\\\\\\n\\u0009\\u007F\\u0085\\u2028\\uFEFF\xc3\xa9\"");
-    ps_put_container_text(&text, "$(A)$$");
+    ps_put_yaml_text(&text, "$(A)$$", '$');
     assert_text(&text, "\"$$(A)$$$$\"");
 }
 
