@@ -30,28 +30,30 @@ static void pass_section(struct ps_sections *sections, const struct ps_section *
     sections->offset += section->stored_size;
 }
 
-static int compress(struct ps_sections *sections, uint8_t *out, size_t *size, struct ps_span raw,
+/* Appends a zstd frame. The compressor is made on first use. */
+static int compress(ZSTD_CCtx **compressor, struct ps_buffer *out, struct ps_span raw,
                     struct ps_error *err)
 {
-    if (!sections->compressor)
-        sections->compressor = ZSTD_createCCtx();
-    if (!sections->compressor)
+    if (!*compressor)
+        *compressor = ZSTD_createCCtx();
+    size_t room_size = ZSTD_compressBound(raw.size);
+    uint8_t *room = ps_buffer_extend(out, room_size);
+    if (!*compressor || !room)
         return ps_fail(err, "out of memory");
-    ZSTD_CCtx_setParameter(sections->compressor, ZSTD_c_compressionLevel, LEVEL);
-    ZSTD_CCtx_setParameter(sections->compressor, ZSTD_c_checksumFlag, 1); /* for `zstd -t` */
-    *size = ZSTD_compress2(sections->compressor, out, *size, raw.data, raw.size);
-    return ZSTD_isError(*size) ? ps_fail(err, "cannot compress: %s", ZSTD_getErrorName(*size)) : 0;
+    ZSTD_CCtx_setParameter(*compressor, ZSTD_c_compressionLevel, LEVEL);
+    ZSTD_CCtx_setParameter(*compressor, ZSTD_c_checksumFlag, 1); /* for `zstd -t` */
+    size_t size = ZSTD_compress2(*compressor, room, room_size, raw.data, raw.size);
+    if (ZSTD_isError(size))
+        return ps_fail(err, "cannot compress: %s", ZSTD_getErrorName(size));
+    out->size -= room_size - size;
+    return 0;
 }
 
 int ps_zstd_compress(struct ps_buffer *out, struct ps_span raw, struct ps_error *err)
 {
-    struct ps_sections sections = {0};
-    size_t room_size = ZSTD_compressBound(raw.size), size = room_size;
-    uint8_t *room = ps_buffer_extend(out, room_size);
-    int result = room ? compress(&sections, room, &size, raw, err) : ps_fail(err, "out of memory");
-    if (result == 0)
-        out->size -= room_size - size;
-    ps_sections_free(&sections);
+    ZSTD_CCtx *compressor = NULL;
+    int result = compress(&compressor, out, raw, err);
+    ZSTD_freeCCtx(compressor);
     return result;
 }
 
@@ -61,25 +63,24 @@ int ps_sections_write(struct ps_sections *sections, struct ps_section *section, 
     if (section->meta.size > PS_SECTION_SIZE_MAX || raw.size > PS_SECTION_SIZE_MAX / 2)
         return ps_fail(err, "%s: a section is over the limit of 256 MiB", sections->file.name);
     size_t frame_size = PS_SECTION_OVERHEAD + section->meta.size;
-    size_t packed_size = raw.size ? ZSTD_compressBound(raw.size) : 0;
     struct ps_buffer *bytes = &sections->bytes;
     bytes->size = 0;
-    if (!ps_buffer_extend(bytes, frame_size + packed_size))
+    if (!ps_buffer_extend(bytes, frame_size))
         return ps_fail(err, "out of memory");
-    if (raw.size && compress(sections, bytes->data + frame_size, &packed_size, raw, err) < 0)
+    if (raw.size && compress(&sections->compressor, bytes, raw, err) < 0)
         return -1;
 
     section->index = sections->index;
-    section->packed = (struct ps_span){bytes->data + frame_size, packed_size};
+    section->packed = (struct ps_span){bytes->data + frame_size, bytes->size - frame_size};
     section->raw_size = raw.size;
-    section->stored_size = frame_size + packed_size;
+    section->stored_size = bytes->size;
     bytes->size = 0; /* the skippable frame fits in front of the compressed one */
     ps_put_u32(bytes, MAGIC);
     ps_put_u32(bytes, frame_size - 8);
     ps_put_u32(bytes, section->tag);
     ps_put_u64(bytes, section->index);
     ps_put_u32(bytes, raw.size);
-    ps_put_u32(bytes, packed_size);
+    ps_put_u32(bytes, section->packed.size);
     ps_put_u64(bytes, ps_checksum(section->packed, 0));
     ps_put_bytes(bytes, section->meta.data, section->meta.size);
     section->checksum = ps_checksum(ps_buffer_span(bytes), sections->salt);

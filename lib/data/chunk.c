@@ -2,13 +2,12 @@
 
 #include <stdlib.h>
 
-void ps_chunk_entry_put(struct ps_buffer *buffer, const struct ps_section *section,
-                        size_t record_count)
+void ps_chunk_entry_encode(uint8_t entry[PS_CHUNK_ENTRY_SIZE], const struct ps_section *section)
 {
-    ps_put_u32(buffer, record_count);
-    ps_put_u32(buffer, section->stored_size);
-    ps_put_u64(buffer, section->checksum);
-    ps_put_u32(buffer, section->raw_size);
+    memcpy(entry, section->meta.data, 4); /* the record count */
+    ps_store_integer(entry + 4, section->stored_size, 4);
+    ps_store_integer(entry + 8, section->checksum, 8);
+    ps_store_integer(entry + 16, section->raw_size, 4);
 }
 
 int ps_label_check(const struct ps_field *field, int64_t label, struct ps_error *err)

@@ -12,12 +12,7 @@ enum { PS_SHARD_FORMAT = 3 };
 #define PS_TAG_CHUNK PS_TAG('C', 'H', 'N', 'K')
 #define PS_TAG_INDEX PS_TAG('I', 'N', 'D', 'X')
 
-/* A chunk's entry in its shard's index. */
-struct ps_chunk_entry {
-    uint32_t record_count, stored_size;
-    uint64_t checksum;
-};
-
+/* Of a chunk's entry in its shard's index. */
 enum { PS_CHUNK_ENTRY_SIZE = 20 };
 
 /* For readers: an entry of format 1 ends before the raw size. Formats 2 and 3 differ only in the
@@ -27,9 +22,8 @@ static inline size_t ps_chunk_entry_size(uint32_t format)
     return format == 1 ? PS_CHUNK_ENTRY_SIZE - sizeof(uint32_t) : PS_CHUNK_ENTRY_SIZE;
 }
 
-/* Adds the index entry of a chunk's section. */
-void ps_chunk_entry_put(struct ps_buffer *buffer, const struct ps_section *section,
-                        size_t record_count);
+/* Writes the index entry of a chunk's section, whose metadata is its u32 record count. */
+void ps_chunk_entry_encode(uint8_t entry[PS_CHUNK_ENTRY_SIZE], const struct ps_section *section);
 
 /* A decoded chunk. Starts zeroed, and can be decoded into again. */
 struct ps_chunk {

@@ -41,7 +41,7 @@ static void move_shuffled(struct ps_buffer *shuffled, struct ps_buffer *column, 
         ps_buffer_free(column);
 }
 
-static int move_all(struct ps_chunk_builder *builder, struct ps_error *err)
+int ps_chunk_builder_finish(struct ps_chunk_builder *builder, struct ps_error *err)
 {
     builder->shuffled.size = builder->record_count = builder->size = 0;
     for (size_t f = 0; f < builder->schema->field_count; f++) {
@@ -50,27 +50,6 @@ static int move_all(struct ps_chunk_builder *builder, struct ps_error *err)
                       ps_dtype_size(builder->schema->fields[f].dtype));
     }
     return ps_buffer_check(&builder->shuffled, err);
-}
-
-int ps_chunk_builder_write(struct ps_chunk_builder *builder, struct ps_sections *sections,
-                           struct ps_section *section, struct ps_error *err)
-{
-    uint8_t meta[4];
-    ps_store_integer(meta, builder->record_count, sizeof meta);
-    *section = (struct ps_section){PS_TAG_CHUNK, .meta = {meta, sizeof meta}};
-    int result = move_all(builder, err);
-    if (result == 0)
-        result = ps_sections_write(sections, section, ps_buffer_span(&builder->shuffled), err);
-    section->meta = (struct ps_span){0};
-    return result;
-}
-
-int ps_chunk_builder_pack(struct ps_chunk_builder *builder, struct ps_buffer *out,
-                          struct ps_error *err)
-{
-    return move_all(builder, err) < 0
-               ? -1
-               : ps_zstd_compress(out, ps_buffer_span(&builder->shuffled), err);
 }
 
 void ps_chunk_builder_free(struct ps_chunk_builder *builder)

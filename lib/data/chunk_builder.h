@@ -1,4 +1,4 @@
-/* Collects records column by column, and compresses them into a chunk. It belongs to one thread. */
+/* Collects records column by column for a chunk. It belongs to one thread. */
 #pragma once
 
 #include "data/chunk.h"
@@ -17,14 +17,8 @@ struct ps_chunk_builder {
 PS_MUST_CHECK int ps_chunk_builder_add(struct ps_chunk_builder *builder,
                                        const struct ps_span *values, struct ps_error *err);
 
-/* Writes the records as a section, fills in `section`, and empties the builder. */
-PS_MUST_CHECK int ps_chunk_builder_write(struct ps_chunk_builder *builder,
-                                         struct ps_sections *sections, struct ps_section *section,
-                                         struct ps_error *err);
-
-/* Likewise, but adds only their zstd frame to a buffer. */
-PS_MUST_CHECK int ps_chunk_builder_pack(struct ps_chunk_builder *builder, struct ps_buffer *out,
-                                        struct ps_error *err);
+/* Moves the records to `shuffled`, as a chunk's uncompressed contents, and starts a new chunk. */
+PS_MUST_CHECK int ps_chunk_builder_finish(struct ps_chunk_builder *builder, struct ps_error *err);
 
 /* The builder can be used again afterwards. */
 void ps_chunk_builder_free(struct ps_chunk_builder *builder);

@@ -63,7 +63,7 @@ int ps_shards_list(struct ps_texts *all, struct ps_arena *arena, const char *pat
     return result;
 }
 
-/* Makes room for a shard with its chunks, and gives the last of the starts so far. */
+/* Lists a shard with room for its chunks, and gives the last of the starts so far. */
 static uint64_t *add_entry(struct ps_dataset *d, struct ps_catalog_shard listed, size_t chunk_count,
                            const struct ps_schema *schema, struct ps_error *err)
 {
@@ -78,15 +78,13 @@ static uint64_t *add_entry(struct ps_dataset *d, struct ps_catalog_shard listed,
     }
     listed.first_chunk = catalog->chunk_count;
     listed.path = ps_path_absolute(&d->arena, listed.path, err);
-    if (!listed.path ||
-        ps_grow(&d->shards, &d->shard_capacity, catalog->shard_count + 1, sizeof *d->shards, err) <
-            0 ||
-        ps_grow(&d->starts, &d->start_capacity, listed.first_chunk + chunk_count + 1,
-                sizeof *d->starts, err) < 0 ||
-        !ps_arena_push(&d->arena, &catalog->shards, &catalog->shard_count, sizeof listed, err))
-        return NULL;
-    catalog->shards[catalog->shard_count - 1] = listed;
     catalog->chunk_count += chunk_count;
+    size_t shard_count = catalog->shard_count + 1, start_count = catalog->chunk_count + 1;
+    if (!listed.path ||
+        ps_grow(&d->shards, &d->shard_capacity, shard_count, sizeof *d->shards, err) < 0 ||
+        ps_grow(&d->starts, &d->start_capacity, start_count, sizeof *d->starts, err) < 0 ||
+        PS_ARENA_APPEND(&d->arena, catalog->shards, catalog->shard_count, listed, err) < 0)
+        return NULL;
     catalog->starts = d->starts;
     return d->starts + listed.first_chunk;
 }

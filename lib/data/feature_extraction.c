@@ -24,7 +24,7 @@ struct ps_features {
     struct table_keys *tables;           /* by table */
     struct ps_feature_keys *keys;        /* by lookup, for those of leaders */
     const struct ps_bag_entries **picks; /* by lookup */
-    struct ps_key_frequency *frequency;
+    struct ps_key_frequency frequency;
     float **numbers;
     uint32_t *buckets; /* open addressing: a key's row plus one, or 0 */
     size_t bucket_capacity;
@@ -61,9 +61,11 @@ static int open_table(struct ps_features *f, size_t table, size_t capacity, stru
     for (size_t l = 0; l < plan->lookup_count; l++) {
         if (plan->lookups[l].table != table)
             continue;
-        if (led == l &&
-            ps_feature_keys_open(&f->keys[l], &plan->lookups[l], f->schema, capacity, err) < 0)
-            return -1;
+        if (led == l) {
+            f->keys[l] = (struct ps_feature_keys){.lookup = &plan->lookups[l], .schema = f->schema};
+            if (ps_feature_keys_open(&f->keys[l], &f->arena, capacity, err) < 0)
+                return -1;
+        }
         f->picks[l] = f->keys[led].records;
         led = next_lookup(plan, leader, led + 1);
     }
@@ -90,8 +92,8 @@ static int assemble(struct ps_features *f, size_t capacity, struct ps_error *err
         if (!f->numbers[n])
             return -1;
     }
-    f->frequency = ps_key_frequency_new(f->keys, plan->lookup_count, err);
-    return f->frequency ? 0 : -1;
+    f->frequency = (struct ps_key_frequency){f->keys, plan->lookup_count};
+    return ps_key_frequency_open(&f->frequency, arena, err);
 }
 
 struct ps_features *ps_features_new(const struct ps_feature_spec *plan,
@@ -120,7 +122,7 @@ void ps_features_free(struct ps_features *f)
     }
     for (size_t l = 0; f->keys && l < f->plan->lookup_count; l++)
         ps_feature_keys_close(&f->keys[l]);
-    ps_key_frequency_free(f->frequency);
+    free(f->frequency.rows);
     free(f->buckets);
     ps_arena_free(&f->arena);
     free(f);
@@ -235,7 +237,7 @@ int ps_features_read(struct ps_features *f, const struct ps_batch *batch,
             return ps_fail_prefix(err, "the table %s", table->name);
         frequencies[t] = c->frequencies;
     }
-    if (ps_key_frequency_discount_repeats(f->frequency, frequencies, err) < 0)
+    if (ps_key_frequency_discount_repeats(&f->frequency, frequencies, err) < 0)
         return -1;
     for (size_t n = 0; n < f->plan->numbers_count; n++)
         if (read_numbers(f, &f->plan->numbers[n], batch, f->numbers[n], err) < 0)
@@ -265,5 +267,5 @@ int ps_features_count_unknown(struct ps_features *f, struct ps_batch_rows *sets,
         for (size_t i = 0; leader != t && i < sets[t].count; i++)
             sets[leader].has_row[i] &= sets[t].has_row[i];
     }
-    return ps_key_frequency_count_unknown(f->frequency, sets, sums, err);
+    return ps_key_frequency_count_unknown(&f->frequency, sets, sums, err);
 }

@@ -10,13 +10,13 @@
 
 enum { KEYS_MAX = 1 << 28 };
 
-int ps_feature_keys_open(struct ps_feature_keys *k, const struct ps_lookup *lookup,
-                         const struct ps_schema *schema, size_t capacity, struct ps_error *err)
+int ps_feature_keys_open(struct ps_feature_keys *k, struct ps_arena *arena, size_t capacity,
+                         struct ps_error *err)
 {
-    *k = (struct ps_feature_keys){.lookup = lookup, .schema = schema};
-    k->records = ps_allocate(capacity, sizeof *k->records, err);
-    k->ends = ps_allocate(capacity, sizeof *k->ends, err);
-    k->seeds = ps_allocate(lookup->source_count, sizeof *k->seeds, err);
+    const struct ps_lookup *lookup = k->lookup;
+    k->records = ps_arena_allocate(arena, capacity, sizeof *k->records, err);
+    k->ends = ps_arena_allocate(arena, capacity, sizeof *k->ends, err);
+    k->seeds = ps_arena_allocate(arena, lookup->source_count, sizeof *k->seeds, err);
     if (!k->records || !k->ends || !k->seeds)
         return -1;
     for (size_t s = 0; s < lookup->source_count; s++)
@@ -28,9 +28,6 @@ void ps_feature_keys_close(struct ps_feature_keys *k)
 {
     free(k->keys);
     free(k->picks);
-    free(k->records);
-    free(k->seeds);
-    free(k->ends);
 }
 
 static uint64_t integer_of(double number)

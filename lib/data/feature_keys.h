@@ -18,11 +18,10 @@ struct ps_feature_keys {
     size_t key_capacity, pick_capacity;
 };
 
-/* For batches of up to `capacity` records. The lookup and the schema are borrowed. The keys must be
- * closed even after a failure. */
-PS_MUST_CHECK int ps_feature_keys_open(struct ps_feature_keys *keys, const struct ps_lookup *lookup,
-                                       const struct ps_schema *schema, size_t capacity,
-                                       struct ps_error *err);
+/* For batches of up to `capacity` records. The keys start zeroed but for the lookup and the schema,
+ * which are borrowed, and must be closed even after a failure. */
+PS_MUST_CHECK int ps_feature_keys_open(struct ps_feature_keys *keys, struct ps_arena *arena,
+                                       size_t capacity, struct ps_error *err);
 void ps_feature_keys_close(struct ps_feature_keys *keys);
 
 PS_MUST_CHECK int ps_feature_keys_read(struct ps_feature_keys *keys, const struct ps_batch *batch,

@@ -4,7 +4,7 @@
 
 /* One lookup's use of a field, or of a cross. All uses of a field list the same values in the same
  * order. */
-struct use {
+struct ps_field_use {
     const struct ps_key_source *sources; /* more than one for a cross */
     size_t source_count;
     size_t lookup, table, first_slot, slot_count;
@@ -14,25 +14,13 @@ struct use {
     size_t count;
 };
 
-struct ps_key_frequency {
-    struct ps_arena arena;
-    const struct ps_feature_keys *keys;
-    size_t lookup_count;
-    struct use *uses; /* by field, and then by table */
-    size_t use_count;
-    uint32_t **slot_uses; /* by lookup, and then by slot */
-    bool has_repeats;     /* some table has two uses of one field */
-    uint32_t *rows;       /* room for those of all uses */
-    size_t row_capacity;
-};
-
 static int compare_sizes(size_t a, size_t b)
 {
     return (a > b) - (a < b);
 }
 
 /* Single fields come before crosses. */
-static int compare_fields(const struct use *a, const struct use *b)
+static int compare_fields(const struct ps_field_use *a, const struct ps_field_use *b)
 {
     int order = compare_sizes(a->source_count, b->source_count);
     for (size_t i = 0; order == 0 && i < a->source_count; i++)
@@ -42,81 +30,60 @@ static int compare_fields(const struct use *a, const struct use *b)
 
 static int compare_uses(const void *left, const void *right)
 {
-    const struct use *a = left, *b = right;
+    const struct ps_field_use *a = left, *b = right;
     int order = compare_fields(a, b);
     return order ? order : compare_sizes(a->table, b->table);
 }
 
-static int list_uses(struct ps_key_frequency *o, size_t lookup, struct ps_error *err)
+static int list_uses(struct ps_key_frequency *o, struct ps_arena *arena, size_t lookup,
+                     struct ps_error *err)
 {
     const struct ps_feature_keys *k = &o->keys[lookup];
-    struct use *use = NULL;
+    struct ps_field_use *use = NULL;
     size_t slot_count = 0;
     for (size_t s = 0; s < k->lookup->source_count; s++) {
         const struct ps_key_source *source = &k->lookup->sources[s];
         const struct ps_field *field = &k->schema->fields[source->field];
         if (use && source->is_crossed) {
             use->source_count++;
-            use->name = ps_arena_print(&o->arena, err, "%.1000s:%s", use->name, field->name);
+            use->name = ps_arena_print(arena, err, "%.1000s:%s", use->name, field->name);
             if (!use->name)
                 return -1;
             continue;
         }
-        use = ps_arena_push(&o->arena, &o->uses, &o->use_count, sizeof *use, err);
+        use = ps_arena_push(arena, &o->uses, &o->use_count, sizeof *use, err);
         if (!use)
             return -1;
-        *use = (struct use){.sources = source,
-                            .source_count = 1,
-                            .lookup = lookup,
-                            .table = k->lookup->table,
-                            .first_slot = slot_count,
-                            .slot_count = ps_shape_count(&field->shape),
-                            .name = field->name};
+        *use = (struct ps_field_use){.sources = source,
+                                     .source_count = 1,
+                                     .lookup = lookup,
+                                     .table = k->lookup->table,
+                                     .first_slot = slot_count,
+                                     .slot_count = ps_shape_count(&field->shape),
+                                     .name = field->name};
         slot_count += use->slot_count;
     }
-    o->slot_uses[lookup] = ps_arena_allocate(&o->arena, slot_count, sizeof(uint32_t), err);
+    o->slot_uses[lookup] = ps_arena_allocate(arena, slot_count, sizeof(uint32_t), err);
     return o->slot_uses[lookup] ? 0 : -1;
 }
 
-static int assemble(struct ps_key_frequency *o, struct ps_error *err)
+int ps_key_frequency_open(struct ps_key_frequency *o, struct ps_arena *arena, struct ps_error *err)
 {
-    o->slot_uses = ps_arena_allocate(&o->arena, o->lookup_count, sizeof *o->slot_uses, err);
+    o->slot_uses = ps_arena_allocate(arena, o->lookup_count, sizeof *o->slot_uses, err);
     if (!o->slot_uses)
         return -1;
     for (size_t l = 0; l < o->lookup_count; l++)
-        if (o->keys[l].lookup && list_uses(o, l, err) < 0)
+        if (o->keys[l].lookup && list_uses(o, arena, l, err) < 0)
             return -1;
     if (o->use_count > 0)
         qsort(o->uses, o->use_count, sizeof *o->uses, compare_uses);
     for (size_t u = 0; u < o->use_count; u++) {
-        const struct use *use = &o->uses[u];
+        const struct ps_field_use *use = &o->uses[u];
         for (size_t slot = use->first_slot; slot < use->first_slot + use->slot_count; slot++)
             o->slot_uses[use->lookup][slot] = (uint32_t)u;
         o->has_repeats |= u > 0 && compare_uses(use - 1, use) == 0;
     }
     return 0;
-}
-
-struct ps_key_frequency *ps_key_frequency_new(const struct ps_feature_keys *keys,
-                                              size_t lookup_count, struct ps_error *err)
-{
-    struct ps_key_frequency *o = ps_allocate(1, sizeof *o, err);
-    if (!o)
-        return NULL;
-    *o = (struct ps_key_frequency){.keys = keys, .lookup_count = lookup_count};
-    if (assemble(o, err) == 0)
-        return o;
-    ps_key_frequency_free(o);
-    return NULL;
-}
-
-void ps_key_frequency_free(struct ps_key_frequency *o)
-{
-    if (!o)
-        return;
-    free(o->rows);
-    ps_arena_free(&o->arena);
-    free(o);
 }
 
 /* Gives each use its rows, by a counting sort of the picks. */
@@ -141,7 +108,7 @@ static int sort_rows(struct ps_key_frequency *o, struct ps_error *err)
     for (size_t l = 0; l < o->lookup_count; l++) {
         const struct ps_feature_keys *k = &o->keys[l];
         for (size_t i = 0; i < k->count; i++) {
-            struct use *use = &o->uses[o->slot_uses[l][k->picks[i].slot]];
+            struct ps_field_use *use = &o->uses[o->slot_uses[l][k->picks[i].slot]];
             use->rows[use->count++] = k->picks[i].row;
         }
     }
@@ -149,7 +116,8 @@ static int sort_rows(struct ps_key_frequency *o, struct ps_error *err)
 }
 
 /* Whether any use from `first` up to this one has the same row for that value. */
-static bool is_repeat(const struct use *first, const struct use *use, size_t value)
+static bool is_repeat(const struct ps_field_use *first, const struct ps_field_use *use,
+                      size_t value)
 {
     while (first->rows[value] != use->rows[value])
         first++;
@@ -163,7 +131,8 @@ int ps_key_frequency_discount_repeats(struct ps_key_frequency *o, uint32_t *cons
         return 0;
     if (sort_rows(o, err) < 0)
         return -1;
-    for (const struct use *use = o->uses, *first = use; use < o->uses + o->use_count; use++) {
+    for (const struct ps_field_use *use = o->uses, *first = use; use < o->uses + o->use_count;
+         use++) {
         if (compare_uses(first, use) != 0)
             first = use;
         for (size_t i = 0; first < use && i < use->count; i++)
@@ -174,13 +143,13 @@ int ps_key_frequency_discount_repeats(struct ps_key_frequency *o, uint32_t *cons
 }
 
 /* The uses are all those of one field. */
-static uint64_t count_unknown(const struct use *first, const struct use *end,
+static uint64_t count_unknown(const struct ps_field_use *first, const struct ps_field_use *end,
                               const struct ps_batch_rows *sets)
 {
     uint64_t count = 0;
     for (size_t i = 0; i < first->count; i++) {
         bool is_known = true;
-        for (const struct use *use = first; use < end; use++)
+        for (const struct ps_field_use *use = first; use < end; use++)
             is_known &= sets[use->table].has_row[use->rows[i]];
         count += !is_known;
     }
@@ -193,7 +162,7 @@ int ps_key_frequency_count_unknown(struct ps_key_frequency *o, const struct ps_b
     if (sort_rows(o, err) < 0)
         return -1;
     for (size_t first = 0, end = 0, position = 0; first < o->use_count; first = end, position++) {
-        const struct use *use = &o->uses[first];
+        const struct ps_field_use *use = &o->uses[first];
         while (end < o->use_count && compare_fields(use, &o->uses[end]) == 0)
             end++;
         struct ps_field_keys counts = {.name = use->name,

@@ -10,12 +10,21 @@
 #include "metrics/unknown_keys.h"
 #include "tensor/table_spec.h"
 
-struct ps_key_frequency;
+struct ps_key_frequency {
+    const struct ps_feature_keys *keys;
+    size_t lookup_count;
+    struct ps_field_use *uses; /* by field, and then by table */
+    size_t use_count;
+    uint32_t **slot_uses; /* by lookup, and then by slot */
+    bool has_repeats;     /* some table has two uses of one field */
+    uint32_t *rows;       /* room for those of all uses; the owner frees it with free() */
+    size_t row_capacity;
+};
 
-/* keys is by lookup, and is borrowed; those that were never opened are left out. */
-PS_MUST_CHECK struct ps_key_frequency *
-ps_key_frequency_new(const struct ps_feature_keys *keys, size_t lookup_count, struct ps_error *err);
-void ps_key_frequency_free(struct ps_key_frequency *frequency);
+/* Completes a counter that is zeroed but for its first two members. keys is by lookup, and is
+ * borrowed; those that were never opened are left out. */
+PS_MUST_CHECK int ps_key_frequency_open(struct ps_key_frequency *frequency, struct ps_arena *arena,
+                                        struct ps_error *err);
 
 /* Both of these are for keys that have read a batch, and whose picks have their rows. */
 

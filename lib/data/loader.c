@@ -73,6 +73,13 @@ int ps_catalog_check_fit(const struct ps_catalog *catalog, const struct ps_schem
     return 0;
 }
 
+size_t ps_loader_value_size(const struct ps_field *wanted)
+{
+    if (wanted->form == PS_FORM_ARRAY)
+        return ps_field_size(wanted);
+    return wanted->form == PS_FORM_JPEG ? sizeof(struct ps_stored_image) : sizeof(struct ps_span);
+}
+
 static int bind_columns(struct ps_loader *l, const struct ps_schema *wanted, size_t capacity,
                         struct ps_error *err)
 {
@@ -91,10 +98,8 @@ static int bind_columns(struct ps_loader *l, const struct ps_schema *wanted, siz
         column->dtype = wanted->fields[i].dtype;
         column->is_converted = is_converted(&stored->fields[position], &wanted->fields[i]);
         column->is_image = wanted->fields[i].form == PS_FORM_JPEG;
-        if (wanted->fields[i].form != PS_FORM_ARRAY)
-            column->span_step =
-                column->is_image ? sizeof(struct ps_stored_image) : sizeof(struct ps_span);
-        size_t size = column->span_step ? column->span_step : ps_field_size(&wanted->fields[i]);
+        size_t size = ps_loader_value_size(&wanted->fields[i]);
+        column->span_step = wanted->fields[i].form == PS_FORM_ARRAY ? 0 : size;
         column->values = ps_arena_allocate(&l->arena, capacity, size, err);
         if (!column->values)
             return -1;

@@ -22,6 +22,9 @@ PS_MUST_CHECK struct ps_loader *ps_loader_new(struct ps_dataset *dataset,
                                               struct ps_error *err);
 void ps_loader_free(struct ps_loader *loader);
 
+/* The bytes that one record takes in a batch's column. */
+size_t ps_loader_value_size(const struct ps_field *wanted);
+
 /* Lets the cache grow to that many bytes. It starts with room for one chunk. */
 void ps_loader_set_cache_size(struct ps_loader *loader, size_t cache_size);
 

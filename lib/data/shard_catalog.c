@@ -19,14 +19,9 @@ uint64_t ps_catalog_digest(const struct ps_catalog *catalog)
 
 size_t ps_catalog_shard_of(const struct ps_catalog *catalog, size_t chunk)
 {
-    size_t low = 0, high = catalog->shard_count;
-    while (high - low > 1) {
-        size_t middle = (low + high) / 2;
-        if (catalog->shards[middle].first_chunk <= chunk)
-            low = middle;
-        else
-            high = middle;
-    }
+    size_t low = 0;
+    for (size_t count = catalog->shard_count; count > 1; count -= count / 2)
+        low += catalog->shards[low + count / 2].first_chunk <= chunk ? count / 2 : 0;
     return low;
 }
 

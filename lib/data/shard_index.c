@@ -36,7 +36,7 @@ static bool parse_entries(struct ps_shard_index *index, struct ps_span meta, uin
         ps_cursor_require(&cursor, least > 0 && least <= raw_size &&
                                        raw_size <= PS_SECTION_SIZE_MAX &&
                                        entry->stored_size <= PS_SECTION_SIZE_MAX);
-        index->offsets[i] = offset;
+        entry->offset = offset;
         offset += entry->stored_size;
         index->raw_size += raw_size;
         index->record_count += entry->record_count;
@@ -68,8 +68,7 @@ static int read_index(struct ps_shard_index *index, struct ps_arena *arena,
     index->digest = section.checksum;
     index->chunk_count = count;
     index->entries = ps_arena_allocate(arena, count, sizeof *index->entries, err);
-    index->offsets = ps_arena_allocate(arena, count, sizeof *index->offsets, err);
-    if (!index->entries || !index->offsets)
+    if (!index->entries)
         return -1;
     bool is_valid =
         parse_entries(index, section.meta, sections->format, sections->offset, file_size - size);
@@ -93,12 +92,12 @@ int ps_shard_index_fetch(const struct ps_shard_index *index, const struct ps_fil
                          struct ps_error *err)
 {
     const struct ps_chunk_entry *entry = &index->entries[chunk];
-    if (read_bytes(file, buffer, entry->stored_size, index->offsets[chunk], err) < 0)
+    if (read_bytes(file, buffer, entry->stored_size, entry->offset, err) < 0)
         return -1;
     struct ps_section section;
     if (!ps_section_parse(ps_buffer_span(buffer), index->salt, &section) ||
         section.checksum != entry->checksum)
-        return ps_section_fail_at(file, index->offsets[chunk], err);
+        return ps_section_fail_at(file, entry->offset, err);
     *packed = section.packed;
     return 0;
 }

@@ -6,8 +6,10 @@
 
 struct ps_shard_index {
     struct ps_schema schema;
-    struct ps_chunk_entry *entries;
-    uint64_t *offsets; /* of the chunks */
+    struct ps_chunk_entry {
+        uint32_t record_count, stored_size;
+        uint64_t checksum, offset;
+    } * entries;
     size_t chunk_count;
     uint64_t record_count, raw_size;
     uint64_t salt;

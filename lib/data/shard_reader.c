@@ -40,7 +40,6 @@ static void free_room(struct ps_shard_reader *reader)
     ps_sections_free(&reader->sections);
     ps_decompressor_free(&reader->decompressor);
     ps_chunk_free(&reader->chunk);
-    ps_buffer_free(&reader->entry);
     reader->chunk_position = 0;
 }
 
@@ -67,12 +66,10 @@ static int take_chunk(struct ps_shard_reader *reader, const struct ps_section *s
     if (section->tag != PS_TAG_CHUNK || !ps_cursor_finished(&meta) || count == 0 ||
         ps_zstd_content_size(section->packed) != section->raw_size)
         return ps_sections_reject(&reader->sections, section, err);
-    reader->entry.size = 0;
-    ps_chunk_entry_put(&reader->entry, section, count);
-    if (ps_buffer_check(&reader->entry, err) < 0)
-        return -1;
-    reader->entry.size = ps_chunk_entry_size(reader->sections.format);
-    reader->entries_digest = ps_checksum(ps_buffer_span(&reader->entry), reader->entries_digest);
+    uint8_t entry[PS_CHUNK_ENTRY_SIZE];
+    ps_chunk_entry_encode(entry, section);
+    size_t size = ps_chunk_entry_size(reader->sections.format);
+    reader->entries_digest = ps_checksum((struct ps_span){entry, size}, reader->entries_digest);
     if (ps_chunk_decode(&reader->chunk, &reader->decompressor, &reader->schema, section->packed,
                         count, reader->record_count, err) < 0)
         return ps_fail_prefix(err, "%s", reader->sections.file.name);

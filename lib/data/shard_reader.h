@@ -15,7 +15,6 @@ struct ps_shard_reader {
     struct ps_decompressor decompressor;
     struct ps_chunk chunk;
     size_t chunk_position;
-    struct ps_buffer entry;
     uint64_t entries_digest; /* of the index that it expects, which may be long */
 };
 

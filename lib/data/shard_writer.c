@@ -46,11 +46,15 @@ struct ps_shard_writer *ps_shard_writer_open(const struct ps_file *file,
 
 static int write_chunk(struct ps_shard_writer *writer, struct ps_error *err)
 {
-    struct ps_section section;
-    size_t count = writer->builder.record_count;
-    if (ps_chunk_builder_write(&writer->builder, &writer->sections, &section, err) < 0)
+    struct ps_chunk_builder *builder = &writer->builder;
+    uint8_t count[4], entry[PS_CHUNK_ENTRY_SIZE];
+    ps_store_integer(count, builder->record_count, sizeof count);
+    struct ps_section section = {PS_TAG_CHUNK, .meta = {count, sizeof count}};
+    if (ps_chunk_builder_finish(builder, err) < 0 ||
+        ps_sections_write(&writer->sections, &section, ps_buffer_span(&builder->shuffled), err) < 0)
         return -1;
-    ps_chunk_entry_put(&writer->index, &section, count);
+    ps_chunk_entry_encode(entry, &section);
+    ps_put_bytes(&writer->index, entry, sizeof entry);
     if (writer->index.size + 4 > PS_SECTION_SIZE_MAX)
         return ps_fail(err,
                        "%s: a shard's index is limited to 256 MiB; split the data over several",

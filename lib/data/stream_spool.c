@@ -21,15 +21,15 @@ struct entry {
     uint32_t record_count, offset, stored_size;
 };
 
+/* Room for a segment's path. Threads build these on their own, so they are not in the arena. */
 struct path {
     char text[PATH_MAX + 32];
 };
 
 struct ps_spool {
-    char folder[PATH_MAX]; /* for messages */
-    struct path end_path;
-    struct ps_file held;  /* the folder */
-    pthread_mutex_t lock; /* of the state and the entries */
+    struct ps_arena arena;
+    struct ps_dirfd_path folder, end_file; /* by the folder's descriptor, which the spool owns */
+    pthread_mutex_t lock;                  /* of the state and the entries */
     struct ps_spool_state state;
     struct entry *entries;
     size_t entry_count, capacity;
@@ -52,21 +52,11 @@ struct ps_spool {
     size_t decoded_count;
 };
 
-static struct path segment_path(const struct ps_spool *s, uint64_t segment)
+static struct ps_dirfd_path segment_file(const struct ps_spool *s, uint64_t segment,
+                                         struct path *path)
 {
-    struct path path;
-    snprintf(path.text, sizeof path.text, "%s/%020ju", s->folder, (uintmax_t)segment);
-    return path;
-}
-
-static struct ps_dirfd_path folder_of(const struct ps_spool *s)
-{
-    return (struct ps_dirfd_path){s->held.descriptor, ".", s->folder};
-}
-
-static struct ps_dirfd_path locate(const struct ps_spool *s, const struct path *path)
-{
-    return (struct ps_dirfd_path){s->held.descriptor, ps_path_base(path->text), path->text};
+    snprintf(path->text, sizeof path->text, "%s/%020ju", s->folder.name, (uintmax_t)segment);
+    return (struct ps_dirfd_path){s->folder.base, ps_path_base(path->text), path->text};
 }
 
 /* The section is the one that `sections` has just passed. */
@@ -97,8 +87,8 @@ static int recover_segment(struct ps_spool *s, const char *name, struct ps_error
     struct ps_sections sections = {.index = 1};
     if (!ps_text_to_u64(name, &s->segment))
         return 0;
-    struct path path = segment_path(s, s->segment);
-    if (ps_dirfd_path_open(&sections.file, locate(s, &path), O_RDONLY, err) < 0)
+    struct path path;
+    if (ps_dirfd_path_open(&sections.file, segment_file(s, s->segment, &path), O_RDONLY, err) < 0)
         return -1;
     if (s->segment != s->state.record_count) /* what is before a gap is of no use */
         s->entry_count = 0;
@@ -114,17 +104,16 @@ static int recover_segment(struct ps_spool *s, const char *name, struct ps_error
 }
 
 /* Leaves the length alone if the line is empty. */
-static int read_length(const struct ps_spool *s, struct ps_arena *arena, uint64_t *length,
-                       struct ps_error *err)
+static int read_length(struct ps_spool *s, uint64_t *length, struct ps_error *err)
 {
     struct ps_span line;
-    if (ps_dirfd_path_read(&line, arena, locate(s, &s->end_path), LENGTH_SIZE_MAX, err) < 0)
+    if (ps_dirfd_path_read(&line, &s->arena, s->end_file, LENGTH_SIZE_MAX, err) < 0)
         return -1;
     char *text = (char *)line.data;
     text[strcspn(text, "\n")] = '\0';
     if (*text && (!ps_text_to_u64(text, length) || *length < s->state.record_count))
         return ps_fail_damaged(err, "%s is damaged: it does not hold the stream's length",
-                               s->end_path.text);
+                               s->end_file.name);
     return 0;
 }
 
@@ -133,23 +122,21 @@ static int fail_lost(const struct ps_spool *s, uint64_t first, uint64_t end, str
     return ps_fail(err,
                    "%s has lost the records from %ju to %ju; to go on without them, use --init and "
                    "a new --dir",
-                   s->folder, (uintmax_t)first, (uintmax_t)end - 1);
+                   s->folder.name, (uintmax_t)first, (uintmax_t)end - 1);
 }
 
 static int recover(struct ps_spool *s, uint64_t position, struct ps_error *err)
 {
-    struct ps_arena arena = {0};
     struct ps_texts names = {0};
-    int result = ps_dirfd_path_list(&names, &arena, folder_of(s), err);
-    for (size_t i = 0; result == 0 && i < names.count; i++)
-        result = recover_segment(s, names.items[i], err);
-    s->state.has_ended = ps_dirfd_path_exists(locate(s, &s->end_path));
+    if (ps_dirfd_path_list(&names, &s->arena, s->folder, err) < 0)
+        return -1;
+    for (size_t i = 0; i < names.count; i++)
+        if (recover_segment(s, names.items[i], err) < 0)
+            return -1;
+    s->state.has_ended = ps_dirfd_path_exists(s->end_file);
     /* If the machine went down, the job may have trained on more than the disk has. */
     uint64_t length = PS_MAX(s->state.record_count, s->state.has_ended ? 0 : position);
-    if (result == 0 && s->state.has_ended)
-        result = read_length(s, &arena, &length, err);
-    ps_arena_free(&arena);
-    if (result < 0)
+    if (s->state.has_ended && read_length(s, &length, err) < 0)
         return -1;
     if (s->state.record_count < length) {
         if (position < length)
@@ -167,14 +154,16 @@ struct ps_spool *ps_spool_open(struct ps_dirfd_path folder, const struct ps_sche
     struct ps_spool *s = ps_allocate(1, sizeof *s, err);
     if (!s)
         return NULL;
-    snprintf(s->folder, sizeof s->folder, "%s", folder.name);
-    snprintf(s->end_path.text, sizeof s->end_path.text, "%s/" END_FILE, s->folder);
     pthread_mutex_init(&s->lock, NULL);
     s->sections.file = PS_FILE_CLOSED;
     s->builder.schema = schema;
-    s->values = ps_allocate(schema->field_count, sizeof *s->values, err);
-    if (ps_dirfd_path_open(&s->held, folder, O_RDONLY | O_DIRECTORY, err) == 0 && s->values &&
-        recover(s, position, err) == 0)
+    s->values = ps_arena_allocate(&s->arena, schema->field_count, sizeof *s->values, err);
+    struct ps_file held;
+    int result = ps_dirfd_path_open(&held, folder, O_RDONLY | O_DIRECTORY, err);
+    const char *name = ps_arena_print(&s->arena, err, "%s", folder.name);
+    s->folder = (struct ps_dirfd_path){held.descriptor, name ? "." : NULL, name};
+    s->end_file = ps_dirfd_path_join(s->folder, &s->arena, err, END_FILE);
+    if (result == 0 && s->values && s->end_file.path && recover(s, position, err) == 0)
         return s;
     ps_spool_close(s);
     return NULL;
@@ -194,7 +183,7 @@ void ps_spool_close(struct ps_spool *s)
     if (!s)
         return;
     close_segment(s, &(struct ps_error){0});
-    ps_file_close(&s->held);
+    ps_file_close(&(struct ps_file){s->folder.base});
     for (size_t i = 0; i < CACHE_COUNT; i++)
         ps_chunk_free(&s->cache[i].chunk);
     ps_sections_free(&s->sections);
@@ -203,7 +192,7 @@ void ps_spool_close(struct ps_spool *s)
     ps_decompressor_free(&s->decompressor);
     ps_buffer_free(&s->bytes);
     pthread_mutex_destroy(&s->lock);
-    free(s->values);
+    ps_arena_free(&s->arena);
     free(s->entries);
     free(s);
 }
@@ -219,10 +208,9 @@ struct ps_spool_state ps_spool_state(struct ps_spool *s)
 static int open_segment(struct ps_spool *s, struct ps_error *err)
 {
     s->segment = s->state.record_count;
-    s->path = segment_path(s, s->segment);
     s->sections.index = 1;
     s->sections.offset = 0;
-    return ps_dirfd_path_open_private(&s->sections.file, locate(s, &s->path),
+    return ps_dirfd_path_open_private(&s->sections.file, segment_file(s, s->segment, &s->path),
                                       O_WRONLY | O_CREAT | O_TRUNC, err);
 }
 
@@ -230,9 +218,9 @@ static int open_segment(struct ps_spool *s, struct ps_error *err)
  */
 static int remove_end(const struct ps_spool *s, struct ps_error *err)
 {
-    if (ps_dirfd_path_unlink(locate(s, &s->end_path)) < 0 && errno != ENOENT)
-        return ps_fail_errno(err, "cannot remove %s", s->end_path.text);
-    return ps_dirfd_path_sync(folder_of(s), err);
+    if (ps_dirfd_path_unlink(s->end_file) < 0 && errno != ENOENT)
+        return ps_fail_errno(err, "cannot remove %s", s->end_file.name);
+    return ps_dirfd_path_sync(s->folder, err);
 }
 
 int ps_spool_append(struct ps_spool *s, struct ps_span packed, size_t record_count,
@@ -255,7 +243,7 @@ int ps_spool_end(struct ps_spool *s, struct ps_error *err)
     char length[24];
     snprintf(length, sizeof length, "%ju\n", (uintmax_t)s->state.record_count);
     if (close_segment(s, err) < 0 ||
-        ps_dirfd_path_replace(folder_of(s), END_FILE, ps_text_span(length), PS_SYNCED, err) < 0)
+        ps_dirfd_path_replace(s->folder, END_FILE, ps_text_span(length), PS_SYNCED, err) < 0)
         return -1;
     pthread_mutex_lock(&s->lock);
     s->state.has_ended = true;
@@ -278,13 +266,13 @@ static struct entry entry_of(struct ps_spool *s, uint64_t record)
 static int decode(struct ps_spool *s, struct cached *cached, struct entry entry,
                   struct ps_error *err)
 {
-    struct path path = segment_path(s, entry.segment);
+    struct path path;
     struct ps_file file;
     struct ps_section section;
     s->bytes.size = 0;
     uint8_t *room = ps_buffer_extend(&s->bytes, entry.stored_size);
     if (ps_buffer_check(&s->bytes, err) < 0 ||
-        ps_dirfd_path_open(&file, locate(s, &path), O_RDONLY, err) < 0)
+        ps_dirfd_path_open(&file, segment_file(s, entry.segment, &path), O_RDONLY, err) < 0)
         return -1;
     int result = ps_file_read_at(&file, room, entry.stored_size, entry.offset, err);
     ps_file_close(&file);
@@ -337,9 +325,11 @@ int ps_spool_read(struct ps_spool *s, uint64_t first, size_t count, struct ps_sp
     }
     s->bytes.size = 0;
     ps_put_u32(&s->bytes, s->builder.record_count);
-    int result = ps_chunk_builder_pack(&s->builder, &s->bytes, err);
+    if (ps_chunk_builder_finish(&s->builder, err) < 0 ||
+        ps_zstd_compress(&s->bytes, ps_buffer_span(&s->builder.shuffled), err) < 0)
+        return -1;
     *bytes = ps_buffer_span(&s->bytes);
-    return result;
+    return 0;
 }
 
 static void forget_segments_before(struct ps_spool *s, uint64_t segment)
@@ -360,14 +350,14 @@ void ps_spool_prune(struct ps_spool *s, uint64_t position)
     struct ps_arena arena = {0};
     struct ps_texts names = {0};
     const char *previous = NULL;
-    bool is_listed = ps_dirfd_path_list(&names, &arena, folder_of(s), &(struct ps_error){0}) == 0;
+    bool is_listed = ps_dirfd_path_list(&names, &arena, s->folder, &(struct ps_error){0}) == 0;
     for (size_t i = 0; is_listed && i < names.count; i++) {
         uint64_t segment;
         if (!ps_text_to_u64(names.items[i], &segment) || segment > position)
             continue;
         forget_segments_before(s, segment);
         if (previous)
-            unlinkat(s->held.descriptor, previous, 0);
+            unlinkat(s->folder.base, previous, 0);
         previous = names.items[i];
     }
     ps_arena_free(&arena);

@@ -128,8 +128,11 @@ static void fold(struct folder *f, struct ps_cursor head, struct ps_span content
     f->format = section.tag == PS_TAG_SHARD ? first : f->format;
     f->chunk_count += section.tag == PS_TAG_CHUNK;
     if (section.tag == PS_TAG_CHUNK) {
-        ps_chunk_entry_put(&f->index, &section, first);
-        f->index.size -= PS_CHUNK_ENTRY_SIZE - ps_chunk_entry_size(f->format);
+        uint8_t count[4], entry[PS_CHUNK_ENTRY_SIZE];
+        ps_store_integer(count, first, sizeof count);
+        section.meta = (struct ps_span){count, sizeof count};
+        ps_chunk_entry_encode(entry, &section);
+        ps_put_bytes(&f->index, entry, ps_chunk_entry_size(f->format));
     }
     harm(f, flags, size / PADDED_SIZE_MAX);
 }
