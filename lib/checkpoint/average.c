@@ -88,13 +88,6 @@ static int mean_row(void *context, struct ps_table_entry *entry, struct ps_error
     return 1;
 }
 
-static int mean_rows(void *context, uint32_t version_min, struct ps_entry_stream *rows,
-                     struct ps_error *err)
-{
-    *rows = (struct ps_entry_stream){context, begin_table, mean_row};
-    return 0;
-}
-
 static int check_alike(const struct ps_manifest *found, const struct ps_manifest *wanted,
                        struct ps_error *err)
 {
@@ -142,8 +135,9 @@ int ps_checkpoint_average(const struct ps_file *out, struct ps_checkpoint *const
         a->layout = &mean.layout;
         for (; a->count < count; a->count++)
             a->readers[a->count].checkpoint = checkpoints[a->count];
-        result = ps_checkpoint_write_stream(
-            out, &mean, (struct ps_checkpoint_source){mean_chunk, a, mean_rows}, err);
+        struct ps_checkpoint_source source = {mean_chunk, a,
+                                              .all_rows = {a, begin_table, mean_row}};
+        result = ps_checkpoint_write_stream(out, &mean, source, err);
         for (size_t i = 0; i < count; i++)
             ps_weights_reader_free(&a->readers[i]);
     }

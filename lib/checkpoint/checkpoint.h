@@ -21,6 +21,7 @@ struct ps_checkpoint_source {
      * the given step. */
     int (*rows)(void *context, uint32_t version_min, struct ps_entry_stream *rows,
                 struct ps_error *err);
+    struct ps_entry_stream all_rows; /* used if `rows` is NULL */
 };
 
 /* A stream has all the rows, whatever the manifest's row_files say. */

@@ -85,26 +85,22 @@ static int digest_table(struct ps_buffer *summary, struct ps_entry_stream rows, 
     return got;
 }
 
-static int digest_all(struct ps_buffer *summary, struct ps_checkpoint *c, struct ps_error *err)
-{
-    const struct ps_manifest *m = ps_checkpoint_manifest(c);
-    struct ps_entry_stream rows;
-    if (digest_tensors(summary, c, err) < 0 || ps_checkpoint_rows(c, &rows, err) < 0)
-        return -1;
-    for (size_t t = 0; t < m->layout.table_count; t++) {
-        ps_put_text(summary, m->layout.tables[t].name);
-        if (digest_table(summary, rows, t, ps_row_size(m->tables[t].form), err) < 0)
-            return -1;
-    }
-    return ps_buffer_check(summary, err);
-}
-
 int ps_checkpoint_hash(struct ps_checkpoint *c, struct ps_state_hash *hash, struct ps_error *err)
 {
     if (sodium_init() < 0)
         return ps_fail(err, "cannot start libsodium");
+    const struct ps_manifest *m = ps_checkpoint_manifest(c);
     struct ps_buffer summary = {0};
-    int result = digest_all(&summary, c, err);
+    struct ps_entry_stream rows;
+    int result = digest_tensors(&summary, c, err);
+    if (result == 0)
+        result = ps_checkpoint_rows(c, &rows, err);
+    for (size_t t = 0; result == 0 && t < m->layout.table_count; t++) {
+        ps_put_text(&summary, m->layout.tables[t].name);
+        result = digest_table(&summary, rows, t, ps_row_size(m->tables[t].form), err);
+    }
+    if (result == 0)
+        result = ps_buffer_check(&summary, err);
     if (result == 0) {
         uint8_t digest[DIGEST_SIZE];
         crypto_generichash(digest, sizeof digest, summary.data, summary.size, NULL, 0);

@@ -20,13 +20,6 @@ static inline void ps_dense_chunk_meta(uint8_t meta[PS_DENSE_META_SIZE],
     ps_store_integer(meta + 4, chunk->slice.first, 8);
 }
 
-static inline bool ps_dense_chunk_starts_part(const struct ps_manifest *m,
-                                              const struct ps_dense_chunk *chunk)
-{
-    return chunk->vector == 0 &&
-           chunk->slice.first == (chunk->part ? m->part_ends[chunk->part - 1] : 0);
-}
-
 static inline bool ps_dense_chunk_ends_part(const struct ps_manifest *m,
                                             const struct ps_dense_chunk *chunk)
 {

@@ -24,9 +24,11 @@ struct ps_checkpoint {
     struct ps_decompressor decompressor;
     struct ps_table_reader *table_reader;
     bool holds_rows;
-    off_t rows_offset;
-    off_t chunks_offset;    /* in `first`, for a rewind */
-    uint64_t manifest_size; /* likewise */
+
+    /* Where a rewind returns to: in `first`, and as messages count. They differ for a pipe's copy.
+     */
+    off_t marked_position;
+    uint64_t marked_offset;
     float values[PS_DENSE_CHUNK_MAX];
 };
 
@@ -141,15 +143,8 @@ struct ps_checkpoint *ps_checkpoint_open_newest(struct ps_dirfd_path run, struct
 {
     struct ps_arena arena = {0};
     struct ps_checkpoint *c = NULL;
-    struct ps_versions versions;
-    for (int try = 0;
-         !c && try < OPEN_TRIES && ps_run_folder_list_at(&versions, &arena, run, err) == 0; try++) {
-        if (versions.count == 0) {
-            ps_error_set(err, PS_ERROR_FAILED, "%s holds no checkpoint", run.name);
-            break;
-        }
-        struct ps_dirfd_path newest =
-            ps_run_folder_checkpoint(run, versions.items[versions.count - 1], &arena, err);
+    for (int try = 0; !c && try < OPEN_TRIES; try++) {
+        struct ps_dirfd_path newest = ps_run_folder_find(run, NULL, &arena, err);
         c = ps_checkpoint_open_at(newest, err);
         if (!newest.path || ps_dirfd_path_exists(newest))
             break;
@@ -214,7 +209,8 @@ const float *ps_checkpoint_read(void *checkpoint, const struct ps_dense_chunk *c
                                 struct ps_error *err)
 {
     struct ps_checkpoint *c = checkpoint;
-    if (ps_dense_chunk_starts_part(&c->manifest, chunk)) {
+    size_t part_start = chunk->part ? c->manifest.part_ends[chunk->part - 1] : 0;
+    if (chunk->vector == 0 && chunk->slice.first == part_start) {
         c->sections.index = 1;
         if (c->parts) {
             c->sections.file = c->parts[chunk->part];
@@ -246,39 +242,34 @@ int ps_checkpoint_allow_rewind(struct ps_checkpoint *c, struct ps_error *err)
     if (ps_file_make_seekable(&c->first, err) < 0)
         return -1;
     c->sections.file = c->first;
-    c->chunks_offset = lseek(c->first.descriptor, 0, SEEK_CUR);
-    c->manifest_size = c->sections.offset;
+    c->marked_position = lseek(c->first.descriptor, 0, SEEK_CUR);
+    c->marked_offset = c->sections.offset;
     return 0;
 }
 
 int ps_checkpoint_rewind(struct ps_checkpoint *c, struct ps_error *err)
 {
-    bool has_moved = lseek(c->first.descriptor, c->chunks_offset, SEEK_SET) >= 0;
+    bool has_moved = lseek(c->first.descriptor, c->marked_position, SEEK_SET) >= 0;
     for (size_t i = 0; has_moved && i < c->open_part_count; i++)
         has_moved = lseek(c->parts[i].descriptor, 0, SEEK_SET) >= 0;
-    c->sections.offset = c->manifest_size;
+    c->sections.offset = c->marked_offset;
     return has_moved ? 0 : ps_fail_errno(err, "cannot read %s again", c->path);
 }
 
 int ps_checkpoint_hold_rows(struct ps_checkpoint *c, struct ps_error *err)
 {
-    if (!c->parts && ps_file_make_seekable(&c->first, err) < 0)
-        return -1;
-    c->rows_offset = c->parts ? 0 : lseek(c->first.descriptor, 0, SEEK_CUR);
     c->holds_rows = true;
-    return 0;
+    return ps_checkpoint_allow_rewind(c, err);
 }
 
 int ps_checkpoint_rows(struct ps_checkpoint *c, struct ps_entry_stream *rows, struct ps_error *err)
 {
     const struct ps_file *files = c->parts ? c->parts + c->manifest.part_count : &c->first;
-    for (size_t i = 0; c->holds_rows && i < c->manifest.row_files.count; i++)
-        if (lseek(files[i].descriptor, c->rows_offset, SEEK_SET) < 0)
-            return ps_fail_errno(err, "cannot read %s again", files[i].name);
+    if (c->holds_rows && ps_checkpoint_rewind(c, err) < 0)
+        return -1;
     ps_table_reader_free(c->table_reader);
     c->table_reader =
-        ps_table_reader_new(&c->manifest, files, c->parts ? 0 : c->sections.offset, err);
-    *rows = ps_table_reader_stream(c->table_reader);
+        ps_table_reader_new(rows, &c->manifest, files, c->parts ? 0 : c->sections.offset, err);
     return c->table_reader ? 0 : -1;
 }
 

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* Holds the name of the best checkpoint, as the link does, for copies that drop links. */
+/* Of PS_BEST_FILE, which names the best checkpoint as the link does, for copies that drop links. */
 
 enum { NAME_SIZE_MAX = 32 };
 
@@ -53,25 +53,20 @@ static int link_best(struct ps_dirfd_path run, const char *name, struct ps_arena
     return lacks_links ? 0 : ps_fail_errno(err, "cannot make the link %s", link.name);
 }
 
-static int mark_best(struct ps_dirfd_path run, uint64_t version, struct ps_arena *arena,
-                     struct ps_error *err)
-{
-    struct ps_dirfd_path checkpoint = ps_run_folder_checkpoint(run, version, arena, err);
-    if (!ps_dirfd_path_exists(checkpoint))
-        return checkpoint.path ? 0 : -1;
-    const char *name = ps_path_base(checkpoint.path);
-    char line[NAME_SIZE_MAX];
-    snprintf(line, sizeof line, "%s\n", name);
-    if (read_best_file(run, arena) != version &&
-        ps_dirfd_path_replace(run, PS_BEST_FILE, ps_text_span(line), PS_SYNCED, err) < 0)
-        return -1;
-    return read_best_link(run, arena) == version ? 0 : link_best(run, name, arena, err);
-}
-
 int ps_run_folder_mark_best(struct ps_dirfd_path run, uint64_t version, struct ps_error *err)
 {
     struct ps_arena arena = {0};
-    int result = mark_best(run, version, &arena, err);
+    struct ps_dirfd_path checkpoint = ps_run_folder_checkpoint(run, version, &arena, err);
+    int result = checkpoint.path ? 0 : -1;
+    if (ps_dirfd_path_exists(checkpoint)) {
+        const char *name = ps_path_base(checkpoint.path);
+        char line[NAME_SIZE_MAX];
+        snprintf(line, sizeof line, "%s\n", name);
+        if (read_best_file(run, &arena) != version)
+            result = ps_dirfd_path_replace(run, PS_BEST_FILE, ps_text_span(line), PS_SYNCED, err);
+        if (result == 0 && read_best_link(run, &arena) != version)
+            result = link_best(run, name, &arena, err);
+    }
     ps_arena_free(&arena);
     return result;
 }
@@ -140,37 +135,32 @@ int ps_run_folder_make_regular(struct ps_dirfd_path run, uint64_t version, struc
     return result;
 }
 
-static int prune(struct ps_dirfd_path run, size_t keep_count, uint64_t trained_version,
-                 struct ps_arena *arena, struct ps_error *err)
+int ps_run_folder_prune(struct ps_dirfd_path run, size_t keep_count, uint64_t trained_version,
+                        struct ps_error *err)
 {
+    if (keep_count == 0)
+        return 0;
+    struct ps_arena arena = {0};
     struct ps_versions versions;
-    uint64_t best;
-    if (ps_run_folder_list_at(&versions, arena, run, err) < 0 ||
-        ps_run_folder_find_best(&best, run, err) < 0)
-        return -1;
+    uint64_t best = 0;
+    int result = ps_run_folder_list_at(&versions, &arena, run, err);
+    if (result == 0)
+        result = ps_run_folder_find_best(&best, run, err);
     size_t regular_count = 0;
-    for (size_t i = versions.count; i-- > 0;) {
+    for (size_t i = versions.count; result == 0 && i-- > 0;) {
         uint64_t version = versions.items[i];
-        struct ps_dirfd_path interim = interim_file(run, version, arena, err);
-        if (!interim.path)
-            return -1;
+        struct ps_dirfd_path interim = interim_file(run, version, &arena, err);
         bool is_regular = !ps_dirfd_path_exists(interim);
         if (is_regular)
             regular_count++;
         bool stays = i + 1 == versions.count || version == best ||
                      (is_regular && regular_count <= keep_count) ||
                      (version < trained_version && versions.items[i + 1] >= trained_version);
-        if (!stays && ps_run_folder_remove(run, version, err) < 0)
-            return -1;
+        if (!interim.path)
+            result = -1;
+        else if (!stays)
+            result = ps_run_folder_remove(run, version, err);
     }
-    return 0;
-}
-
-int ps_run_folder_prune(struct ps_dirfd_path run, size_t keep_count, uint64_t trained_version,
-                        struct ps_error *err)
-{
-    struct ps_arena arena = {0};
-    int result = keep_count == 0 ? 0 : prune(run, keep_count, trained_version, &arena, err);
     ps_arena_free(&arena);
     return result;
 }

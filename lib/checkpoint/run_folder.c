@@ -75,21 +75,21 @@ int ps_run_folder_list(struct ps_versions *versions, struct ps_arena *arena, con
     return ps_run_folder_list_at(versions, arena, ps_dirfd_path_of(run), err);
 }
 
-/* wanted is NULL for the newest. */
-static const char *find_version(struct ps_arena *arena, const char *run, const uint64_t *wanted,
-                                struct ps_error *err)
+struct ps_dirfd_path ps_run_folder_find(struct ps_dirfd_path run, const uint64_t *wanted,
+                                        struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_versions versions;
-    if (ps_run_folder_list(&versions, arena, run, err) < 0)
-        return NULL;
+    if (ps_run_folder_list_at(&versions, arena, run, err) < 0)
+        return ps_dirfd_path_of(NULL);
     for (size_t i = versions.count; i-- > 0;)
         if (!wanted || versions.items[i] == *wanted)
-            return ps_run_folder_checkpoint_path(arena, run, versions.items[i], err);
-    if (!wanted || versions.count == 0) {
-        ps_error_set(err, PS_ERROR_FAILED, "%s holds no checkpoint", run);
-        return NULL;
-    }
-    ps_error_set(err, PS_ERROR_FAILED, "%s has no version %ju; it has", run, (uintmax_t)*wanted);
+            return ps_run_folder_checkpoint(run, versions.items[i], arena, err);
+
+    if (!wanted || versions.count == 0)
+        ps_error_set(err, PS_ERROR_FAILED, "%s holds no checkpoint", run.name);
+    else
+        ps_error_set(err, PS_ERROR_FAILED, "%s has no version %ju; it has", run.name,
+                     (uintmax_t)*wanted);
     for (size_t i = 0; i < versions.count; i++) {
         if (i == LISTED_MAX / 2 && versions.count > LISTED_MAX) {
             ps_error_append(err, ", ...");
@@ -97,7 +97,7 @@ static const char *find_version(struct ps_arena *arena, const char *run, const u
         }
         ps_error_append(err, "%s %ju", i ? "," : "", (uintmax_t)versions.items[i]);
     }
-    return NULL;
+    return ps_dirfd_path_of(NULL);
 }
 
 const char *ps_run_folder_resolve(struct ps_arena *arena, const char *name, struct ps_error *err)
@@ -106,25 +106,26 @@ const char *ps_run_folder_resolve(struct ps_arena *arena, const char *name, stru
     const char *manifest = ps_arena_print(arena, err, "%s/" PS_MANIFEST_FILE, name);
     if (!copy || !manifest)
         return NULL;
+    struct ps_dirfd_path run = ps_dirfd_path_of(copy); /* an @ and what follows is cut off below */
     uint64_t version;
     if (ps_path_is_folder(name)) {
         bool is_checkpoint =
             ps_path_exists(manifest) || ps_run_folder_parse_name(ps_path_base(name), &version);
-        return is_checkpoint ? copy : find_version(arena, name, NULL, err);
+        return is_checkpoint ? copy : ps_run_folder_find(run, NULL, arena, err).path;
     }
     char *at = strrchr(copy, '@');
     bool is_best = at && strcmp(at + 1, PS_BEST) == 0;
     if (!at || ps_path_exists(name) || (!is_best && !ps_text_to_u64(at + 1, &version)))
         return copy;
     *at = '\0';
-    if (is_best && ps_run_folder_find_best(&version, ps_dirfd_path_of(copy), err) < 0)
+    if (is_best && ps_run_folder_find_best(&version, run, err) < 0)
         return NULL;
     if (is_best && version == 0) {
         ps_error_set(err, PS_ERROR_FAILED, "%s has no best checkpoint; --keep-best makes one",
                      copy);
         return NULL;
     }
-    return find_version(arena, copy, &version, err);
+    return ps_run_folder_find(run, &version, arena, err).path;
 }
 
 static int remove_temporaries(struct ps_dirfd_path run, struct ps_arena *arena,

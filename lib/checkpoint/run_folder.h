@@ -66,6 +66,11 @@ PS_MUST_CHECK int ps_run_folder_list_at(struct ps_versions *versions, struct ps_
 PS_MUST_CHECK int ps_run_folder_list(struct ps_versions *versions, struct ps_arena *arena,
                                      const char *run, struct ps_error *err);
 
+/* The checkpoint of the wanted global step, or for NULL the newest. Its path is NULL if there is
+ * none. */
+struct ps_dirfd_path ps_run_folder_find(struct ps_dirfd_path run, const uint64_t *wanted,
+                                        struct ps_arena *arena, struct ps_error *err);
+
 /* Turns a run folder, RUN@VERSION or RUN@best into a checkpoint's folder. Other names come back as
  * copies. */
 PS_MUST_CHECK const char *ps_run_folder_resolve(struct ps_arena *arena, const char *name,

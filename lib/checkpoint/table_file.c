@@ -88,33 +88,6 @@ struct ps_table_reader {
     struct merge_input inputs[]; /* the oldest first */
 };
 
-struct ps_table_reader *ps_table_reader_new(const struct ps_manifest *m,
-                                            const struct ps_file *files, uint64_t start,
-                                            struct ps_error *err)
-{
-    struct ps_table_reader *r =
-        ps_allocate(1, sizeof *r + m->row_files.count * sizeof *r->inputs, err);
-    if (!r)
-        return NULL;
-    r->manifest = m;
-    for (size_t i = 0; i < m->row_files.count; i++)
-        r->inputs[i] =
-            (struct merge_input){m->row_files.items[i], {.file = files[i], .offset = start}};
-    return r;
-}
-
-void ps_table_reader_free(struct ps_table_reader *r)
-{
-    if (!r)
-        return;
-    for (size_t i = 0; i < r->manifest->row_files.count; i++) {
-        ps_sections_free(&r->inputs[i].sections);
-        ps_buffer_free(&r->inputs[i].page);
-    }
-    ps_decompressor_free(&r->decompressor);
-    free(r);
-}
-
 static int reject(const struct merge_input *p, struct ps_error *err)
 {
     return ps_sections_reject(&p->sections, &p->section, err);
@@ -219,7 +192,31 @@ static int next(void *context, struct ps_table_entry *entry, struct ps_error *er
     }
 }
 
-struct ps_entry_stream ps_table_reader_stream(struct ps_table_reader *r)
+struct ps_table_reader *ps_table_reader_new(struct ps_entry_stream *rows,
+                                            const struct ps_manifest *m,
+                                            const struct ps_file *files, uint64_t start,
+                                            struct ps_error *err)
 {
-    return (struct ps_entry_stream){r, begin, next};
+    struct ps_table_reader *r =
+        ps_allocate(1, sizeof *r + m->row_files.count * sizeof *r->inputs, err);
+    if (!r)
+        return NULL;
+    r->manifest = m;
+    *rows = (struct ps_entry_stream){r, begin, next};
+    for (size_t i = 0; i < m->row_files.count; i++)
+        r->inputs[i] =
+            (struct merge_input){m->row_files.items[i], {.file = files[i], .offset = start}};
+    return r;
+}
+
+void ps_table_reader_free(struct ps_table_reader *r)
+{
+    if (!r)
+        return;
+    for (size_t i = 0; i < r->manifest->row_files.count; i++) {
+        ps_sections_free(&r->inputs[i].sections);
+        ps_buffer_free(&r->inputs[i].page);
+    }
+    ps_decompressor_free(&r->decompressor);
+    free(r);
 }

@@ -15,12 +15,13 @@ PS_MUST_CHECK int ps_table_file_write(struct ps_sections *sections,
 
 struct ps_table_reader;
 
-/* `files` are the manifest's row_files, each positioned at its start, which messages call byte
+/* Makes `rows` give the tables as of the manifest's global step. Each must be read to its end
+ * before the next begins.
+ *
+ * `files` are the manifest's row_files, each positioned at its start, which messages call byte
  * `start`. The manifest and the files are borrowed. */
-PS_MUST_CHECK struct ps_table_reader *ps_table_reader_new(const struct ps_manifest *manifest,
+PS_MUST_CHECK struct ps_table_reader *ps_table_reader_new(struct ps_entry_stream *rows,
+                                                          const struct ps_manifest *manifest,
                                                           const struct ps_file *files,
                                                           uint64_t start, struct ps_error *err);
 void ps_table_reader_free(struct ps_table_reader *reader);
-
-/* The tables as of the manifest's version. Each must be read to its end before the next begins. */
-struct ps_entry_stream ps_table_reader_stream(struct ps_table_reader *reader);

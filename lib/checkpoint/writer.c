@@ -15,6 +15,10 @@ struct writer {
     const struct ps_manifest *manifest;
     struct ps_checkpoint_source source;
     struct ps_dense_chunk chunk;
+
+    /* For a folder. Messages give its final name, as the temporary one will be gone. */
+    struct ps_arena arena;
+    struct ps_dirfd_path temporary, final;
 };
 
 static int write_manifest(struct writer *w, struct ps_error *err)
@@ -60,8 +64,8 @@ static int write_rows(struct writer *w, struct ps_error *err)
 {
     const struct ps_row_files *files = &w->manifest->row_files;
     uint64_t version_min = files->count > 1 ? files->items[files->count - 2].version + 1 : 0;
-    struct ps_entry_stream rows;
-    if (w->source.rows(w->source.context, (uint32_t)version_min, &rows, err) < 0)
+    struct ps_entry_stream rows = w->source.all_rows;
+    if (w->source.rows && w->source.rows(w->source.context, (uint32_t)version_min, &rows, err) < 0)
         return -1;
     return ps_table_file_write(&w->sections, w->manifest, rows, err);
 }
@@ -89,37 +93,34 @@ int ps_checkpoint_write_stream(const struct ps_file *file, const struct ps_manif
     return result;
 }
 
-/* Messages name the checkpoint, as the temporary folder will be gone. Without `write` the file is
- * empty. */
-static int write_file(struct writer *w, struct ps_dirfd_path file, const char *name,
+/* Without `write` the file is empty. */
+static int write_file(struct writer *w, const char *name,
                       int (*write)(struct writer *w, struct ps_error *err), struct ps_error *err)
 {
-    file.name = name;
+    struct ps_dirfd_path file = ps_dirfd_path_join(w->temporary, &w->arena, err, "%s", name);
+    file.name = w->final.name;
     if (ps_dirfd_path_open(&w->sections.file, file, O_WRONLY | O_CREAT | O_EXCL, err) < 0)
         return -1;
     int result = write ? write(w, err) : 0;
     if (result == 0 && fsync(w->sections.file.descriptor) < 0)
-        result = ps_fail_errno(err, "cannot write %s", name);
+        result = ps_fail_errno(err, "cannot write %s", file.name);
     ps_file_close(&w->sections.file);
     return result;
 }
 
 /* Returns how many of the files it could link into the temporary folder: all, or none. */
-static size_t link_row_files(struct ps_arena *arena, struct ps_dirfd_path run,
-                             struct ps_dirfd_path temporary, const struct ps_row_files *files)
+static size_t link_row_files(struct writer *w, struct ps_dirfd_path run)
 {
-    if (files->count == 0)
-        return 0;
+    const struct ps_row_files *files = &w->manifest->row_files;
     struct ps_error ignored;
-    struct ps_dirfd_path links[PS_ROW_FILES_MAX],
-        base =
-            ps_run_folder_checkpoint(run, files->items[files->count - 1].version, arena, &ignored);
+    struct ps_dirfd_path links[PS_ROW_FILES_MAX];
     size_t count = 0;
     for (; count < files->count; count++) {
-        uintmax_t version = files->items[count].version;
-        struct ps_dirfd_path from = ps_dirfd_path_join(base, arena, &ignored, PS_ROW_FILE, version),
-                             to = ps_dirfd_path_join(temporary, arena, &ignored, PS_ROW_FILE,
-                                                     version);
+        uintmax_t version = files->items[count].version,
+                  newest = files->items[files->count - 1].version;
+        struct ps_dirfd_path from = ps_run_folder_checkpoint(run, newest, &w->arena, &ignored), to;
+        from = ps_dirfd_path_join(from, &w->arena, &ignored, PS_ROW_FILE, version);
+        to = ps_dirfd_path_join(w->temporary, &w->arena, &ignored, PS_ROW_FILE, version);
         if (!from.path || !to.path || linkat(from.base, from.path, to.base, to.path, 0) < 0)
             break;
         links[count] = to;
@@ -129,27 +130,21 @@ static size_t link_row_files(struct ps_arena *arena, struct ps_dirfd_path run,
     return count;
 }
 
-static int write_files(struct writer *w, struct ps_arena *arena, struct ps_dirfd_path temporary,
-                       const char *name, bool is_interim, struct ps_error *err)
+static int write_files(struct writer *w, bool is_interim, struct ps_error *err)
 {
-    const struct ps_manifest *m = w->manifest;
-    struct ps_dirfd_path file = ps_dirfd_path_join(temporary, arena, err, PS_MANIFEST_FILE);
-    if (write_file(w, file, name, write_manifest, err) < 0)
+    char name[32];
+    if (write_file(w, PS_MANIFEST_FILE, write_manifest, err) < 0)
         return -1;
-    for (size_t i = 0; i < m->part_count; i++) {
-        file = ps_dirfd_path_join(temporary, arena, err, PS_PART_FILE, i);
-        if (write_file(w, file, name, write_part, err) < 0)
+    for (size_t i = 0; i < w->manifest->part_count; i++) {
+        snprintf(name, sizeof name, PS_PART_FILE, i);
+        if (write_file(w, name, write_part, err) < 0)
             return -1;
     }
-    if (m->row_files.count > 0) {
-        file = ps_dirfd_path_join(temporary, arena, err, PS_ROW_FILE, (uintmax_t)m->version);
-        if (write_file(w, file, name, write_rows, err) < 0)
-            return -1;
-    }
-    if (is_interim && write_file(w, ps_dirfd_path_join(temporary, arena, err, PS_INTERIM_FILE),
-                                 name, NULL, err) < 0)
+    snprintf(name, sizeof name, PS_ROW_FILE, (uintmax_t)w->manifest->version);
+    if ((w->manifest->row_files.count > 0 && write_file(w, name, write_rows, err) < 0) ||
+        (is_interim && write_file(w, PS_INTERIM_FILE, NULL, err) < 0))
         return -1;
-    return ps_dirfd_path_sync(temporary, err);
+    return ps_dirfd_path_sync(w->temporary, err);
 }
 
 int ps_checkpoint_write_folder(struct ps_dirfd_path run, struct ps_manifest *manifest,
@@ -157,24 +152,23 @@ int ps_checkpoint_write_folder(struct ps_dirfd_path run, struct ps_manifest *man
                                struct ps_error *err)
 {
     struct writer w = {.manifest = manifest, .source = source};
-    struct ps_arena arena = {0};
-    struct ps_dirfd_path final = ps_run_folder_checkpoint(run, manifest->version, &arena, err),
-                         temporary = ps_run_folder_temporary(run, manifest->version, &arena, err);
-    int result = final.path ? ps_dirfd_path_make_folder(temporary, 0777, err) : -1;
+    w.final = ps_run_folder_checkpoint(run, manifest->version, &w.arena, err);
+    w.temporary = ps_run_folder_temporary(run, manifest->version, &w.arena, err);
+    int result = w.final.path ? ps_dirfd_path_make_folder(w.temporary, 0777, err) : -1;
     if (result == 0) {
-        manifest->row_files.count = link_row_files(&arena, run, temporary, &manifest->row_files);
+        manifest->row_files.count = link_row_files(&w, run);
         add_own_row_file(manifest);
-        result = write_files(&w, &arena, temporary, final.name, is_interim, err);
+        result = write_files(&w, is_interim, err);
     }
-    if (result == 0 && ps_dirfd_path_rename(temporary, final) < 0)
-        result = ps_fail_errno(err, "cannot write %s", final.name);
+    if (result == 0 && ps_dirfd_path_rename(w.temporary, w.final) < 0)
+        result = ps_fail_errno(err, "cannot write %s", w.final.name);
     struct ps_error ignored;
     if (result == 0)
         result = ps_dirfd_path_sync(run, err);
-    else if (ps_dirfd_path_exists(temporary) &&
-             ps_dirfd_path_remove_folder(temporary, &ignored) < 0)
-        ps_error_append(err, "; %s is left over", temporary.name);
-    ps_arena_free(&arena);
+    else if (ps_dirfd_path_exists(w.temporary) &&
+             ps_dirfd_path_remove_folder(w.temporary, &ignored) < 0)
+        ps_error_append(err, "; %s is left over", w.temporary.name);
+    ps_arena_free(&w.arena);
     ps_sections_free(&w.sections);
     ps_buffer_free(&w.bytes);
     return result;
