@@ -3,18 +3,6 @@
 #include "data/chunk.h"
 #include "image/transform.h"
 
-int ps_input_column_open(struct ps_input_column *input, struct ps_arena *arena,
-                         const struct ps_field *wanted, size_t capacity, struct ps_error *err)
-{
-    size_t size =
-        wanted->form == PS_FORM_JPEG ? sizeof(struct ps_stored_image) : sizeof(struct ps_span);
-    if (wanted->form == PS_FORM_ARRAY)
-        size = ps_field_size(wanted);
-    *input =
-        (struct ps_input_column){wanted, .column = ps_arena_allocate(arena, capacity, size, err)};
-    return input->column ? 0 : -1;
-}
-
 static struct ps_span value_of(const struct ps_input_column *input, size_t record)
 {
     const size_t *offsets = input->values.offsets;

@@ -3,17 +3,13 @@
 
 #include "schema/schema.h"
 
+/* Starts zeroed but for `wanted`, which is borrowed, and `column`. */
 struct ps_input_column {
     const struct ps_field *wanted; /* by the model */
     const struct ps_field *given;  /* the same, or pixels that stand in for JPEG files */
     struct ps_values values;
     uint8_t *column; /* of one batch */
 };
-
-/* For batches of up to capacity records. The field is borrowed. */
-PS_MUST_CHECK int ps_input_column_open(struct ps_input_column *input, struct ps_arena *arena,
-                                       const struct ps_field *wanted, size_t capacity,
-                                       struct ps_error *err);
 
 /* Borrows the values. It fails unless they are `count` valid records of the field `given`. */
 PS_MUST_CHECK int ps_input_column_set(struct ps_input_column *input, const struct ps_field *given,

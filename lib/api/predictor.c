@@ -2,7 +2,6 @@
  *
  * A predictor holds a reference to its snapshot, and belongs to one thread at a time. */
 #include "api/argument_check.h"
-#include "api/field_info.h"
 #include "api/host_process.h"
 #include "api/input_column.h"
 #include "api/records.h"
@@ -32,16 +31,10 @@ struct ps_predictor {
     struct ps_unknown_keys unknown_keys; /* of the last run */
 };
 
-/* A model that resizes images asks for JPEG files, but may have learned from pixels. */
-static struct ps_field describe(const struct ps_field *wanted, const struct ps_schema *trained)
+static int open_inputs(struct ps_predictor *p, size_t batch_size, struct ps_error *err)
 {
-    int position = wanted->form == PS_FORM_JPEG ? ps_schema_find(trained, wanted->name) : -1;
-    return position < 0 ? *wanted : trained->fields[position];
-}
-
-static int open_inputs(struct ps_predictor *p, struct ps_error *err)
-{
-    const struct ps_schema *all = &p->executor.model.schema;
+    const struct ps_schema *all = &p->executor.model.schema,
+                           *trained = &p->snapshot->manifest.schema;
     struct ps_arena *arena = &p->arena;
     size_t size = sizeof *all->fields, count = 0;
     p->wanted.fields = ps_arena_allocate(arena, all->field_count, size, err);
@@ -53,12 +46,16 @@ static int open_inputs(struct ps_predictor *p, struct ps_error *err)
     for (size_t f = 0; f < all->field_count; f++) {
         if (!ps_executor_reads(&p->executor, f))
             continue;
-        if (ps_input_column_open(&p->inputs[count], arena, &all->fields[f],
-                                 p->executor.config.rules.batch_size, err) < 0)
+        const struct ps_field *field = &all->fields[f];
+        uint8_t *column = ps_arena_allocate(arena, batch_size, ps_loader_value_size(field), err);
+        if (!column)
             return -1;
-        p->columns[f] = p->inputs[count].column;
-        p->wanted.fields[count] = all->fields[f];
-        p->described.fields[count++] = describe(&all->fields[f], p->executor.config.schema);
+        p->inputs[count] = (struct ps_input_column){field, .column = column};
+        p->columns[f] = column;
+        p->wanted.fields[count] = *field;
+        /* A model that resizes images asks for JPEG files, but may have learned from pixels. */
+        int position = field->form == PS_FORM_JPEG ? ps_schema_find(trained, field->name) : -1;
+        p->described.fields[count++] = position < 0 ? *field : trained->fields[position];
     }
     p->wanted.field_count = p->described.field_count = count;
     return 0;
@@ -88,7 +85,7 @@ static int assemble(struct ps_predictor *p, const char *device, size_t thread_co
         .rows = ps_loaded_checkpoint_rows(p->snapshot->loaded)};
     if (!config.device.backend || ps_executor_open(&p->executor, config, err) < 0)
         return -1;
-    return open_inputs(p, err);
+    return open_inputs(p, config.rules.batch_size, err);
 }
 
 struct ps_predictor *ps_predictor_open(struct ps_snapshot *snapshot, const char *device,
@@ -125,40 +122,33 @@ void ps_predictor_close(struct ps_predictor *predictor)
 
 int ps_predictor_input_count(const struct ps_predictor *predictor, struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
     return PS_IS_NULL(predictor, err) ? -1 : (int)predictor->described.field_count;
 }
 
 int ps_predictor_input(const struct ps_predictor *predictor, int input, struct ps_field_info *info,
                        struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(predictor, err) || PS_IS_NULL(info, err) ||
         ps_check_index("input", input, predictor->described.field_count, err) < 0)
         return -1;
-    return ps_field_info_fill(&predictor->described, input, info, err);
+    *info = ps_field_info_of(&predictor->described.fields[input]);
+    return 0;
 }
 
 int ps_predictor_output_count(const struct ps_predictor *predictor, struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
     return PS_IS_NULL(predictor, err) ? -1 : (int)predictor->executor.model.output_count;
 }
 
 int ps_predictor_output(const struct ps_predictor *predictor, int output,
                         struct ps_output_info *info, struct ps_error *err)
 {
-    static const int kinds[] = {[PS_OUTPUT_PLAIN] = PS_OUTPUT_PLAIN,
-                                [PS_OUTPUT_CLASSES] = PS_OUTPUT_CLASSES,
-                                [PS_OUTPUT_BINARY] = PS_OUTPUT_BINARY,
-                                [PS_OUTPUT_VALUES] = PS_OUTPUT_VALUES};
-    err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(predictor, err) || PS_IS_NULL(info, err) ||
         ps_check_index("output", output, predictor->executor.model.output_count, err) < 0)
         return -1;
     const struct ps_model *model = &predictor->executor.model;
     const struct ps_output_spec *o = &model->outputs[output];
-    *info = (struct ps_output_info){o->name, kinds[o->kind], o->count};
+    *info = (struct ps_output_info){o->name, (int)o->kind, o->count};
     if (o->kind != PS_OUTPUT_PLAIN) {
         info->class_count = model->schema.fields[o->label_field].class_count;
         info->class_names = model->schema.fields[o->label_field].class_names;
@@ -180,9 +170,8 @@ static int run_batch(struct ps_predictor *p, size_t first, size_t count, struct 
     struct ps_executor *e = &p->executor;
     for (size_t i = 0; i < p->wanted.field_count; i++)
         ps_input_column_fill(&p->inputs[i], first, count);
-    if (ps_executor_predict(e, (struct ps_batch){count, p->columns},
-                            ps_loaded_checkpoint_dense(p->snapshot->loaded), &p->unknown_keys,
-                            err) < 0)
+    if (ps_executor_predict(e, (struct ps_batch){count, p->columns}, p->snapshot->loaded->dense,
+                            &p->unknown_keys, err) < 0)
         return -1;
     for (size_t i = 0; i < e->model.output_count; i++) {
         size_t width = e->model.outputs[i].count;
@@ -239,7 +228,7 @@ int64_t ps_predictor_run_records(struct ps_predictor *predictor, struct ps_recor
     if (PS_IS_NULL(predictor, err) || PS_IS_NULL(records, err) || PS_IS_NULL(outputs, err) ||
         check_outputs(predictor, output_count, err) < 0)
         return -1;
-    const struct ps_catalog *catalog = ps_dataset_catalog(ps_records_dataset(records));
+    const struct ps_catalog *catalog = records->catalog;
     const struct ps_schema *data = &catalog->schema;
     if (ps_catalog_check_fit(catalog, &predictor->wanted, true, err) < 0 ||
         ps_grow(&predictor->offered, &predictor->offered_capacity, data->field_count,
@@ -259,7 +248,6 @@ int64_t ps_predictor_run_records(struct ps_predictor *predictor, struct ps_recor
 int ps_predictor_unknown_keys(const struct ps_predictor *predictor,
                               const struct ps_field_keys **fields, struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(predictor, err) || PS_IS_NULL(fields, err))
         return -1;
     *fields = predictor->unknown_keys.fields;

@@ -1,48 +1,49 @@
 #include "api/records.h"
 
 #include "api/argument_check.h"
-#include "api/field_info.h"
 #include "data/loader.h"
-#include "image/transform.h"
 
 #include <stdlib.h>
 
-#define OWN_CACHE_SIZE ((size_t)512 << 20)
-#define JOB_CACHE_SIZE ((size_t)2 << 30)
+#define CACHE_SIZE ((size_t)512 << 20)
 
-struct ps_records {
-    struct ps_dataset *dataset;
-    const struct ps_catalog *catalog;
-    bool is_lent;
-    size_t cache_size;
-    size_t capacity; /* of the loader, and of each field's offsets */
-    struct ps_loader *loader;
-    size_t *offsets; /* [fields that vary in size, capacity + 1] */
-};
+#define SAME(public, stored) _Static_assert((int)(public) == (int)(stored), #public)
+SAME(PS_USE_INPUT, PS_FIELD_FEATURE);
+SAME(PS_USE_LABEL, PS_FIELD_LABEL);
+SAME(PS_USE_TARGET, PS_FIELD_TARGET);
+SAME(PS_HOLDS_ARRAY, PS_FORM_ARRAY);
+SAME(PS_HOLDS_LIST, PS_FORM_LIST);
+SAME(PS_HOLDS_TEXT, PS_FORM_TEXT);
+SAME(PS_HOLDS_TEXTS, PS_FORM_TEXTS);
+SAME(PS_HOLDS_BYTES, PS_FORM_BYTES);
+SAME(PS_HOLDS_JPEG, PS_FORM_JPEG);
+SAME(PS_HOLDS_JPEG + 1, PS_FORM_COUNT);
+SAME(PS_TYPE_U8, PS_U8);
+SAME(PS_TYPE_I8, PS_I8);
+SAME(PS_TYPE_I16, PS_I16);
+SAME(PS_TYPE_I32, PS_I32);
+SAME(PS_TYPE_F32, PS_F32);
+SAME(PS_TYPE_F64, PS_F64);
+SAME(PS_TYPE_I64, PS_I64);
+SAME(PS_TYPE_I64 + 1, PS_DTYPE_COUNT);
 
-struct ps_records *ps_records_wrap(struct ps_dataset *dataset, struct ps_error *err)
+struct ps_field_info ps_field_info_of(const struct ps_field *f)
 {
-    struct ps_records *r = ps_allocate(1, sizeof *r, err);
-    if (r)
-        *r = (struct ps_records){.dataset = dataset,
-                                 .catalog = ps_dataset_catalog(dataset),
-                                 .is_lent = true,
-                                 .cache_size = JOB_CACHE_SIZE};
-    return r;
+    return (struct ps_field_info){.name = f->name,
+                                  .use = (int)f->role,
+                                  .holds = (int)f->form,
+                                  .type = (int)f->dtype,
+                                  .rank = f->shape.rank,
+                                  .shape = f->shape.sizes,
+                                  .class_count = f->class_count,
+                                  .class_names = f->class_names};
 }
 
-void ps_records_unwrap(struct ps_records *r)
+void ps_records_clear(struct ps_records *r)
 {
-    if (!r)
-        return;
     ps_loader_free(r->loader);
     free(r->offsets);
-    free(r);
-}
-
-struct ps_dataset *ps_records_dataset(const struct ps_records *r)
-{
-    return r->dataset;
+    *r = (struct ps_records){0};
 }
 
 struct ps_records *ps_records_open(const char *const *paths, size_t path_count,
@@ -60,13 +61,11 @@ struct ps_records *ps_records_open(const char *const *paths, size_t path_count,
             return NULL;
     struct ps_dataset *dataset =
         ps_dataset_open(&(struct ps_texts){(const char **)paths, path_count}, NULL, err);
-    struct ps_records *r = dataset ? ps_records_wrap(dataset, err) : NULL;
-    if (!r) {
+    struct ps_records *r = dataset ? ps_allocate(1, sizeof *r, err) : NULL;
+    if (r)
+        *r = (struct ps_records){dataset, ps_dataset_catalog(dataset), .cache_size = CACHE_SIZE};
+    else
         ps_dataset_close(dataset);
-        return NULL;
-    }
-    r->is_lent = false;
-    r->cache_size = OWN_CACHE_SIZE;
     return r;
 }
 
@@ -75,29 +74,29 @@ void ps_records_close(struct ps_records *records)
     if (!records || records->is_lent)
         return;
     struct ps_dataset *dataset = records->dataset;
-    ps_records_unwrap(records);
+    ps_records_clear(records);
     ps_dataset_close(dataset);
+    free(records);
 }
 
 int64_t ps_records_count(const struct ps_records *records, struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
     return PS_IS_NULL(records, err) ? -1 : (int64_t)ps_catalog_record_count(records->catalog);
 }
 
 int ps_records_field_count(const struct ps_records *records, struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
     return PS_IS_NULL(records, err) ? -1 : (int)records->catalog->schema.field_count;
 }
 
 int ps_records_field(const struct ps_records *records, int field, struct ps_field_info *info,
                      struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
-    if (PS_IS_NULL(records, err) || PS_IS_NULL(info, err))
+    if (PS_IS_NULL(records, err) || PS_IS_NULL(info, err) ||
+        ps_check_index("field", field, records->catalog->schema.field_count, err) < 0)
         return -1;
-    return ps_field_info_fill(&records->catalog->schema, field, info, err);
+    *info = ps_field_info_of(&records->catalog->schema.fields[field]);
+    return 0;
 }
 
 int ps_records_find(const struct ps_records *records, const char *name, struct ps_error *err)
@@ -105,12 +104,18 @@ int ps_records_find(const struct ps_records *records, const char *name, struct p
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(records, err) || PS_IS_NULL(name, err))
         return -1;
-    return ps_field_info_find(&records->catalog->schema, name, err);
+    const struct ps_schema *schema = &records->catalog->schema;
+    int position = ps_schema_find(schema, name);
+    if (position >= 0)
+        return position;
+    ps_error_set(err, PS_ERROR_USAGE, "there is no field `%s`", name);
+    for (size_t i = 0; i < schema->field_count; i++)
+        ps_error_append(err, "%s`%s`", i ? ", " : "; there are ", schema->fields[i].name);
+    return -1;
 }
 
 int ps_records_set_cache(struct ps_records *records, size_t size, struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(records, err))
         return -1;
     records->cache_size = size;
@@ -152,8 +157,7 @@ static int make_room(struct ps_records *r, size_t count, struct ps_error *err)
 static struct ps_values join_spans(const struct ps_field *field, const uint8_t *spans, size_t count,
                                    size_t *offsets)
 {
-    size_t step =
-        field->form == PS_FORM_JPEG ? sizeof(struct ps_stored_image) : sizeof(struct ps_span);
+    size_t step = ps_loader_value_size(field);
     offsets[0] = 0;
     for (size_t i = 0; i < count; i++)
         offsets[i + 1] = offsets[i] + ((const struct ps_span *)(spans + i * step))->size;

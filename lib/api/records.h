@@ -4,10 +4,20 @@
 
 #include "data/dataset.h"
 
-/* A handle on a borrowed data set, which must not be a live stream, with a cache for shuffled
- * reading. ps_records_close ignores the handle, so it can be lent to callers; ps_records_unwrap
- * frees it. */
-PS_MUST_CHECK struct ps_records *ps_records_wrap(struct ps_dataset *dataset, struct ps_error *err);
-void ps_records_unwrap(struct ps_records *records);
+struct ps_records {
+    struct ps_dataset *dataset; /* not a live stream */
+    const struct ps_catalog *catalog;
+    bool is_lent; /* by a session, which owns the handle and the data set; ps_records_close ignores
+                     it */
+    size_t cache_size;
 
-struct ps_dataset *ps_records_dataset(const struct ps_records *records);
+    size_t capacity; /* of the loader, and of each field's offsets */
+    struct ps_loader *loader;
+    size_t *offsets; /* [fields that vary in size, capacity + 1] */
+};
+
+/* Frees what reading has allocated, and zeroes the handle. The data set stays open. */
+void ps_records_clear(struct ps_records *records);
+
+/* The result points into the field. */
+struct ps_field_info ps_field_info_of(const struct ps_field *field);

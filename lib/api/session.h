@@ -9,6 +9,7 @@
 #pragma once
 
 #include "api/argument_check.h"
+#include "api/records.h"
 #include "data/sampler.h"
 #include "embedding/sparse_gradient.h"
 #include "os/file.h"
@@ -54,7 +55,7 @@ struct ps_session {
     bool *is_pushed; /* by tensor */
     struct ps_dataset_client dataset_client;
     struct ps_sampler *sampler;
-    struct ps_records *data[PS_DATA_SET_COUNT];
+    struct ps_records data[PS_DATA_SET_COUNT];
     struct ps_sparse_gradient_sum distinct; /* numbers the keys of a pull */
     struct ps_batch_rows sets[PS_TABLES_MAX];
 };

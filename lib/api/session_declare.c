@@ -125,11 +125,10 @@ void ps_session_free_initial_values(struct ps_session *s)
 
 struct declaration {
     const struct ps_session *session;
-    const struct ps_session_table *table;
-    size_t row_size;
     struct sort_entry {
-        uint64_t hash, number;
-    } * entries;
+        uint64_t hash, key;
+        const uint8_t *row;
+    } * entries; /* of the table at hand */
     size_t count, done_count;
 };
 
@@ -145,29 +144,25 @@ static int compare_entries(const void *a, const void *b)
     const struct sort_entry *left = a, *right = b;
     if (left->hash != right->hash)
         return left->hash < right->hash ? -1 : 1;
-    return (left->number > right->number) - (left->number < right->number);
-}
-
-static uint64_t key_at(const struct declaration *w, size_t number)
-{
-    return ps_load_integer(w->table->initial_keys.data + number * sizeof(uint64_t),
-                           sizeof(uint64_t));
+    return (left->row > right->row) - (left->row < right->row);
 }
 
 static int begin_table(void *context, size_t table, struct ps_table_state *state,
                        struct ps_error *err)
 {
     struct declaration *w = context;
+    const struct ps_session_table *t = &w->session->tables[table];
+    const uint64_t *keys = (const void *)t->initial_keys.data;
+    size_t row_size = w->session->layout.tables[table].width * sizeof(float);
     free(w->entries);
-    *w = (struct declaration){w->session, &w->session->tables[table],
-                              w->session->layout.tables[table].width * sizeof(float)};
+    *w = (struct declaration){w->session, .count = t->initial_keys.size / sizeof *keys};
     *state = (struct ps_table_state){PS_NO_DECAY};
-    w->count = w->table->initial_keys.size / sizeof(uint64_t);
     w->entries = ps_allocate(w->count, sizeof *w->entries, err);
-    if (!w->entries || ps_buffer_check(&w->table->initial_rows, err) < 0)
+    if (!w->entries || ps_buffer_check(&t->initial_rows, err) < 0)
         return -1;
     for (size_t i = 0; i < w->count; i++)
-        w->entries[i] = (struct sort_entry){ps_key_hash(key_at(w, i)), i};
+        w->entries[i] =
+            (struct sort_entry){ps_key_hash(keys[i]), keys[i], t->initial_rows.data + i * row_size};
     qsort(w->entries, w->count, sizeof *w->entries, compare_entries);
     return 0;
 }
@@ -181,25 +176,15 @@ static int next_entry(void *context, struct ps_table_entry *entry, struct ps_err
         w->done_count++;
     if (w->done_count == w->count)
         return 0;
-    size_t number = w->entries[w->done_count++].number;
-    *entry = (struct ps_table_entry){key_at(w, number),
-                                     .row = w->table->initial_rows.data + number * w->row_size};
+    const struct sort_entry *next = &w->entries[w->done_count++];
+    *entry = (struct ps_table_entry){next->key, .row = next->row};
     return 1;
-}
-
-static int give_rows(void *context, uint32_t version_min, struct ps_entry_stream *rows,
-                     struct ps_error *err)
-{
-    *rows = (struct ps_entry_stream){context, begin_table, next_entry};
-    return 0;
 }
 
 int ps_session_write_declaration(void *session, const struct ps_file *file, struct ps_error *err)
 {
-    const struct ps_session *s = session;
-    struct ps_saved_table tables[PS_TABLES_MAX];
-    for (size_t t = 0; t < s->layout.table_count; t++)
-        tables[t] = (struct ps_saved_table){"", {s->layout.tables[t].width}};
+    struct ps_session *s = session;
+
     struct ps_manifest manifest = {
         .identity = ps_unique_number(),
         .loss_average = NAN,
@@ -208,14 +193,14 @@ int ps_session_write_declaration(void *session, const struct ps_file *file, stru
         .model_text = "",
         .schema = {&(struct ps_field){"record", .dtype = PS_I64}, 1},
         .layout = s->layout,
-        .optimizer = "",
-        .vector_count = 1,
-        .tables = tables,
     };
-    ps_manifest_divide(&manifest, 1);
+    if (ps_manifest_strip(&manifest, &s->arena, err) < 0)
+        return -1;
     struct declaration w = {s};
     int result = ps_checkpoint_write_stream(
-        file, &manifest, (struct ps_checkpoint_source){give_chunk, &w, give_rows}, err);
+        file, &manifest,
+        (struct ps_checkpoint_source){give_chunk, &w, .all_rows = {&w, begin_table, next_entry}},
+        err);
     free(w.entries);
     return result;
 }

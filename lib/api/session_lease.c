@@ -1,17 +1,15 @@
 /* The caller's side of a session's task: taking a lease, pulling, pushing and reporting. */
 #include "api/session.h"
 
-#include "api/records.h"
-
 #include <math.h>
 #include <stdio.h>
 
+#define CACHE_SIZE ((size_t)2 << 30) /* enough for shuffled reading */
+
 void ps_session_drop_data(struct ps_session *s)
 {
-    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++) {
-        ps_records_unwrap(s->data[i]);
-        s->data[i] = NULL;
-    }
+    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++)
+        ps_records_clear(&s->data[i]);
     ps_sampler_free(s->sampler);
     s->sampler = NULL;
     ps_dataset_client_empty(&s->dataset_client);
@@ -145,11 +143,11 @@ struct ps_records *ps_session_data(struct ps_session *s, struct ps_error *err)
                      "the job has only a count of these records, and no shards");
         return NULL;
     }
-    if (!s->data[set]) {
-        struct ps_dataset *data = ps_dataset_client_get(&s->dataset_client, s->job, set, err);
-        s->data[set] = data ? ps_records_wrap(data, err) : NULL;
-    }
-    return s->data[set];
+    struct ps_dataset *data = ps_dataset_client_get(&s->dataset_client, s->job, set, err);
+    if (data && !s->data[set].dataset)
+        s->data[set] = (struct ps_records){data, ps_dataset_catalog(data), .is_lent = true,
+                                           .cache_size = CACHE_SIZE};
+    return data ? &s->data[set] : NULL;
 }
 
 static const struct ps_tensor *tensor_of(const struct ps_session *s, int number,

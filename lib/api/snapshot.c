@@ -45,13 +45,11 @@ void ps_snapshot_close(struct ps_snapshot *snapshot)
 
 int64_t ps_snapshot_version(const struct ps_snapshot *snapshot, struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
     return PS_IS_NULL(snapshot, err) ? -1 : (int64_t)snapshot->manifest.version;
 }
 
 int ps_snapshot_tensor_count(const struct ps_snapshot *snapshot, struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
     return PS_IS_NULL(snapshot, err) ? -1 : (int)snapshot->manifest.layout.tensor_count;
 }
 
@@ -63,7 +61,6 @@ static int check_tensor(const struct ps_snapshot *s, int tensor, struct ps_error
 int ps_snapshot_tensor(const struct ps_snapshot *snapshot, int tensor, struct ps_tensor_info *info,
                        struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(snapshot, err) || PS_IS_NULL(info, err) ||
         check_tensor(snapshot, tensor, err) < 0)
         return -1;
@@ -98,14 +95,12 @@ int ps_snapshot_read(const struct ps_snapshot *snapshot, int tensor, float *valu
     if (value_count != ps_shape_count(&t->shape))
         return ps_fail_usage(err, "`%s` has %zu floats, and there is room for %zu", t->name,
                              ps_shape_count(&t->shape), value_count);
-    memcpy(values, ps_loaded_checkpoint_dense(snapshot->loaded) + t->offset,
-           value_count * sizeof *values);
+    memcpy(values, snapshot->loaded->dense + t->offset, value_count * sizeof *values);
     return 0;
 }
 
 int ps_snapshot_table_count(const struct ps_snapshot *snapshot, struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
     return PS_IS_NULL(snapshot, err) ? -1 : (int)snapshot->manifest.layout.table_count;
 }
 
@@ -117,11 +112,9 @@ static int check_table(const struct ps_snapshot *s, int table, struct ps_error *
 int ps_snapshot_table(const struct ps_snapshot *snapshot, int table, struct ps_table_info *info,
                       struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(snapshot, err) || PS_IS_NULL(info, err) || check_table(snapshot, table, err) < 0)
         return -1;
-    const struct ps_frozen_table *rows =
-        ps_loaded_checkpoint_table(snapshot->loaded, (size_t)table);
+    const struct ps_frozen_table *rows = &snapshot->loaded->tables[table];
     *info = (struct ps_table_info){snapshot->manifest.layout.tables[table].name, rows->width,
                                    rows->count};
     return 0;
@@ -141,12 +134,10 @@ int ps_snapshot_find_table(const struct ps_snapshot *snapshot, const char *name,
 int64_t ps_snapshot_list(const struct ps_snapshot *snapshot, int table, size_t first,
                          uint64_t *keys, size_t key_count, struct ps_error *err)
 {
-    err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(snapshot, err) || (key_count > 0 && PS_IS_NULL(keys, err)) ||
         check_table(snapshot, table, err) < 0)
         return -1;
-    const struct ps_frozen_table *rows =
-        ps_loaded_checkpoint_table(snapshot->loaded, (size_t)table);
+    const struct ps_frozen_table *rows = &snapshot->loaded->tables[table];
     size_t count = first < rows->count ? PS_MIN(key_count, rows->count - first) : 0;
     if (count > 0)
         memcpy(keys, rows->keys + first, count * sizeof *keys);
@@ -162,8 +153,7 @@ int64_t ps_snapshot_look_up(const struct ps_snapshot *snapshot, int table, const
         (key_count > 0 && (PS_IS_NULL(keys, err) || PS_IS_NULL(values, err))) ||
         check_table(snapshot, table, err) < 0)
         return -1;
-    const struct ps_frozen_table *rows =
-        ps_loaded_checkpoint_table(snapshot->loaded, (size_t)table);
+    const struct ps_frozen_table *rows = &snapshot->loaded->tables[table];
     if (value_count % rows->width != 0 || value_count / rows->width != key_count)
         return ps_fail_usage(
             err, "%zu rows of `%s` have %zu floats each, and there is room for %zu in all",

@@ -8,7 +8,11 @@
 #include "executor/executor.h"
 #include "infer/frozen_table.h"
 
-struct ps_loaded_checkpoint;
+struct ps_loaded_checkpoint {
+    float *dense; /* all dense tensors, as the checkpoint's layout places them */
+    size_t table_count;
+    struct ps_frozen_table tables[];
+};
 
 /* Reads and verifies the whole checkpoint, which may be closed afterwards. */
 PS_MUST_CHECK struct ps_loaded_checkpoint *
@@ -17,8 +21,6 @@ void ps_loaded_checkpoint_free(struct ps_loaded_checkpoint *loaded);
 
 /* All dense tensors, as the checkpoint's layout places them. */
 const float *ps_loaded_checkpoint_dense(const struct ps_loaded_checkpoint *loaded);
-const struct ps_frozen_table *ps_loaded_checkpoint_table(const struct ps_loaded_checkpoint *loaded,
-                                                         size_t table);
 
 /* The tables, for an executor to look keys up in. */
 struct ps_row_source ps_loaded_checkpoint_rows(struct ps_loaded_checkpoint *loaded);

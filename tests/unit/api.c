@@ -139,12 +139,12 @@ static void records_refuse_misuse(void **state)
 static void closing_a_lent_handle_leaves_it_open(void **state)
 {
     struct ps_records *owner = open_records("v2.shard");
-    struct ps_records *lent = ps_records_wrap(ps_records_dataset(owner), &err);
+    struct ps_records *lent = &(struct ps_records){owner->dataset, owner->catalog, .is_lent = true};
     struct ps_values c[FIELD_COUNT];
     ps_records_close(lent);
     assert_int_equal(ps_records_read(lent, (uint64_t[]){2}, 1, c, FIELD_COUNT, &err), 1);
     assert_column(c[NAME], "Zoë", 4);
-    ps_records_unwrap(lent);
+    ps_records_clear(lent);
     ps_records_close(owner);
 }
 
