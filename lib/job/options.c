@@ -316,62 +316,55 @@ struct ps_address ps_job_options_prometheus(const struct ps_job_options *o)
     return address;
 }
 
-struct flag {
-    const char *name;
-    bool is_given;
-};
+/* What a flag needs: --mode async, validation data, and evaluations that can be compared (which
+ * takes an interval in a stream) or counted (which takes an interval in steps). */
+enum { ASYNC = 1, VALID = 2, COMPARES = 4, COUNTS = 8 };
 
-/* The name of the first flag that is given, or NULL. */
-static const char *first_given(const struct flag *flags, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (flags[i].is_given)
-            return flags[i].name;
-    return NULL;
-}
-
-static int check_evaluation(const struct ps_job_options *o, struct ps_error *err)
+static int check_needs(const struct ps_job_options *o, struct ps_error *err)
 {
     bool has_interval = o->eval_every.steps || o->eval_every.ms > 0;
-    const struct flag flags[] = {{"--evaluator", o->evaluator},
-                                 {"--eval-every", has_interval},
-                                 {"--early-stop", o->early_stop},
-                                 {"--plateau", o->plateau},
-                                 {"--keep-best", o->keep_best}};
-    const char *evaluating = first_given(flags, 5);
-    const char *comparing = first_given(flags + 2, 3); /* these compare evaluations */
-    const char *counting = first_given(flags + 2, 2);  /* and these count them */
-    if (evaluating && o->valid.count == 0 && !o->valid_records)
-        return ps_fail_usage(err, "%s needs --valid", evaluating);
-    if (counting && o->eval_every.ms > 0)
-        return ps_fail_usage(
-            err, "%s needs --eval-every in steps, so that the result does not depend on the clock",
-            counting);
-    if (comparing && o->stream && !has_interval)
-        return ps_fail_usage(err, "%s needs --eval-every, as a stream has no epochs", comparing);
+    const struct flag {
+        const char *name;
+        bool is_given;
+        unsigned needs;
+    } flags[] = {{"--lanes", o->lanes, ASYNC},
+                 {"--max-staleness", o->max_staleness, ASYNC},
+                 {"--scale-by-staleness", o->scale_by_staleness, ASYNC},
+                 {"--pull-every", o->pull_every > 1, ASYNC},
+                 {"--records-per-task", o->records_per_task, ASYNC},
+                 {"--evaluator", o->evaluator, VALID},
+                 {"--eval-every", has_interval, VALID},
+                 {"--early-stop", o->early_stop, VALID | COMPARES | COUNTS},
+                 {"--plateau", o->plateau, VALID | COMPARES | COUNTS},
+                 {"--keep-best", o->keep_best, VALID | COMPARES}};
+    for (const struct flag *f = flags; f < flags + PS_COUNT_OF(flags); f++) {
+        unsigned needs = f->is_given ? f->needs : 0;
+        if (needs & ASYNC && o->mode == PS_SYNC)
+            return ps_fail_usage(err, "%s needs --mode async", f->name);
+        if (needs & VALID && o->valid.count == 0 && !o->valid_records)
+            return ps_fail_usage(err, "%s needs --valid", f->name);
+        if (needs & COUNTS && o->eval_every.ms > 0)
+            return ps_fail_usage(
+                err,
+                "%s needs --eval-every in steps, so that the result does not depend on the clock",
+                f->name);
+        if (needs & COMPARES && o->stream && !has_interval)
+            return ps_fail_usage(err, "%s needs --eval-every, as a stream has no epochs", f->name);
+    }
     return 0;
 }
 
 int ps_job_options_check(const struct ps_job_options *o, struct ps_error *err)
 {
-    if (ps_job_options_check_mode(o, err) < 0)
-        return -1;
-    const struct flag async_flags[] = {{"--lanes", o->lanes},
-                                       {"--max-staleness", o->max_staleness},
-                                       {"--scale-by-staleness", o->scale_by_staleness},
-                                       {"--pull-every", o->pull_every > 1},
-                                       {"--records-per-task", o->records_per_task}};
-    const char *async_flag = first_given(async_flags, PS_COUNT_OF(async_flags));
-    if (o->mode == PS_SYNC && async_flag)
-        return ps_fail_usage(err, "%s needs --mode async", async_flag);
-    if (ps_optimizer_check(&o->optimizer, err) < 0)
+    if (ps_job_options_check_mode(o, err) < 0 || check_needs(o, err) < 0 ||
+        ps_optimizer_check(&o->optimizer, err) < 0)
         return -1;
     if (o->stream && o->pause_at.count > 0)
         return ps_fail_usage(err, "--pause-at cannot go with --stream; use --steps");
     struct ps_address metrics = ps_job_options_prometheus(o);
     if (*metrics.text && ps_address_split(&(struct ps_address_parts){""}, metrics.text, err) < 0)
         return ps_fail_prefix(err, "--prometheus");
-    return check_evaluation(o, err);
+    return 0;
 }
 
 int ps_job_settings_check_resume(const struct ps_settings *settings, struct ps_arena *arena,

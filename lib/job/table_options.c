@@ -2,8 +2,6 @@
 
 #include "embedding/table.h"
 
-#include <math.h>
-
 #define AT(member) offsetof(struct ps_table_config, member)
 
 static const struct ps_option keys[] = {
@@ -78,28 +76,42 @@ static int take_pair(struct ps_table_config *configs, uint64_t *shared_size,
     return dot && named_count == 0 ? fail_unknown_table(layout, name, err) : 0;
 }
 
-/* A table with the job's optimizer takes the job's hyperparameters where it is given none, and any
- * other table takes its optimizer's defaults. */
-static int fill_defaults(struct ps_table_config *r, const struct ps_job_options *o,
-                         struct ps_error *err)
+/* The optimizer that the pairs give a table, if they give it one. take_pair reports a wrong value.
+ */
+static unsigned optimizer_of(const struct ps_settings *pairs, const char *table, unsigned otherwise)
+{
+    const struct ps_option *option = option_of("optimizer");
+    struct ps_table_config config = {otherwise};
+    struct ps_error ignored;
+    for (size_t i = 0; i < pairs->count; i++)
+        if (option_of(pairs->items[i].key) == option && is_for_table(pairs->items[i].key, table))
+            (void)!ps_option_set(option, &config, NULL, pairs->items[i].value, &ignored);
+    return config.optimizer;
+}
+
+/* A table with the job's optimizer starts from the job's hyperparameters, and any other table from
+ * its optimizer's defaults. */
+static int set_defaults(struct ps_table_config *r, const struct ps_job_options *o,
+                        const char *table, struct ps_error *err)
 {
     const struct ps_optimizer *dense = &o->optimizer;
+    unsigned kind = ps_optimizer_row_kind(dense);
     /* Rows have no momentum, so they take at once all the effect that it would give a gradient. */
-    struct ps_table_config defaults = {.lr = o->lr / ps_optimizer_momentum_damping(dense),
-                                       .weight_decay = dense->weight_decay,
-                                       .epsilon = dense->epsilon};
-    if (r->optimizer != ps_optimizer_row_kind(dense)) {
-        struct ps_optimizer optimizer = ps_row_optimizer_of(r);
-        struct ps_optimizer_type own = ps_optimizer_defaults(&optimizer);
-        if (ps_option_set(option_of("lr"), &defaults, NULL, own.lr, err) < 0 ||
-            ps_option_set(option_of("weight-decay"), &defaults, NULL, own.weight_decay, err) < 0 ||
-            ps_option_set(option_of("epsilon"), &defaults, NULL, own.epsilon, err) < 0)
-            return -1;
-    }
-    r->lr = isnan(r->lr) ? defaults.lr : r->lr;
-    r->weight_decay = isnan(r->weight_decay) ? defaults.weight_decay : r->weight_decay;
-    r->epsilon = isnan(r->epsilon) ? defaults.epsilon : r->epsilon;
-    return 0;
+    *r = (struct ps_table_config){.optimizer = optimizer_of(&o->table, table, kind),
+                                  .lr = o->lr / ps_optimizer_momentum_damping(dense),
+                                  .weight_decay = dense->weight_decay,
+                                  .beta1 = dense->beta1,
+                                  .beta2 = dense->beta2,
+                                  .epsilon = dense->epsilon,
+                                  .admit_after = 1};
+    if (r->optimizer == kind)
+        return 0;
+    struct ps_optimizer optimizer = ps_row_optimizer_of(r);
+    struct ps_optimizer_type own = ps_optimizer_defaults(&optimizer);
+    if (ps_option_set(option_of("lr"), r, NULL, own.lr, err) < 0 ||
+        ps_option_set(option_of("weight-decay"), r, NULL, own.weight_decay, err) < 0)
+        return -1;
+    return ps_option_set(option_of("epsilon"), r, NULL, own.epsilon, err);
 }
 
 static int check(const struct ps_table_config *r, const struct ps_table_spec *table,
@@ -128,16 +140,14 @@ static int check(const struct ps_table_config *r, const struct ps_table_spec *ta
 static void share_memory(struct ps_table_config *configs, const struct ps_layout *layout,
                          uint64_t size)
 {
-    size_t total_cost = 0;
-    for (size_t t = 0; t < layout->table_count; t++)
-        if (configs[t].memory_size == 0)
-            total_cost +=
-                ps_row_memory_size(ps_row_layout_of(&configs[t], layout->tables[t].width));
+    size_t costs[PS_TABLES_MAX], total_cost = 0;
+    for (size_t t = 0; t < layout->table_count; t++) {
+        costs[t] = ps_row_memory_size(ps_row_layout_of(&configs[t], layout->tables[t].width));
+        total_cost += configs[t].memory_size == 0 ? costs[t] : 0;
+    }
     for (size_t t = 0; size > 0 && total_cost > 0 && t < layout->table_count; t++)
         if (configs[t].memory_size == 0)
-            configs[t].memory_size =
-                PS_MAX(size / total_cost, 1) *
-                ps_row_memory_size(ps_row_layout_of(&configs[t], layout->tables[t].width));
+            configs[t].memory_size = PS_MAX(size / total_cost, 1) * costs[t];
 }
 
 struct ps_table_config *ps_table_options_read(struct ps_arena *arena,
@@ -148,15 +158,9 @@ struct ps_table_config *ps_table_options_read(struct ps_arena *arena,
         ps_arena_allocate(arena, layout->table_count, sizeof *configs, err);
     if (!configs)
         return NULL;
-    /* NaN stands for a default that depends on the table's optimizer. */
     for (size_t t = 0; t < layout->table_count; t++)
-        configs[t] = (struct ps_table_config){.optimizer = ps_optimizer_row_kind(&o->optimizer),
-                                              .lr = NAN,
-                                              .weight_decay = NAN,
-                                              .beta1 = o->optimizer.beta1,
-                                              .beta2 = o->optimizer.beta2,
-                                              .epsilon = NAN,
-                                              .admit_after = 1};
+        if (set_defaults(&configs[t], o, layout->tables[t].name, err) < 0)
+            return NULL;
     uint64_t shared_size = 0;
     for (size_t i = 0; i < o->table.count; i++) {
         if (take_pair(configs, &shared_size, layout, o->table.items[i], err) < 0) {
@@ -164,9 +168,7 @@ struct ps_table_config *ps_table_options_read(struct ps_arena *arena,
             return NULL;
         }
     }
-    for (size_t t = 0; t < layout->table_count; t++)
-        if (fill_defaults(&configs[t], o, err) < 0)
-            return NULL;
+
     share_memory(configs, layout, shared_size);
     for (size_t t = 0; t < layout->table_count; t++) {
         if (check(&configs[t], &layout->tables[t], err) < 0) {
@@ -175,19 +177,6 @@ struct ps_table_config *ps_table_options_read(struct ps_arena *arena,
         }
     }
     return configs;
-}
-
-/* The optimizer that the pairs give a table, if they give it one. ps_table_options_read reports a
- * wrong value. */
-static unsigned optimizer_of(const struct ps_settings *pairs, const char *table, unsigned otherwise)
-{
-    const struct ps_option *option = option_of("optimizer");
-    struct ps_table_config configs = {otherwise};
-    struct ps_error ignored;
-    for (size_t i = 0; i < pairs->count; i++)
-        if (option_of(pairs->items[i].key) == option && is_for_table(pairs->items[i].key, table))
-            (void)!ps_option_set(option, &configs, NULL, pairs->items[i].value, &ignored);
-    return configs.optimizer;
 }
 
 static bool keeps_optimizer(const struct ps_job_options *now, const struct ps_job_options *saved,
