@@ -219,7 +219,7 @@ static int count_frequencies(struct ps_embedding_table *t, uint64_t key, uint64_
     bool is_due = PS_MAX(earlier, 1) >= t->config.admit_after;
     if (!is_due && t->epoch != counted_epoch(t, total_step - t->spec->prior_global_steps))
         return 0;
-    if (item && ps_overlay_preserve(t, PS_CANDIDATE, item, err) < 0)
+    if (item && ps_overlay_preserve(t->current->older, PS_CANDIDATE, item, err) < 0)
         return -1;
     uint64_t epoch_start = ps_total_step(t, t->epoch * t->epoch_versions);
     bool has_count = item && (t->epoch == 0 || item->last_used > epoch_start);
@@ -272,7 +272,7 @@ int ps_embedding_table_apply(struct ps_embedding_table *t, const struct ps_batch
     struct finder finder = {t->current, set->keys, set->count, ps_row_size(t->form)};
     for (size_t i = 0; i < set->count; i++) {
         struct ps_hash_item *item = find_next(&finder, i);
-        int result = item ? ps_overlay_preserve(t, PS_ROW, item, err)
+        int result = item ? ps_overlay_preserve(t->current->older, PS_ROW, item, err)
                           : count_frequencies(t, set->keys[i], set->frequencies[i],
                                               (uint32_t)total_step, err);
         if (result == 1)

@@ -70,7 +70,7 @@ static int evict_below(struct ps_embedding_table *t, enum ps_entry_kind kind, si
         const struct ps_hash_item *item = ps_hash_partition_at(part, pool, number);
         if (!is_evicted(item, watermark))
             continue;
-        if (ps_overlay_preserve(t, kind, item, err) < 0)
+        if (ps_overlay_preserve(snapshot, kind, item, err) < 0)
             return -1;
         ps_hash_partition_remove(part, pool, number);
     }

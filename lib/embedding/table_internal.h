@@ -51,8 +51,9 @@ PS_MUST_CHECK struct ps_overlay *ps_overlay_new(struct ps_row_layout form, size_
                                                 struct ps_error *err);
 void ps_overlay_free(struct ps_overlay *overlay);
 
-/* Call this before a current item changes: it copies the item to a snapshot that needs it. */
-PS_MUST_CHECK int ps_overlay_preserve(struct ps_embedding_table *table, enum ps_entry_kind kind,
+/* Copies an item to a snapshot's overlay, unless that is NULL or the item is newer. Call it with
+ * the newest snapshot before a current item changes. */
+PS_MUST_CHECK int ps_overlay_preserve(struct ps_overlay *overlay, enum ps_entry_kind kind,
                                       const struct ps_hash_item *item, struct ps_error *err);
 
 /* table_eviction.c */

@@ -57,9 +57,8 @@ int ps_embedding_table_snapshot(struct ps_embedding_table *t, uint64_t version,
     return 0;
 }
 
-/* Copies an item to a snapshot's overlay, unless the item is newer than the snapshot. */
-static int copy_to(struct ps_overlay *overlay, enum ps_entry_kind kind,
-                   const struct ps_hash_item *item, struct ps_error *err)
+int ps_overlay_preserve(struct ps_overlay *overlay, enum ps_entry_kind kind,
+                        const struct ps_hash_item *item, struct ps_error *err)
 {
     if (!overlay || item->last_used > overlay->total_step)
         return 0;
@@ -72,12 +71,6 @@ static int copy_to(struct ps_overlay *overlay, enum ps_entry_kind kind,
     return 0;
 }
 
-int ps_overlay_preserve(struct ps_embedding_table *t, enum ps_entry_kind kind,
-                        const struct ps_hash_item *item, struct ps_error *err)
-{
-    return copy_to(t->current->older, kind, item, err);
-}
-
 /* Passes a released snapshot's entries to the next older one. So a long-lived snapshot costs one
  * copy of what changes, however many others come and go. */
 static int pass_to_older(const struct ps_overlay *overlay, struct ps_error *err)
@@ -86,8 +79,9 @@ static int pass_to_older(const struct ps_overlay *overlay, struct ps_error *err)
         for (size_t p = 0; p < PS_PARTITION_COUNT; p++) {
             const struct ps_hash_partition *part = &overlay->partitions[kind][p];
             for (uint32_t number = 0; number < part->count; number++)
-                if (copy_to(overlay->older, kind,
-                            ps_hash_partition_at(part, &overlay->pools[kind], number), err) < 0)
+                if (ps_overlay_preserve(overlay->older, kind,
+                                        ps_hash_partition_at(part, &overlay->pools[kind], number),
+                                        err) < 0)
                     return -1;
         }
     }
