@@ -4,21 +4,13 @@
 #include "checkpoint/manifest.h"
 #include "container/section.h"
 
+/* Its metadata is the chunk's u32 vector and u64 first float. */
 #define PS_TAG_DENSE_CHUNK PS_TAG('P', 'I', 'E', 'C')
 #define PS_MANIFEST_FILE "manifest"
 #define PS_PART_PREFIX "part-"
 #define PS_PART_FILE PS_PART_PREFIX "%zu"
 #define PS_ROW_FILE_PREFIX "rows-"
 #define PS_ROW_FILE PS_ROW_FILE_PREFIX "%ju"
-
-enum { PS_DENSE_META_SIZE = 12 };
-
-static inline void ps_dense_chunk_meta(uint8_t meta[PS_DENSE_META_SIZE],
-                                       const struct ps_dense_chunk *chunk)
-{
-    ps_store_integer(meta, chunk->vector, 4);
-    ps_store_integer(meta + 4, chunk->slice.first, 8);
-}
 
 static inline bool ps_dense_chunk_ends_part(const struct ps_manifest *m,
                                             const struct ps_dense_chunk *chunk)

@@ -17,25 +17,26 @@ struct ps_checkpoint {
     struct ps_arena arena;
     struct ps_manifest manifest;
     const char *path;
-    struct ps_file first;  /* the manifest, or the whole stream */
-    struct ps_file *parts; /* and then the row files; NULL for a stream */
-    size_t open_part_count;
+    bool is_folder;
+    /* The whole stream; or the manifest, the parts and the row files. */
+    struct ps_file files[1 + PS_PARTS_MAX + PS_ROW_FILES_MAX];
+    size_t file_count;
     struct ps_sections sections;
     struct ps_decompressor decompressor;
     struct ps_table_reader *table_reader;
     bool holds_rows;
 
-    /* Where a rewind returns to: in `first`, and as messages count. They differ for a pipe's copy.
+    /* Where a rewind returns to: in the first file, and as messages count. They differ for a pipe's
+     * copy.
      */
     off_t marked_position;
     uint64_t marked_offset;
     float values[PS_DENSE_CHUNK_MAX];
 };
 
-static int open_member(const struct ps_checkpoint *c, struct ps_file *file,
-                       struct ps_dirfd_path member, struct ps_error *err)
+static int open_member(struct ps_checkpoint *c, struct ps_dirfd_path member, struct ps_error *err)
 {
-    if (ps_dirfd_path_open(file, member, O_RDONLY, err) == 0)
+    if (ps_dirfd_path_open(&c->files[c->file_count++], member, O_RDONLY, err) == 0)
         return 0;
     if (member.path && !ps_dirfd_path_exists(member))
         return ps_fail_damaged(err, "%s is damaged: its %s is missing", c->path,
@@ -45,7 +46,7 @@ static int open_member(const struct ps_checkpoint *c, struct ps_file *file,
 
 static int read_manifest(struct ps_checkpoint *c, struct ps_error *err)
 {
-    c->sections.file = c->first;
+    c->sections.file = c->files[0];
     struct ps_cursor meta;
     if (ps_sections_read_first(&c->sections, PS_TAG_CHECKPOINT, PS_CHECKPOINT_FORMAT, &meta, err) <
         0)
@@ -53,30 +54,25 @@ static int read_manifest(struct ps_checkpoint *c, struct ps_error *err)
     errno = 0;
     ps_manifest_get(&meta, &c->arena, &c->manifest);
     if (meta.failed && errno == ENOMEM) /* not damage, for which a resume would set it aside */
-        return ps_fail_errno(err, "cannot read %s", c->first.name);
+        return ps_fail_errno(err, "cannot read %s", c->files[0].name);
     if (!ps_cursor_finished(&meta))
-        return ps_fail_damaged(err, "%s is damaged: its manifest is malformed", c->first.name);
+        return ps_fail_damaged(err, "%s is damaged: its manifest is malformed", c->files[0].name);
     return 0;
 }
 
 static int open_folder(struct ps_checkpoint *c, struct ps_dirfd_path folder, struct ps_error *err)
 {
     struct ps_dirfd_path manifest = ps_dirfd_path_join(folder, &c->arena, err, PS_MANIFEST_FILE);
-    if (open_member(c, &c->first, manifest, err) < 0 || read_manifest(c, err) < 0 ||
+    if (open_member(c, manifest, err) < 0 || read_manifest(c, err) < 0 ||
         ps_sections_read_end(&c->sections, err) < 0)
         return -1;
     const struct ps_manifest *m = &c->manifest;
-    size_t count = m->part_count + m->row_files.count;
-    c->parts = ps_arena_allocate(&c->arena, count, sizeof *c->parts, err);
-    if (!c->parts)
-        return -1;
-    for (size_t i = 0; i < count; i++, c->open_part_count++) {
-        struct ps_dirfd_path member =
-            i < m->part_count
-                ? ps_dirfd_path_join(folder, &c->arena, err, PS_PART_FILE, i)
-                : ps_dirfd_path_join(folder, &c->arena, err, PS_ROW_FILE,
-                                     (uintmax_t)m->row_files.items[i - m->part_count].version);
-        if (open_member(c, &c->parts[i], member, err) < 0)
+    for (size_t i = 0; i < m->part_count; i++)
+        if (open_member(c, ps_dirfd_path_join(folder, &c->arena, err, PS_PART_FILE, i), err) < 0)
+            return -1;
+    for (size_t i = 0; i < m->row_files.count; i++) {
+        uintmax_t step = m->row_files.items[i].version;
+        if (open_member(c, ps_dirfd_path_join(folder, &c->arena, err, PS_ROW_FILE, step), err) < 0)
             return -1;
     }
     return 0;
@@ -84,15 +80,16 @@ static int open_folder(struct ps_checkpoint *c, struct ps_dirfd_path folder, str
 
 static int open_stream(struct ps_checkpoint *c, struct ps_dirfd_path file, struct ps_error *err)
 {
-    int result = file.base == AT_FDCWD ? ps_file_open(&c->first, file.name, err) /* it may be - */
-                                       : ps_dirfd_path_open(&c->first, file, O_RDONLY, err);
+    struct ps_file *stream = &c->files[c->file_count++];
+    int result = file.base == AT_FDCWD ? ps_file_open(stream, file.name, err) /* it may be - */
+                                       : ps_dirfd_path_open(stream, file, O_RDONLY, err);
     if (result < 0 || read_manifest(c, err) < 0)
         return -1;
     if (c->manifest.row_files.count > 1)
         return ps_fail(err,
                        "%s is an incremental checkpoint, and can be read only from its folder; "
                        "`ps-ckpt cat FOLDER` makes a stream of that",
-                       c->first.name);
+                       c->files[0].name);
     return 0;
 }
 
@@ -113,12 +110,11 @@ struct ps_checkpoint *ps_checkpoint_open_at(struct ps_dirfd_path location, struc
     struct ps_checkpoint *c = location.path ? ps_allocate(1, sizeof *c, err) : NULL;
     if (!c)
         return NULL;
-    c->first = PS_FILE_CLOSED;
     c->path = location.name = ps_arena_print(&c->arena, err, "%s", location.name);
-    bool is_folder = strcmp(location.path, "-") != 0 && ps_dirfd_path_is_folder(location);
+    c->is_folder = strcmp(location.path, "-") != 0 && ps_dirfd_path_is_folder(location);
     int result = -1;
     if (c->path)
-        result = is_folder ? open_folder(c, location, err) : open_stream(c, location, err);
+        result = c->is_folder ? open_folder(c, location, err) : open_stream(c, location, err);
     if (result == 0 && check_size(c, err) == 0)
         return c;
     ps_checkpoint_close(c);
@@ -157,9 +153,8 @@ void ps_checkpoint_close(struct ps_checkpoint *c)
 {
     if (!c)
         return;
-    ps_file_close(&c->first);
-    for (size_t i = 0; i < c->open_part_count; i++)
-        ps_file_close(&c->parts[i]);
+    for (size_t i = 0; i < c->file_count; i++)
+        ps_file_close(&c->files[i]);
     ps_table_reader_free(c->table_reader);
     ps_sections_free(&c->sections);
     ps_decompressor_free(&c->decompressor);
@@ -179,9 +174,9 @@ const char *ps_checkpoint_path(const struct ps_checkpoint *c)
 
 int64_t ps_checkpoint_stored_size(const struct ps_checkpoint *c)
 {
-    int64_t size = ps_file_size(&c->first);
-    for (size_t i = 0; i < c->open_part_count; i++)
-        size += ps_file_size(&c->parts[i]);
+    int64_t size = 0;
+    for (size_t i = 0; i < c->file_count; i++)
+        size += ps_file_size(&c->files[i]);
     return size;
 }
 
@@ -191,17 +186,16 @@ static int read_chunk(struct ps_checkpoint *c, const struct ps_dense_chunk *chun
     struct ps_section section;
     if (ps_sections_read(&c->sections, &section, err) < 0)
         return -1;
+
     size_t count = chunk->slice.end - chunk->slice.first;
-    uint8_t meta[PS_DENSE_META_SIZE];
-    ps_dense_chunk_meta(meta, chunk);
+    struct ps_cursor meta = {section.meta};
+    uint64_t vector = ps_get_u32(&meta), first = ps_get_u64(&meta);
     if (section.tag != PS_TAG_DENSE_CHUNK || section.raw_size != count * sizeof(float) ||
-        section.meta.size != sizeof meta || memcmp(section.meta.data, meta, sizeof meta) != 0)
+        !ps_cursor_finished(&meta) || vector != chunk->vector || first != chunk->slice.first)
         return ps_sections_reject(&c->sections, &section, err);
-    const uint8_t *shuffled =
-        ps_zstd_decompress(&c->decompressor, section.packed, section.raw_size, err);
-    if (!shuffled)
+    if (ps_zstd_decompress(&c->decompressor, section.packed, section.raw_size, err) < 0)
         return ps_fail_prefix(err, "%s", c->sections.file.name);
-    ps_bytes_unshuffle((uint8_t *)c->values, shuffled, count, sizeof(float));
+    ps_bytes_unshuffle((uint8_t *)c->values, c->decompressor.raw.data, count, sizeof(float));
     return 0;
 }
 
@@ -212,14 +206,14 @@ const float *ps_checkpoint_read(void *checkpoint, const struct ps_dense_chunk *c
     size_t part_start = chunk->part ? c->manifest.part_ends[chunk->part - 1] : 0;
     if (chunk->vector == 0 && chunk->slice.first == part_start) {
         c->sections.index = 1;
-        if (c->parts) {
-            c->sections.file = c->parts[chunk->part];
+        if (c->is_folder) {
+            c->sections.file = c->files[1 + chunk->part];
             c->sections.offset = 0;
         }
     }
     bool ends_file = ps_dense_chunk_ends_part(&c->manifest, chunk) &&
-                     (c->parts || (chunk->part + 1 == c->manifest.part_count &&
-                                   c->manifest.row_files.count == 0));
+                     (c->is_folder || (chunk->part + 1 == c->manifest.part_count &&
+                                       c->manifest.row_files.count == 0));
     if (read_chunk(c, chunk, err) < 0 || (ends_file && ps_sections_read_end(&c->sections, err) < 0))
         return NULL;
     return c->values;
@@ -239,21 +233,21 @@ int ps_checkpoint_read_weights(struct ps_checkpoint *c, float *weights, struct p
 
 int ps_checkpoint_allow_rewind(struct ps_checkpoint *c, struct ps_error *err)
 {
-    if (ps_file_make_seekable(&c->first, err) < 0)
+    if (ps_file_make_seekable(&c->files[0], err) < 0)
         return -1;
-    c->sections.file = c->first;
-    c->marked_position = lseek(c->first.descriptor, 0, SEEK_CUR);
+    c->sections.file = c->files[0];
+    c->marked_position = lseek(c->files[0].descriptor, 0, SEEK_CUR);
     c->marked_offset = c->sections.offset;
     return 0;
 }
 
 int ps_checkpoint_rewind(struct ps_checkpoint *c, struct ps_error *err)
 {
-    bool has_moved = lseek(c->first.descriptor, c->marked_position, SEEK_SET) >= 0;
-    for (size_t i = 0; has_moved && i < c->open_part_count; i++)
-        has_moved = lseek(c->parts[i].descriptor, 0, SEEK_SET) >= 0;
+    for (size_t i = 0; i < c->file_count; i++)
+        if (lseek(c->files[i].descriptor, i == 0 ? c->marked_position : 0, SEEK_SET) < 0)
+            return ps_fail_errno(err, "cannot read %s again", c->files[i].name);
     c->sections.offset = c->marked_offset;
-    return has_moved ? 0 : ps_fail_errno(err, "cannot read %s again", c->path);
+    return 0;
 }
 
 int ps_checkpoint_hold_rows(struct ps_checkpoint *c, struct ps_error *err)
@@ -264,12 +258,12 @@ int ps_checkpoint_hold_rows(struct ps_checkpoint *c, struct ps_error *err)
 
 int ps_checkpoint_rows(struct ps_checkpoint *c, struct ps_entry_stream *rows, struct ps_error *err)
 {
-    const struct ps_file *files = c->parts ? c->parts + c->manifest.part_count : &c->first;
+    const struct ps_file *files = c->is_folder ? c->files + 1 + c->manifest.part_count : c->files;
     if (c->holds_rows && ps_checkpoint_rewind(c, err) < 0)
         return -1;
     ps_table_reader_free(c->table_reader);
     c->table_reader =
-        ps_table_reader_new(rows, &c->manifest, files, c->parts ? 0 : c->sections.offset, err);
+        ps_table_reader_new(rows, &c->manifest, files, c->is_folder ? 0 : c->sections.offset, err);
     return c->table_reader ? 0 : -1;
 }
 

@@ -128,21 +128,6 @@ const char *ps_run_folder_resolve(struct ps_arena *arena, const char *name, stru
     return ps_run_folder_find(run, &version, arena, err).path;
 }
 
-static int remove_temporaries(struct ps_dirfd_path run, struct ps_arena *arena,
-                              struct ps_error *err)
-{
-    struct ps_texts names = {0};
-    if (ps_dirfd_path_list(&names, arena, run, err) < 0)
-        return -1;
-    for (size_t i = 0; i < names.count; i++) {
-        const char *name = names.items[i];
-        if (strncmp(name, TEMPORARY_PREFIX PREFIX, strlen(TEMPORARY_PREFIX PREFIX)) == 0 &&
-            ps_dirfd_path_remove_folder(ps_dirfd_path_join(run, arena, err, "%s", name), err) < 0)
-            return -1;
-    }
-    return 0;
-}
-
 /* The file's lock is the one that counts, as NFS locks only what is open for writing. The folder's
  * own still holds, where there is one, after someone has emptied the folder. */
 static int take_locks(const struct ps_run_folder *run, struct ps_error *err)
@@ -170,9 +155,18 @@ int ps_run_folder_claim(struct ps_run_folder *run, struct ps_arena *arena, struc
         return -1;
     run->folder = (struct ps_dirfd_path){folder.descriptor, ".", run->folder.name};
     struct ps_dirfd_path lock = ps_dirfd_path_join(run->folder, arena, err, LOCK_FILE);
-    if (ps_dirfd_path_open(&run->lock, lock, O_RDWR | O_CREAT, err) < 0 || take_locks(run, err) < 0)
+    struct ps_texts names = {0};
+    if (ps_dirfd_path_open(&run->lock, lock, O_RDWR | O_CREAT, err) < 0 ||
+        take_locks(run, err) < 0 || ps_dirfd_path_list(&names, arena, run->folder, err) < 0)
         return -1;
-    return remove_temporaries(run->folder, arena, err);
+    for (size_t i = 0; i < names.count; i++) {
+        struct ps_dirfd_path entry =
+            ps_dirfd_path_join(run->folder, arena, err, "%s", names.items[i]);
+        if (PS_STARTS_WITH(ps_text_span(names.items[i]), TEMPORARY_PREFIX PREFIX) &&
+            ps_dirfd_path_remove_folder(entry, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 void ps_run_folder_release(struct ps_run_folder *run)

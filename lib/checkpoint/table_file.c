@@ -6,14 +6,7 @@
 #define TAG_TABLE PS_TAG('T', 'A', 'B', 'L')
 #define TAG_PAGE PS_TAG('P', 'A', 'G', 'E') /* an empty one ends its table */
 
-enum { NAME_SIZE = 16, WORD_SIZE = 4 };
-
-static struct ps_span name_of(uint8_t bytes[NAME_SIZE], struct ps_row_file file)
-{
-    ps_store_integer(bytes, file.identity, 8);
-    ps_store_integer(bytes + 8, file.version, 8);
-    return (struct ps_span){bytes, NAME_SIZE};
-}
+enum { WORD_SIZE = 4 };
 
 struct writer {
     struct ps_sections *sections;
@@ -56,9 +49,11 @@ int ps_table_file_write(struct ps_sections *sections, const struct ps_manifest *
                         struct ps_entry_stream rows, struct ps_error *err)
 {
     struct writer w = {sections};
-    uint8_t name[NAME_SIZE];
-    struct ps_section first = {TAG_ROWS,
-                               .meta = name_of(name, m->row_files.items[m->row_files.count - 1])};
+    const struct ps_row_file *name = &m->row_files.items[m->row_files.count - 1];
+    uint8_t meta[16];
+    ps_store_integer(meta, name->identity, 8);
+    ps_store_integer(meta + 8, name->version, 8);
+    struct ps_section first = {TAG_ROWS, .meta = {meta, sizeof meta}};
     sections->index = sections->salt = 0;
     int result = ps_sections_write(sections, &first, (struct ps_span){0}, err);
     for (size_t t = 0; result == 0 && t < m->layout.table_count; t++)
@@ -95,12 +90,13 @@ static int reject(const struct merge_input *p, struct ps_error *err)
 
 static int read_name(struct merge_input *p, struct ps_error *err)
 {
-    uint8_t name[NAME_SIZE];
     if (ps_sections_read(&p->sections, &p->section, err) < 0)
         return -1;
-    if (p->section.tag != TAG_ROWS || p->section.meta.size != NAME_SIZE)
+    struct ps_cursor meta = {p->section.meta};
+    uint64_t identity = ps_get_u64(&meta), version = ps_get_u64(&meta);
+    if (p->section.tag != TAG_ROWS || !ps_cursor_finished(&meta))
         return reject(p, err);
-    if (memcmp(p->section.meta.data, name_of(name, p->name).data, NAME_SIZE) != 0)
+    if (identity != p->name.identity || version != p->name.version)
         return ps_fail_damaged(err, "%s is damaged: its rows are another checkpoint's",
                                p->sections.file.name);
     return 0;
@@ -116,13 +112,11 @@ static int read_page(struct ps_table_reader *r, struct merge_input *p, uint32_t 
         return reject(p, err);
     p->page.size = 0;
     if (size > 0) {
-        const uint8_t *shuffled =
-            ps_zstd_decompress(&r->decompressor, p->section.packed, size, err);
-        if (!shuffled)
+        if (ps_zstd_decompress(&r->decompressor, p->section.packed, size, err) < 0)
             return ps_fail_prefix(err, "%s", p->sections.file.name);
         if (!ps_buffer_extend(&p->page, size))
             return ps_fail(err, "out of memory");
-        ps_bytes_unshuffle(p->page.data, shuffled, size / WORD_SIZE, WORD_SIZE);
+        ps_bytes_unshuffle(p->page.data, r->decompressor.raw.data, size / WORD_SIZE, WORD_SIZE);
     }
     p->rest = (struct ps_cursor){.rest = ps_buffer_span(&p->page)};
     return 0;

@@ -42,8 +42,9 @@ static int write_chunk(struct writer *w, struct ps_error *err)
     if (!shuffled)
         return ps_fail(err, "out of memory");
     ps_bytes_shuffle(shuffled, (const uint8_t *)values, count, sizeof *values);
-    uint8_t meta[PS_DENSE_META_SIZE];
-    ps_dense_chunk_meta(meta, &w->chunk);
+    uint8_t meta[12];
+    ps_store_integer(meta, w->chunk.vector, 4);
+    ps_store_integer(meta + 4, w->chunk.slice.first, 8);
     struct ps_section section = {PS_TAG_DENSE_CHUNK, .meta = {meta, sizeof meta}};
     return ps_sections_write(&w->sections, &section, ps_buffer_span(&w->bytes), err);
 }
@@ -51,12 +52,11 @@ static int write_chunk(struct writer *w, struct ps_error *err)
 static int write_part(struct writer *w, struct ps_error *err)
 {
     w->sections.index = 1; /* each part counts its own sections */
-    while (ps_manifest_next_chunk(w->manifest, &w->chunk)) {
+    do {
+        ps_manifest_next_chunk(w->manifest, &w->chunk);
         if (write_chunk(w, err) < 0)
             return -1;
-        if (ps_dense_chunk_ends_part(w->manifest, &w->chunk))
-            break;
-    }
+    } while (!ps_dense_chunk_ends_part(w->manifest, &w->chunk));
     return 0;
 }
 

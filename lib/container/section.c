@@ -160,9 +160,9 @@ static int fill(struct ps_sections *sections, size_t size, struct ps_error *err)
     return 0;
 }
 
-/* Goes on from whatever the buffer holds of the section. */
-static int read_rest(struct ps_sections *sections, struct ps_section *section, struct ps_error *err)
+int ps_sections_read(struct ps_sections *sections, struct ps_section *section, struct ps_error *err)
 {
+    sections->bytes.size = 0;
     if (fill(sections, HEAD_SIZE, err) < 0)
         return -1;
     uint64_t ignored;
@@ -176,12 +176,6 @@ static int read_rest(struct ps_sections *sections, struct ps_section *section, s
     return 0;
 }
 
-int ps_sections_read(struct ps_sections *sections, struct ps_section *section, struct ps_error *err)
-{
-    sections->bytes.size = 0;
-    return read_rest(sections, section, err);
-}
-
 static const char *kind_of(uint64_t tag)
 {
     if (tag == PS_TAG_SHARD)
@@ -193,20 +187,18 @@ int ps_sections_read_first(struct ps_sections *sections, uint32_t tag, uint32_t 
                            struct ps_cursor *meta, struct ps_error *err)
 {
     const char *name = sections->file.name, *kind = kind_of(tag);
-    uint8_t start[12];
-    ssize_t size = read_some(sections, start, sizeof start, err);
-    if (size < 0)
+    struct ps_section section;
+    int result = ps_sections_read(sections, &section, err);
+    if (result < 0 && err->kind != PS_ERROR_DAMAGED)
         return -1;
-    if (size == 0)
+    struct ps_cursor start = {ps_buffer_span(&sections->bytes)};
+    if (start.rest.size == 0)
         return ps_fail_damaged(err, "%s is empty, where a %s is expected", name, kind);
-    if (size < 4 || ps_load_integer(start, 4) != MAGIC)
+    if (ps_get_u32(&start) != MAGIC)
         return ps_fail_damaged(err,
                                "%s is not a %s, or its start is damaged; `%s import` makes one",
                                name, kind, tag == PS_TAG_SHARD ? "ps-shard" : "ps-ckpt");
-    sections->bytes.size = 0;
-    ps_put_bytes(&sections->bytes, start, (size_t)size);
-    struct ps_section section;
-    if (read_rest(sections, &section, err) < 0)
+    if (result < 0)
         return -1;
     if (section.tag != tag)
         return ps_fail(err, "%s is a %s, where a %s is expected", name, kind_of(section.tag), kind);
@@ -229,29 +221,23 @@ int ps_sections_read_end(struct ps_sections *sections, struct ps_error *err)
     return (int)size;
 }
 
-const uint8_t *ps_zstd_decompress(struct ps_decompressor *decompressor, struct ps_span packed,
-                                  size_t raw_size, struct ps_error *err)
+int ps_zstd_decompress(struct ps_decompressor *decompressor, struct ps_span packed, size_t raw_size,
+                       struct ps_error *err)
 {
-    if (raw_size / COMPRESSION_RATIO_MAX > packed.size) {
-        ps_error_set(err, PS_ERROR_DAMAGED, "a zstd frame is damaged: it cannot hold %zu bytes",
-                     raw_size);
-        return NULL;
-    }
+    if (raw_size / COMPRESSION_RATIO_MAX > packed.size)
+        return ps_fail_damaged(err, "a zstd frame is damaged: it cannot hold %zu bytes", raw_size);
     if (!decompressor->context)
         decompressor->context = ZSTD_createDCtx();
     decompressor->raw.size = 0;
     uint8_t *raw = ps_buffer_extend(&decompressor->raw, raw_size);
-    if (!raw || !decompressor->context) {
-        ps_error_set(err, PS_ERROR_FAILED, "out of memory");
-        return NULL;
-    }
+    if (!raw || !decompressor->context)
+        return ps_fail(err, "out of memory");
     size_t size =
         ZSTD_decompressDCtx(decompressor->context, raw, raw_size, packed.data, packed.size);
-    if (size == raw_size)
-        return raw;
-    ps_error_set(err, PS_ERROR_DAMAGED, "a zstd frame is damaged: %s",
-                 ZSTD_isError(size) ? ZSTD_getErrorName(size) : "it is too short");
-    return NULL;
+    if (size != raw_size)
+        return ps_fail_damaged(err, "a zstd frame is damaged: %s",
+                               ZSTD_isError(size) ? ZSTD_getErrorName(size) : "it is too short");
+    return 0;
 }
 
 size_t ps_zstd_content_size(struct ps_span packed)

@@ -77,10 +77,9 @@ struct ps_decompressor {
     struct ps_buffer raw;
 };
 
-/* Returns the contents, which must be raw_size bytes and are valid until the next call. */
-PS_MUST_CHECK const uint8_t *ps_zstd_decompress(struct ps_decompressor *decompressor,
-                                                struct ps_span packed, size_t raw_size,
-                                                struct ps_error *err);
+/* Leaves the contents, which must be raw_size bytes, in `raw`. */
+PS_MUST_CHECK int ps_zstd_decompress(struct ps_decompressor *decompressor, struct ps_span packed,
+                                     size_t raw_size, struct ps_error *err);
 
 /* The size that a zstd frame declares for its contents, or 0 if none within the limit. */
 size_t ps_zstd_content_size(struct ps_span packed);

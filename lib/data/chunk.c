@@ -77,9 +77,8 @@ int ps_chunk_decode(struct ps_chunk *chunk, struct ps_decompressor *decompressor
                     uint64_t first_record, struct ps_error *err)
 {
     size_t size = ps_zstd_content_size(packed);
-    const uint8_t *raw = ps_zstd_decompress(decompressor, packed, size, err);
     chunk->record_count = 0;
-    if (!raw)
+    if (ps_zstd_decompress(decompressor, packed, size, err) < 0)
         return -1;
     if (!chunk->columns || size != chunk->size) {
         free(chunk->columns);
@@ -88,7 +87,7 @@ int ps_chunk_decode(struct ps_chunk *chunk, struct ps_decompressor *decompressor
     }
     if (!chunk->columns)
         return ps_fail(err, "out of memory");
-    if (!join_columns(chunk, schema, raw, record_count))
+    if (!join_columns(chunk, schema, decompressor->raw.data, record_count))
         return ps_fail_damaged(err, "the chunk from record %ju on is damaged: its sizes disagree",
                                (uintmax_t)first_record);
     for (size_t f = 0; f < schema->field_count; f++) {

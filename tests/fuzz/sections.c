@@ -23,10 +23,9 @@ static void unfold(struct ps_buffer *out, const struct ps_section *section,
     ps_put_bytes(out, section->meta.data, section->tag == PS_TAG_INDEX ? 0 : section->meta.size);
     ps_put_bytes(out, FUZZ_BREAK, strlen(FUZZ_BREAK));
     size_t start = out->size, width = is_in_planes ? 4 : 1;
-    const uint8_t *raw =
-        size ? ps_zstd_decompress(decompressor, section->packed, size, &err) : NULL;
-    if (raw)
-        ps_bytes_unshuffle(ps_buffer_extend(out, size), raw, size / width, width);
+    if (size > 0 && ps_zstd_decompress(decompressor, section->packed, size, &err) == 0)
+        ps_bytes_unshuffle(ps_buffer_extend(out, size), decompressor->raw.data, size / width,
+                           width);
     while (out->size > start &&
            (out->data[out->size - 1] == 0 || (is_piece && out->size > start + PIECE_SIZE_KEPT)))
         out->size--;
