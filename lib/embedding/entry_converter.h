@@ -1,5 +1,4 @@
-/* Converts a stream of embedding rows to another row layout, for warm starts, exports and
- * inference.
+/* Converts a stream of embedding rows to another row layout, for warm starts and exports.
  *
  * By default it applies the pending weight decay and keeps the weights alone. It belongs to one
  * thread. */

@@ -101,7 +101,7 @@ void ps_table_state_get(struct ps_cursor *cursor, struct ps_table_state *state);
  * nothing. */
 struct ps_table_entry {
     uint64_t key;
-    uint32_t last_used; /* the global step, plus the table's prior_versions */
+    uint32_t last_used; /* the global step, plus the table's prior_global_steps */
     uint32_t frequency; /* 0 if it has a row */
     const uint8_t *row;
 };

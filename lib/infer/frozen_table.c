@@ -1,7 +1,5 @@
 #include "infer/frozen_table.h"
 
-#include "embedding/entry_converter.h"
-
 #include <stdlib.h>
 
 enum { ROWS_PER_BUCKET = 4, SCAN_COUNT_MAX = 8 };
@@ -17,24 +15,6 @@ static int resize(struct ps_frozen_table *t, size_t capacity, struct ps_error *e
     float *rows = reallocarray(t->rows, capacity, t->width * sizeof *rows);
     t->rows = rows ? rows : t->rows;
     return keys && rows ? 0 : ps_fail(err, "out of memory after %zu embedding rows", t->count);
-}
-
-static int read_rows(struct ps_frozen_table *t, struct ps_entry_converter *converter,
-                     struct ps_error *err)
-{
-    for (size_t capacity = 0;; t->count++) {
-        struct ps_table_entry entry;
-        int got = ps_entry_converter_next(converter, &entry, err);
-        if (got <= 0)
-            return got < 0 ? -1 : resize(t, t->count + 1, err);
-        if (t->count == capacity) {
-            capacity += capacity / 2 + 64;
-            if (resize(t, capacity, err) < 0)
-                return -1;
-        }
-        t->keys[t->count] = entry.key;
-        memcpy(t->rows + t->count * t->width, entry.row, t->width * sizeof(float));
-    }
 }
 
 static size_t *bucket_of(const struct ps_frozen_table *t, uint64_t key)
@@ -60,13 +40,24 @@ static int index_buckets(struct ps_frozen_table *t, struct ps_error *err)
 int ps_frozen_table_load(struct ps_frozen_table *t, struct ps_entry_stream entries, size_t number,
                          struct ps_row_layout form, struct ps_error *err)
 {
-    struct ps_entry_converter converter = {.source = entries, .from = form, .to.width = form.width};
+    struct ps_table_state state;
+    struct ps_table_entry entry;
     t->width = form.width;
-    int result = ps_entry_converter_begin(&converter, number, err);
-    if (result == 0)
-        result = read_rows(t, &converter, err);
-    ps_entry_converter_free(&converter);
-    return result < 0 ? -1 : index_buckets(t, err);
+    if (entries.begin(entries.context, number, &state, err) < 0)
+        return -1;
+    int got = entries.next(entries.context, &entry, err);
+    for (size_t capacity = 0; got > 0; got = entries.next(entries.context, &entry, err)) {
+        if (entry.frequency > 0)
+            continue; /* a candidate has no row */
+        if (t->count == capacity) {
+            capacity += capacity / 2 + 64;
+            if (resize(t, capacity, err) < 0)
+                return -1;
+        }
+        ps_row_read(form, entry.row, state.decay, t->rows + t->count * t->width);
+        t->keys[t->count++] = entry.key;
+    }
+    return got < 0 || resize(t, t->count + 1, err) < 0 ? -1 : index_buckets(t, err);
 }
 
 void ps_frozen_table_free(struct ps_frozen_table *t)
