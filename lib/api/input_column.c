@@ -29,13 +29,10 @@ static int check_varying(const struct ps_input_column *input, size_t record, str
     return texts.failed ? ps_fail(err, "the sizes of its texts do not add up") : 0;
 }
 
-static int check_record(const struct ps_input_column *input, size_t record, struct ps_error *err)
+static int check_label(const struct ps_input_column *input, size_t record, struct ps_error *err)
 {
-    if (input->values.offsets)
-        return check_varying(input, record, err);
-    int32_t label;
-    memcpy(&label, value_of(input, record).data, sizeof label);
-    return ps_label_check(input->wanted, label, err);
+    return ps_label_check(input->wanted, (int32_t)ps_load_integer(value_of(input, record).data, 4),
+                          err);
 }
 
 static int check(const struct ps_input_column *input, size_t count, struct ps_error *err)
@@ -52,7 +49,7 @@ static int check(const struct ps_input_column *input, size_t count, struct ps_er
         return ps_fail(err, "%zu records of %s have %zu bytes, not %zu", count,
                        ps_field_type(field).text, count * ps_field_size(field), values->size);
     for (size_t i = 0; (!is_array || field->role == PS_FIELD_LABEL) && i < count; i++)
-        if (check_record(input, i, err) < 0)
+        if ((is_array ? check_label(input, i, err) : check_varying(input, i, err)) < 0)
             return ps_fail_prefix(err, "record %zu", i);
     return 0;
 }

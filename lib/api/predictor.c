@@ -21,9 +21,8 @@ struct ps_predictor {
     struct ps_schema wanted;    /* the inputs, as the model has them */
     struct ps_schema described; /* and as callers give them */
     struct ps_input_column *inputs;
-    const uint8_t **columns;   /* by field of the model */
-    struct ps_values *offered; /* what ps_records_read gave last */
-    size_t offered_capacity;
+    const uint8_t **columns;                 /* by field of the model */
+    struct ps_values offered[PS_FIELDS_MAX]; /* what ps_records_read gave last */
     struct result {
         float *values;
         size_t capacity;
@@ -113,7 +112,6 @@ void ps_predictor_close(struct ps_predictor *predictor)
     ps_executor_close(&predictor->executor);
     for (size_t i = 0; i < PS_OUTPUTS_MAX; i++)
         free(predictor->results[i].values);
-    free(predictor->offered);
     ps_unknown_keys_clear(&predictor->unknown_keys);
     ps_arena_free(&predictor->arena);
     ps_snapshot_close(predictor->snapshot);
@@ -230,9 +228,7 @@ int64_t ps_predictor_run_records(struct ps_predictor *predictor, struct ps_recor
         return -1;
     const struct ps_catalog *catalog = records->catalog;
     const struct ps_schema *data = &catalog->schema;
-    if (ps_catalog_check_fit(catalog, &predictor->wanted, true, err) < 0 ||
-        ps_grow(&predictor->offered, &predictor->offered_capacity, data->field_count,
-                sizeof *predictor->offered, err) < 0)
+    if (ps_catalog_check_fit(catalog, &predictor->wanted, true, err) < 0)
         return -1;
     int64_t got =
         ps_records_read(records, numbers, count, predictor->offered, data->field_count, err);

@@ -150,30 +150,28 @@ struct ps_records *ps_session_data(struct ps_session *s, struct ps_error *err)
     return data ? &s->data[set] : NULL;
 }
 
-static const struct ps_tensor *tensor_of(const struct ps_session *s, int number,
-                                         const float *values, size_t count, struct ps_error *err)
+static int check_tensor(const struct ps_session *s, int number, const float *values, size_t count,
+                        struct ps_error *err)
 {
     if (ps_check_index("tensor", number, s->layout.tensor_count, err) < 0)
-        return NULL;
+        return -1;
     const struct ps_tensor *tensor = &s->layout.tensors[number];
-    if (values && count == ps_shape_count(&tensor->shape))
-        return tensor;
-    ps_error_set(err, PS_ERROR_USAGE, "%s has %zu floats, and was given %zu", tensor->name,
-                 ps_shape_count(&tensor->shape), values ? count : 0);
-    return NULL;
+    if (!values || count != ps_shape_count(&tensor->shape))
+        return ps_fail_usage(err, "%s has %zu floats, and was given %zu", tensor->name,
+                             ps_shape_count(&tensor->shape), values ? count : 0);
+    return 0;
 }
 
 int ps_session_pull(struct ps_session *s, int number, float *values, size_t count,
                     struct ps_error *err)
 {
     err = PS_ERROR_OR_SPARE(err);
-    const struct ps_tensor *tensor =
-        check_lease(s, false, err) < 0 ? NULL : tensor_of(s, number, values, count, err);
-    if (!tensor)
+    if (check_lease(s, false, err) < 0 || check_tensor(s, number, values, count, err) < 0)
         return -1;
-    if (!ps_task_channel_await_weights(&s->task_channel, tensor->offset + count))
+    size_t offset = s->layout.tensors[number].offset;
+    if (!ps_task_channel_await_weights(&s->task_channel, offset + count))
         return 0;
-    memcpy(values, s->task.weights + tensor->offset, count * sizeof *values);
+    memcpy(values, s->task.weights + offset, count * sizeof *values);
     return 1;
 }
 
@@ -181,11 +179,9 @@ int ps_session_push(struct ps_session *s, int number, const float *values, size_
                     struct ps_error *err)
 {
     err = PS_ERROR_OR_SPARE(err);
-    const struct ps_tensor *tensor =
-        check_lease(s, true, err) < 0 ? NULL : tensor_of(s, number, values, count, err);
-    if (!tensor)
+    if (check_lease(s, true, err) < 0 || check_tensor(s, number, values, count, err) < 0)
         return -1;
-    memcpy(s->task.gradient + tensor->offset, values, count * sizeof *values);
+    memcpy(s->task.gradient + s->layout.tensors[number].offset, values, count * sizeof *values);
     s->is_pushed[number] = true;
     return 0;
 }

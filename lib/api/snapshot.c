@@ -4,16 +4,19 @@
 
 #include <stdlib.h>
 
-/* The checkpoint owns its manifest, and to keep that open would keep pruned files on the disk. */
-static int copy_manifest(struct ps_snapshot *s, const struct ps_manifest *manifest,
-                         struct ps_error *err)
+/* The manifest is copied, as keeping the checkpoint open would keep pruned files on the disk. */
+static int load(struct ps_snapshot *s, struct ps_checkpoint *checkpoint, struct ps_error *err)
 {
+    s->reference_count = 1;
     struct ps_buffer buffer = {0};
-    ps_manifest_put(&buffer, manifest);
+    ps_manifest_put(&buffer, ps_checkpoint_manifest(checkpoint));
     struct ps_cursor cursor = {ps_buffer_span(&buffer), buffer.failed};
     ps_manifest_get(&cursor, &s->arena, &s->manifest);
     ps_buffer_free(&buffer);
-    return ps_cursor_finished(&cursor) ? 0 : ps_fail(err, "out of memory");
+    if (!ps_cursor_finished(&cursor))
+        return ps_fail(err, "out of memory");
+    s->loaded = ps_loaded_checkpoint_new(checkpoint, err);
+    return s->loaded ? 0 : -1;
 }
 
 struct ps_snapshot *ps_snapshot_open(const char *name, struct ps_error *err)
@@ -21,12 +24,7 @@ struct ps_snapshot *ps_snapshot_open(const char *name, struct ps_error *err)
     err = PS_ERROR_OR_SPARE(err);
     struct ps_checkpoint *checkpoint = PS_IS_NULL(name, err) ? NULL : ps_checkpoint_open(name, err);
     struct ps_snapshot *s = checkpoint ? ps_allocate(1, sizeof *s, err) : NULL;
-    if (s) {
-        atomic_init(&s->reference_count, 1);
-        if (copy_manifest(s, ps_checkpoint_manifest(checkpoint), err) == 0)
-            s->loaded = ps_loaded_checkpoint_new(checkpoint, err);
-    }
-    if (s && !s->loaded) {
+    if (s && load(s, checkpoint, err) < 0) {
         ps_snapshot_close(s);
         s = NULL;
     }

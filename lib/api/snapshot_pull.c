@@ -7,18 +7,6 @@
 
 enum { TIMEOUT_MS = 60000 };
 
-static int pull(const struct ps_file *copy, const char *address, const char *key_file,
-                double wait_ms, struct ps_error *err)
-{
-    struct ps_shared_key key = {0};
-    struct ps_blocking_client_config config = {&key, address, PS_MIN(wait_ms, TIMEOUT_MS)};
-    int result = ps_shared_key_load(&key, key_file, &ps_log_null, err);
-    if (result == 0)
-        result = ps_checkpoint_pull(copy, config, wait_ms, NULL, err);
-    ps_shared_key_free(&key);
-    return result;
-}
-
 struct ps_snapshot *ps_snapshot_pull(const char *address, const char *key_file, double wait_seconds,
                                      struct ps_error *err)
 {
@@ -34,7 +22,12 @@ struct ps_snapshot *ps_snapshot_pull(const char *address, const char *key_file, 
         return NULL;
     char name[sizeof "/proc/self/fd/-2147483648"];
     snprintf(name, sizeof name, "/proc/self/fd/%d", copy.descriptor);
-    bool is_pulled = pull(&copy, address, key_file, wait_seconds * 1e3, err) == 0;
+    double wait_ms = wait_seconds * 1e3;
+    struct ps_shared_key key = {0};
+    struct ps_blocking_client_config config = {&key, address, PS_MIN(wait_ms, TIMEOUT_MS)};
+    bool is_pulled = ps_shared_key_load(&key, key_file, &ps_log_null, err) == 0 &&
+                     ps_checkpoint_pull(&copy, config, wait_ms, NULL, err) == 0;
+    ps_shared_key_free(&key);
     struct ps_snapshot *snapshot = is_pulled ? ps_snapshot_open(name, err) : NULL;
     if (is_pulled && !snapshot)
         ps_error_prefix(err, "the checkpoint from %s", address);

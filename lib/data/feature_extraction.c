@@ -122,7 +122,7 @@ void ps_features_free(struct ps_features *f)
     }
     for (size_t l = 0; f->keys && l < f->plan->lookup_count; l++)
         ps_feature_keys_close(&f->keys[l]);
-    free(f->frequency.rows);
+    ps_key_frequency_close(&f->frequency);
     free(f->buckets);
     ps_arena_free(&f->arena);
     free(f);

@@ -11,7 +11,7 @@ struct ps_field_use {
     const char *name;
 
     uint32_t *rows; /* [count]: the row of each value in the batch */
-    size_t count;
+    size_t count, capacity;
 };
 
 static int compare_sizes(size_t a, size_t b)
@@ -86,29 +86,24 @@ int ps_key_frequency_open(struct ps_key_frequency *o, struct ps_arena *arena, st
     return 0;
 }
 
-/* Gives each use its rows, by a counting sort of the picks. */
+void ps_key_frequency_close(struct ps_key_frequency *o)
+{
+    for (size_t u = 0; u < o->use_count; u++)
+        free(o->uses[u].rows);
+}
+
+/* Gives each use the rows of its picks. */
 static int sort_rows(struct ps_key_frequency *o, struct ps_error *err)
 {
-    size_t total = 0;
     for (size_t u = 0; u < o->use_count; u++)
         o->uses[u].count = 0;
     for (size_t l = 0; l < o->lookup_count; l++) {
         const struct ps_feature_keys *k = &o->keys[l];
-        for (size_t i = 0; i < k->count; i++)
-            o->uses[o->slot_uses[l][k->picks[i].slot]].count++;
-        total += k->count;
-    }
-    if (ps_grow(&o->rows, &o->row_capacity, total + 1, sizeof *o->rows, err) < 0)
-        return -1;
-    for (size_t u = 0, first = 0; u < o->use_count; u++) {
-        o->uses[u].rows = o->rows + first;
-        first += o->uses[u].count;
-        o->uses[u].count = 0;
-    }
-    for (size_t l = 0; l < o->lookup_count; l++) {
-        const struct ps_feature_keys *k = &o->keys[l];
         for (size_t i = 0; i < k->count; i++) {
             struct ps_field_use *use = &o->uses[o->slot_uses[l][k->picks[i].slot]];
+            if (use->count == use->capacity &&
+                ps_grow(&use->rows, &use->capacity, use->count + 1, sizeof *use->rows, err) < 0)
+                return -1;
             use->rows[use->count++] = k->picks[i].row;
         }
     }

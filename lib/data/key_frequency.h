@@ -17,14 +17,13 @@ struct ps_key_frequency {
     size_t use_count;
     uint32_t **slot_uses; /* by lookup, and then by slot */
     bool has_repeats;     /* some table has two uses of one field */
-    uint32_t *rows;       /* room for those of all uses; the owner frees it with free() */
-    size_t row_capacity;
 };
 
 /* Completes a counter that is zeroed but for its first two members. keys is by lookup, and is
  * borrowed; those that were never opened are left out. */
 PS_MUST_CHECK int ps_key_frequency_open(struct ps_key_frequency *frequency, struct ps_arena *arena,
                                         struct ps_error *err);
+void ps_key_frequency_close(struct ps_key_frequency *frequency);
 
 /* Both of these are for keys that have read a batch, and whose picks have their rows. */
 

@@ -18,10 +18,10 @@ struct column {
     size_t field;     /* its position in the data */
     bool is_image;    /* its values are struct ps_stored_image, which starts with a span */
     size_t span_step; /* from one value to the next, if they are spans of `held`; else 0 */
-    struct ps_buffer held;
+
     enum ps_dtype dtype; /* the model's */
     bool is_converted;   /* the data has i64 instead */
-    struct ps_buffer converted;
+    struct ps_buffer held, converted;
 };
 
 struct ps_loader {
@@ -172,28 +172,27 @@ static struct entry *evict(struct ps_loader *l, size_t size, struct ps_error *er
     return spare ? spare : ps_allocate(1, sizeof *spare, err);
 }
 
-static struct entry *decode(struct ps_loader *l, size_t chunk, struct ps_error *err)
+static int decode(struct ps_loader *l, size_t chunk, struct ps_error *err)
 {
     const struct ps_catalog *catalog = l->catalog;
     struct ps_span packed;
     if (ps_dataset_read(l->dataset, chunk, &packed, err) < 0)
-        return NULL;
+        return -1;
     struct entry *entry = evict(l, ps_zstd_content_size(packed), err);
     if (!entry)
-        return NULL;
+        return -1;
+
     const struct ps_catalog_shard *shard = &catalog->shards[ps_catalog_shard_of(catalog, chunk)];
     if (ps_chunk_decode(&entry->chunk, &l->decompressor, &catalog->schema, packed,
                         ps_catalog_chunk_records(catalog, chunk),
                         catalog->starts[chunk] - catalog->starts[shard->first_chunk], err) < 0) {
-        ps_error_prefix(err, "%s", ps_path_display_name(shard->path));
         free_entry(entry);
-        return NULL;
+        return ps_fail_prefix(err, "%s", ps_path_display_name(shard->path));
     }
     entry->number = chunk;
     l->cache_size += entry->chunk.size;
-    TAILQ_INSERT_TAIL(&l->entries, entry, by_use);
     l->cached[chunk] = entry;
-    return entry;
+    return 0;
 }
 
 static struct ps_span *span_at(const struct column *c, size_t row)
@@ -299,10 +298,11 @@ int ps_loader_gather(struct ps_loader *l, const uint64_t *records, size_t count,
         return gather_streamed(l, records[0], count, batch, err);
     for (size_t i = 0; i < count; i++) {
         size_t chunk = ps_find_start(l->catalog->starts, l->catalog->chunk_count, records[i]);
-        struct entry *entry = l->cached[chunk] ? l->cached[chunk] : decode(l, chunk, err);
-        if (!entry)
+        if (l->cached[chunk])
+            TAILQ_REMOVE(&l->entries, l->cached[chunk], by_use);
+        else if (decode(l, chunk, err) < 0)
             return -1;
-        TAILQ_REMOVE(&l->entries, entry, by_use);
+        struct entry *entry = l->cached[chunk];
         TAILQ_INSERT_TAIL(&l->entries, entry, by_use);
         if (copy_record(l, i, &entry->chunk, l->catalog->starts[chunk], records[i], err) < 0)
             return -1;

@@ -81,7 +81,7 @@ float *ps_param_store_vector(struct ps_param_store *store, size_t vector)
     return vector < store->vector_count ? store->current->vectors + vector * store->count : NULL;
 }
 
-/* Returns the weighted sum of the gradients: in `merged`, or in place if one gradient is the sum.
+/* Returns the weighted sum of the gradients: in `sum`, or in place if one gradient is the sum.
  */
 PS_FOR_EACH_ISA static const float *sum_gradients(float *restrict sum,
                                                   const struct ps_weighted_gradient *gradients,

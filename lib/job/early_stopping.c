@@ -33,19 +33,6 @@ static int update_best(struct ps_best_score *best, const char *metric, double ma
     return 1;
 }
 
-static int count_score(struct ps_early_stopping *s, const struct ps_job_options *o, bool is_better)
-{
-    s->stale_count = is_better ? 0 : s->stale_count + 1;
-    s->plateau_count = is_better ? 0 : s->plateau_count + 1;
-    int decisions = ps_early_stopping_has_stopped(s, o) ? PS_STOP_EARLY : 0;
-    if (!o->plateau || s->plateau_count < o->plateau)
-        return decisions;
-    s->rate_scale = ps_early_stopping_rate_scale(s) * o->plateau_factor;
-    s->reduction_count++;
-    s->plateau_count = 0;
-    return decisions | PS_LOWER_RATE;
-}
-
 int ps_early_stopping_update(struct ps_early_stopping *s, const struct ps_job_options *o,
                              uint64_t version, const struct ps_metrics *score, struct ps_error *err)
 {
@@ -61,7 +48,17 @@ int ps_early_stopping_update(struct ps_early_stopping *s, const struct ps_job_op
         return decisions;
     int is_better =
         update_best(&s->monitored, ps_job_options_monitor(o), o->min_delta, version, score, err);
-    return is_better < 0 ? -1 : decisions | count_score(s, o, is_better);
+    if (is_better < 0)
+        return -1;
+    s->stale_count = is_better ? 0 : s->stale_count + 1;
+    s->plateau_count = is_better ? 0 : s->plateau_count + 1;
+    if (o->plateau && s->plateau_count >= o->plateau) {
+        s->rate_scale = ps_early_stopping_rate_scale(s) * o->plateau_factor;
+        s->reduction_count++;
+        s->plateau_count = 0;
+        decisions |= PS_LOWER_RATE;
+    }
+    return ps_early_stopping_has_stopped(s, o) ? decisions | PS_STOP_EARLY : decisions;
 }
 
 double ps_early_stopping_rate_scale(const struct ps_early_stopping *s)

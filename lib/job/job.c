@@ -7,16 +7,20 @@
 
 enum { TASK_BATCHES_MAX = 4096, STALENESS_MIN = 16 };
 
-static int derive_step_plan(struct ps_step_plan *plan, const struct ps_job_options *o,
-                            uint64_t record_count, struct ps_error *err)
+/* Changes nothing if it fails. */
+static int derive_step_plan(struct ps_job *job, uint64_t record_count, struct ps_error *err)
 {
-    *plan = (struct ps_step_plan){.record_count = record_count, .batch_size = o->batch};
-    plan->epoch_batches =
+    const struct ps_job_options *o = &job->options;
+    struct ps_step_plan *plan = &job->step_plan;
+    uint64_t epoch_batches =
         o->drop_remainder ? record_count / o->batch : ps_divide_up(record_count, o->batch);
-    if (plan->epoch_batches == 0)
+    if (epoch_batches == 0)
         return ps_fail(err,
                        "%ju records make no whole batch of %ju, so --drop-remainder leaves nothing",
                        (uintmax_t)record_count, (uintmax_t)o->batch);
+
+    *plan = (struct ps_step_plan){
+        .record_count = record_count, .batch_size = o->batch, .epoch_batches = epoch_batches};
     plan->lane_count = PS_MAX(o->mode == PS_SYNC ? o->grads_to_wait : o->lanes, 1);
     plan->step_batches = o->mode == PS_SYNC ? plan->lane_count : 1;
     plan->task_batches =
@@ -39,10 +43,7 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
 {
     struct ps_job_options *o = &job->options;
     if (ps_job_options_read(o, &job->arena, &job->settings, err) < 0 ||
-        ps_job_options_check(o, err) < 0)
-        return -1;
-    job->table_configs = ps_table_options_read(&job->arena, o, &job->layout, err);
-    if (!job->table_configs)
+        ps_job_options_check(o, err) < 0 || ps_table_options_read(job, err) < 0)
         return -1;
     /* With n workers of one speed, a gradient lags by about n for each batch since its pull. */
     if (o->mode == PS_ASYNC && !ps_settings_find(&job->settings, "max-staleness"))
@@ -51,7 +52,7 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
     if (o->eval_steps)
         job->eval_record_count = PS_MIN(job->eval_record_count, o->eval_steps * o->eval_batch);
     job->rate_scale = 1;
-    if (derive_step_plan(&job->step_plan, o, job->data[PS_DATA_TRAIN].record_count, err) < 0)
+    if (derive_step_plan(job, job->data[PS_DATA_TRAIN].record_count, err) < 0)
         return -1;
     if (ps_job_options_track_best(o) && !o->eval_every.steps && o->eval_every.ms == 0)
         o->eval_every.steps = job->step_plan.epoch_versions;
@@ -60,13 +61,9 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
 
 int ps_job_end_stream(struct ps_job *job, uint64_t record_count, struct ps_error *err)
 {
-    struct ps_step_plan plan;
     if (record_count == 0)
         return ps_fail(err, "the stream holds no records");
-    if (derive_step_plan(&plan, &job->options, record_count, err) < 0)
-        return -1;
-    job->step_plan = plan;
-    return 0;
+    return derive_step_plan(job, record_count, err);
 }
 
 void ps_job_put(struct ps_buffer *buffer, const struct ps_job *job)

@@ -20,15 +20,6 @@ static const struct ps_option keys[] = {
     {0},
 };
 
-static int fail_unknown_table(const struct ps_layout *layout, struct ps_span name,
-                              struct ps_error *err)
-{
-    ps_error_set(err, PS_ERROR_USAGE, "the model has no table `%.*s`", (int)name.size, name.data);
-    for (size_t t = 0; t < layout->table_count; t++)
-        ps_error_append(err, "%s%s", t ? ", " : "; it has ", layout->tables[t].name);
-    return -1;
-}
-
 /* A pair's key is [NAME.]KEY. Gives NULL for an unknown KEY. */
 static const struct ps_option *option_of(const char *key)
 {
@@ -48,7 +39,6 @@ static int take_pair(struct ps_table_config *configs, uint64_t *shared_size,
                      const struct ps_layout *layout, struct ps_setting pair, struct ps_error *err)
 {
     const char *dot = strrchr(pair.key, '.');
-    struct ps_span name = {(const uint8_t *)pair.key, dot ? (size_t)(dot - pair.key) : 0};
     const struct ps_option *key = option_of(pair.key);
     if (!key) {
         ps_error_set(err, PS_ERROR_USAGE, "there is no such key");
@@ -73,7 +63,13 @@ static int take_pair(struct ps_table_config *configs, uint64_t *shared_size,
             return -1;
         named_count++;
     }
-    return dot && named_count == 0 ? fail_unknown_table(layout, name, err) : 0;
+    if (!dot || named_count > 0)
+        return 0;
+    ps_error_set(err, PS_ERROR_USAGE, "the model has no table `%.*s`", (int)(dot - pair.key),
+                 pair.key);
+    for (size_t t = 0; t < layout->table_count; t++)
+        ps_error_append(err, "%s%s", t ? ", " : "; it has ", layout->tables[t].name);
+    return -1;
 }
 
 /* The optimizer that the pairs give a table, if they give it one. take_pair reports a wrong value.
@@ -150,33 +146,29 @@ static void share_memory(struct ps_table_config *configs, const struct ps_layout
             configs[t].memory_size = PS_MAX(size / total_cost, 1) * costs[t];
 }
 
-struct ps_table_config *ps_table_options_read(struct ps_arena *arena,
-                                              const struct ps_job_options *o,
-                                              const struct ps_layout *layout, struct ps_error *err)
+int ps_table_options_read(struct ps_job *job, struct ps_error *err)
 {
+    const struct ps_job_options *o = &job->options;
+    const struct ps_layout *layout = &job->layout;
     struct ps_table_config *configs =
-        ps_arena_allocate(arena, layout->table_count, sizeof *configs, err);
+        ps_arena_allocate(&job->arena, layout->table_count, sizeof *configs, err);
     if (!configs)
-        return NULL;
+        return -1;
     for (size_t t = 0; t < layout->table_count; t++)
         if (set_defaults(&configs[t], o, layout->tables[t].name, err) < 0)
-            return NULL;
-    uint64_t shared_size = 0;
-    for (size_t i = 0; i < o->table.count; i++) {
-        if (take_pair(configs, &shared_size, layout, o->table.items[i], err) < 0) {
-            ps_error_prefix(err, "--table %s", o->table.items[i].key);
-            return NULL;
-        }
-    }
+            return -1;
 
+    uint64_t shared_size = 0;
+    for (size_t i = 0; i < o->table.count; i++)
+        if (take_pair(configs, &shared_size, layout, o->table.items[i], err) < 0)
+            return ps_fail_prefix(err, "--table %s", o->table.items[i].key);
     share_memory(configs, layout, shared_size);
-    for (size_t t = 0; t < layout->table_count; t++) {
-        if (check(&configs[t], &layout->tables[t], err) < 0) {
-            ps_error_prefix(err, "--table, for %s", layout->tables[t].name);
-            return NULL;
-        }
-    }
-    return configs;
+
+    for (size_t t = 0; t < layout->table_count; t++)
+        if (check(&configs[t], &layout->tables[t], err) < 0)
+            return ps_fail_prefix(err, "--table, for %s", layout->tables[t].name);
+    job->table_configs = configs;
+    return 0;
 }
 
 static bool keeps_optimizer(const struct ps_job_options *now, const struct ps_job_options *saved,
