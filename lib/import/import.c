@@ -23,38 +23,36 @@ static bool needs_random_access(enum ps_import_format format)
 }
 
 /* For a file that the user has named, and that is not of the import's format. */
-static int refuse_named(struct ps_source *source, const struct ps_walk_entry *entry, int kind,
-                        struct ps_error *err)
+static int refuse_named(struct ps_source *source, const struct ps_walk_entry *entry, int kind)
 {
     const char *name = entry->stream->name, *advice = ps_detect_unsupported(entry->stream->ahead);
     if (kind > 0)
-        return ps_fail_usage(err,
+        return ps_fail_usage(source->sink.err,
                              "%s is %s, and the files before it are %s; name the files, or choose "
                              "with --format",
                              name, ps_formats[kind].name, ps_formats[source->format].name);
     if (advice)
-        return ps_fail(err, "%s is %s", name, advice);
+        return ps_fail(source->sink.err, "%s is %s", name, advice);
     if (kind == PS_FILE_KIND_BINARY || entry->stream->ahead.size > 0)
-        return ps_fail(err, "%s is in no known format, or it is truncated; --format names one",
-                       name);
+        return ps_fail(source->sink.err,
+                       "%s is in no known format, or it is truncated; --format names one", name);
     /* An empty text has no records to lose, but an empty archive has lost them. */
     if (source->import->paths.count == 1 || ps_filename_is_archive(entry->base))
-        return ps_fail(err, "%s is empty", name);
+        return ps_fail(source->sink.err, "%s is empty", name);
     if (!source->sink.is_inferring)
         ps_log_printf(source->sink.log, PS_LOG_WARNING, "%s is empty", name);
     return 0;
 }
 
-static int ignore(struct run *run, const struct ps_walk_entry *entry, int kind,
-                  struct ps_error *err)
+static int ignore(struct run *run, const struct ps_walk_entry *entry, int kind)
 {
     if (entry->is_named)
-        return refuse_named(&run->source, entry, kind, err);
+        return refuse_named(&run->source, entry, kind);
     const struct ps_file *file = entry->stream->file, *out = run->source.sink.out;
     if (file && ps_file_id_equal(ps_file_id_of_descriptor(file->descriptor),
                                  ps_file_id_of_descriptor(out->descriptor)))
         return 0; /* the shell has put our output into the folder */
-    return ps_ignored_add(&run->ignored, entry, kind, err);
+    return ps_ignored_add(&run->ignored, entry, kind);
 }
 
 /* Tells CIFAR from IDX, which takes the file's size. */
@@ -65,33 +63,36 @@ static int cifar_or_idx(int given, const struct ps_seekable *input, struct ps_sp
     if (kind == PS_FILE_KIND_CLASS_NAMES)
         return kind;
     bool is_cifar_ruled_out = given == PS_IMPORT_IDX || kind == 0;
-    if (ps_idx_is_complete(head, input->size) || (is_cifar_ruled_out && ps_idx_has_header(head)))
+    uint64_t idx_size = ps_idx_declared_size(head);
+    if (idx_size > 0 && (idx_size == input->size || is_cifar_ruled_out))
         kind = PS_IMPORT_IDX;
     return given && (kind || is_named) ? given : kind;
 }
 
-static int collect(struct run *run, const struct ps_walk_entry *entry, struct ps_error *err)
+static int collect(struct run *run, const struct ps_walk_entry *entry)
 {
     struct ps_source *source = &run->source;
     uint8_t start[32] = {0};
     struct ps_span head = {start, PS_MIN(entry->stream->ahead.size, sizeof start)};
     memcpy(start, entry->stream->ahead.data, head.size);
-    struct ps_seekable *input = ps_seekables_add(&source->files, entry, err);
+    struct ps_seekable *input = ps_seekables_add(&source->files, entry, source->sink.err);
     if (!input)
         return -1;
+    input->path_number = run->walk.path_number;
     input->kind = (int)source->format;
     if (ps_formats[source->format].family == PS_IMPORT_IDX)
         input->kind = cifar_or_idx((int)source->import->format, input, head, entry->is_named);
     if (input->kind == PS_FILE_KIND_CLASS_NAMES)
         return 0;
     if (input->kind != 0)
-        return ps_ignored_note_imported(&run->ignored, entry, err);
+        return ps_ignored_note_imported(&run->ignored, entry);
     ps_seekables_drop_last(&source->files);
     bool is_pickle = start[0] == 0x80 && start[1] <= 5; /* the PROTO opcode and its version */
     if (is_pickle && (entry->is_named || ps_data_split_of_path(entry->path, source->format)))
-        return ps_fail(err, "%s is a Python pickle; get the binary version of the data set",
+        return ps_fail(source->sink.err,
+                       "%s is a Python pickle; get the binary version of the data set",
                        entry->stream->name);
-    return ignore(run, entry, PS_FILE_KIND_BINARY, err);
+    return ignore(run, entry, PS_FILE_KIND_BINARY);
 }
 
 /* Files outside a tar are samples only under --format, and if no tar lies among them. */
@@ -105,15 +106,14 @@ static bool is_part_of_sample(const struct ps_source *source, const struct ps_wa
 }
 
 /* The kind is as ps_detect_file_kind gives it, unless the options or the name say more. */
-static int find_kind(const struct ps_source *source, const struct ps_walk_entry *entry, int *kind,
-                     struct ps_error *err)
+static int find_kind(const struct ps_source *source, const struct ps_walk_entry *entry, int *kind)
 {
     enum ps_import_format wanted = ps_formats[source->format].family;
     bool is_declared = source->import->format && entry->is_named && entry->stream->ahead.size > 0;
     *kind = (int)wanted;
     if (wanted == PS_IMPORT_WEBDATASET ? is_part_of_sample(source, entry) : is_declared)
         return 0;
-    if (ps_detect_file_kind(source->import, entry, kind, err) < 0)
+    if (ps_detect_file_kind(source->import, entry, kind, source->sink.err) < 0)
         return -1;
     /* Detection sees only the start of a file, which may be the damaged part. */
     bool is_named_so =
@@ -125,35 +125,36 @@ static int find_kind(const struct ps_source *source, const struct ps_walk_entry 
     return 0;
 }
 
-static int visit(void *context, const struct ps_walk_entry *entry, struct ps_error *err)
+static int visit(void *context, const struct ps_walk_entry *entry)
 {
     struct run *run = context;
     struct ps_source *source = &run->source;
+    struct ps_error *err = source->sink.err;
     const struct ps_format *format = &ps_formats[source->format];
     int kind;
-    if (find_kind(source, entry, &kind, err) < 0)
+    if (find_kind(source, entry, &kind) < 0)
         return -1;
     if (kind != (int)format->family)
-        return ignore(run, entry, kind, err);
+        return ignore(run, entry, kind);
     int is_selected = ps_data_split_select(&run->split, entry->path, source->format, err);
     if (is_selected <= 0)
         return is_selected;
     if (needs_random_access(source->format))
-        return collect(run, entry, err);
-    if (ps_ignored_note_imported(&run->ignored, entry, err) < 0)
+        return collect(run, entry);
+    if (ps_ignored_note_imported(&run->ignored, entry) < 0)
         return -1;
     if (format->read_file)
-        return format->read_file(source, entry, err);
+        return format->read_file(source, entry);
     struct ps_lines lines;
     int result = ps_lines_open(&lines, entry->stream, source->import->encoding, false, err);
     if (result == 0)
-        result = format->read_text(source, &lines, err);
+        result = format->read_text(source, &lines);
     ps_lines_close(&lines);
     return result;
 }
 
 /* The collected files must agree on their format, which then becomes the import's. */
-static int resolve_format(struct ps_source *source, struct ps_error *err)
+static int resolve_format(struct ps_source *source)
 {
     const struct ps_seekable *first = NULL;
     ps_seekables_sort(&source->files);
@@ -163,27 +164,29 @@ static int resolve_format(struct ps_source *source, struct ps_error *err)
             continue;
         first = first ? first : input;
         if (input->kind != first->kind)
-            return ps_fail(err, "%s and %s are in different formats", first->file.name,
+            return ps_fail(source->sink.err, "%s and %s are in different formats", first->file.name,
                            input->file.name);
         source->format = (enum ps_import_format)first->kind;
     }
     return 0;
 }
 
-static int fail_without_records(const struct run *run, struct ps_error *err)
+static int fail_without_records(const struct run *run)
 {
     const struct ps_import *options = run->source.import;
-    ps_error_set(err, PS_ERROR_FAILED, "%s%s", ps_path_display_name(options->paths.items[0]),
+    ps_error_set(run->source.sink.err, PS_ERROR_FAILED, "%s%s",
+                 ps_path_display_name(options->paths.items[0]),
                  options->paths.count > 1 ? ", like the rest," : "");
-    ps_error_append(err, " has no %srecords", run->source.sink.skipped_count ? "good " : "");
-    ps_error_append(err, "%s", options->split ? " of that --split" : "");
+    ps_error_append(run->source.sink.err, " has no %srecords",
+                    run->source.sink.skipped_count ? "good " : "");
+    ps_error_append(run->source.sink.err, "%s", options->split ? " of that --split" : "");
     if (run->ignored.example)
-        ps_error_append(err, "; files in no known format were ignored, such as %s",
+        ps_error_append(run->source.sink.err, "; files in no known format were ignored, such as %s",
                         run->ignored.example);
     return -1;
 }
 
-static int run_pass(struct run *run, struct ps_error *err)
+static int run_pass(struct run *run)
 {
     struct ps_source *source = &run->source;
     struct ps_sink *sink = &source->sink;
@@ -193,39 +196,38 @@ static int run_pass(struct run *run, struct ps_error *err)
         ps_ignored_start_pass(&run->ignored, source->format);
         run->walk.is_last = needs_random_access(source->format) || !sink->is_inferring;
         run->walk.reads_samples = source->format == PS_IMPORT_WEBDATASET;
-        if (ps_walk_run(&run->walk, visit, run, err) < 0 ||
-            ps_ignored_end_pass(&run->ignored, err) < 0 || resolve_format(source, err) < 0)
+        if (ps_walk_run(&run->walk, visit, run) < 0 || ps_ignored_end_pass(&run->ignored) < 0 ||
+            resolve_format(source) < 0)
             return -1;
     }
-    if (ps_formats[source->format].finish && ps_formats[source->format].finish(source, err) < 0)
+    if (ps_formats[source->format].finish && ps_formats[source->format].finish(source) < 0)
         return -1;
-    return sink->record_count > 0 ? 0 : fail_without_records(run, err);
+    return sink->record_count > 0 ? 0 : fail_without_records(run);
 }
 
-static int run_passes(struct run *run, struct ps_error *err)
+static int run_passes(struct run *run)
 {
     struct ps_sink *sink = &run->source.sink;
-    if (ps_import_check_options(sink->import, err) < 0 || ps_sink_open(sink, err) < 0)
+    if (ps_import_check_options(sink->import, sink->err) < 0 || ps_sink_open(sink) < 0)
         return -1;
-    if (!run->source.format && ps_detect_dataset_format(&run->walk, &run->source.format, err) < 0)
+    if (!run->source.format && ps_detect_dataset_format(&run->walk, &run->source.format) < 0)
         return -1;
-    if (sink->is_inferring && (run_pass(run, err) < 0 || ps_schema_from_stats(sink, err) < 0))
+    if (sink->is_inferring && (run_pass(run) < 0 || ps_schema_from_stats(sink) < 0))
         return -1;
     sink->is_inferring = false;
-    return run_pass(run, err);
+    return run_pass(run);
 }
 
 static int run_import(const struct ps_import *import, const struct ps_file *out,
                       const struct ps_log *log, struct ps_error *err)
 {
-    struct run run = {
-        .source = {.import = import, .format = import->format, .sink = {import, log, out}},
-        .walk = {import},
-        .ignored = {import},
-        .split = {import->split, &run.source.sink.arena}};
+    struct run run = {.source = {import, import->format}, .walk = {import, err}};
     struct ps_source *source = &run.source;
+    source->sink = (struct ps_sink){.import = import, .log = log, .out = out, .err = err};
+    run.ignored.sink = &source->sink;
+    run.split = (struct ps_data_split){import->split, &source->sink.arena};
     errno = 0;
-    int result = ps_sink_finish(&source->sink, run_passes(&run, err), err);
+    int result = ps_sink_finish(&source->sink, run_passes(&run));
     if (result < 0 && ps_out_of_memory_is_cause(err))
         ps_error_prefix(err, "cannot import %s", import->paths.items[0]);
     if (result == 0)
@@ -235,6 +237,8 @@ static int run_import(const struct ps_import *import, const struct ps_file *out,
     ps_seekables_close(&source->files);
     ps_webdataset_sample_free(&source->sample);
     ps_buffer_free(&source->scratch);
+    ps_buffer_free(&source->chunk);
+    ps_buffer_free(&source->features);
     ps_sink_free(&source->sink);
     return result;
 }

@@ -37,18 +37,14 @@ struct reader {
     struct archive *archive;
     const struct ps_file *file, *scratch;
     uint64_t unpacked_left;
+    struct ps_error *err;
 };
 
-static ssize_t read_block(struct reader *r, uint8_t block[BLOCK_SIZE], size_t size,
-                          struct ps_error *err)
+/* Reads less than `size` only at the member's end. */
+static ssize_t read_block(struct reader *r, uint8_t *block, size_t size)
 {
-    size_t done = 0;
-    for (ssize_t got = 1; got > 0 && done < size; done += (size_t)got) {
-        got = archive_read_data(r->archive, block + done, size - done);
-        if (got < 0)
-            return ps_fail(err, "%s", cause_of(r->archive));
-    }
-    return (ssize_t)done;
+    ssize_t got = archive_read_data(r->archive, block, size);
+    return got < 0 ? ps_fail(r->err, "%s", cause_of(r->archive)) : got;
 }
 
 static enum ps_element element_of(const struct ps_npy *npy)
@@ -67,53 +63,53 @@ static uint64_t end_of(const struct ps_file *scratch)
 
 /* The block starts with `held` bytes of the values. */
 static int unpack_values(struct reader *r, const struct ps_array *array, bool is_big_endian,
-                         uint8_t block[BLOCK_SIZE], size_t held, struct ps_error *err)
+                         uint8_t block[BLOCK_SIZE], size_t held)
 {
     for (uint64_t left = ps_array_size(array);; held = 0) {
-        ssize_t got = read_block(r, block + held, BLOCK_SIZE - held, err);
+        ssize_t got = read_block(r, block + held, BLOCK_SIZE - held);
         if (got < 0)
             return -1;
         held += (size_t)got;
         if (held > left || (held == 0 && left > 0))
-            return ps_fail(err, "it is truncated or damaged");
+            return ps_fail(r->err, "it is truncated or damaged");
         if (held == 0)
             return 0;
         if (is_big_endian)
             ps_number_swap_bytes(block, held, ps_element_size(array->element));
-        if (ps_file_write(r->scratch, block, held, err) < 0)
+        if (ps_file_write(r->scratch, block, held, r->err) < 0)
             return -1;
         left -= held;
     }
 }
 
 /* numpy.savez keeps a transposed array in Fortran's order. */
-static int order_by_rows(struct reader *r, struct ps_array *array, struct ps_error *err)
+static int order_by_rows(struct reader *r, struct ps_array *array)
 {
     size_t sizes[3] = {1, 1, 1}, count = 0;
     for (size_t i = array->shape.rank; i-- > 0;) {
         if (array->shape.sizes[i] > 1 && count == PS_COUNT_OF(sizes))
-            return ps_fail(err, "it is in Fortran's order; save numpy.ascontiguousarray of it");
+            return ps_fail(r->err, "it is in Fortran's order; save numpy.ascontiguousarray of it");
         if (array->shape.sizes[i] > 1)
             sizes[count++] = array->shape.sizes[i];
     }
     uint64_t offset = end_of(r->scratch);
-    if (ps_array_transpose(array, sizes, r->scratch, offset, err) < 0)
+    if (ps_array_transpose(array, sizes, r->scratch, offset, r->err) < 0)
         return -1;
     array->element = PS_ELEMENT_F32;
     array->offset = offset;
     return 0;
 }
 
-static int unpack(struct reader *r, struct ps_array *array, uint64_t size, struct ps_error *err)
+static int unpack(struct reader *r, struct ps_array *array, uint64_t size)
 {
     uint8_t block[BLOCK_SIZE];
     struct ps_npy npy;
     if (size > r->unpacked_left)
-        return ps_fail(err, "the file unpacks to over %d times its size, which is the limit",
+        return ps_fail(r->err, "the file unpacks to over %d times its size, which is the limit",
                        UNPACK_RATIO_MAX);
     r->unpacked_left -= size;
-    ssize_t got = read_block(r, block, PS_NPY_HEAD_SIZE, err);
-    if (got < 0 || ps_npy_parse(&npy, (struct ps_span){block, (size_t)got}, size, err) < 0)
+    ssize_t got = read_block(r, block, PS_NPY_HEAD_SIZE);
+    if (got < 0 || ps_npy_parse(&npy, (struct ps_span){block, (size_t)got}, size, r->err) < 0)
         return -1;
     array->element = element_of(&npy);
     array->shape = npy.shape;
@@ -122,14 +118,13 @@ static int unpack(struct reader *r, struct ps_array *array, uint64_t size, struc
         return 0;
     size_t held = (size_t)got - npy.header_size;
     memmove(block, block + npy.header_size, held);
-    if (unpack_values(r, array, npy.is_big_endian, block, held, err) < 0)
+    if (unpack_values(r, array, npy.is_big_endian, block, held) < 0)
         return -1;
     bool needs_transpose = npy.is_column_major && npy.kind == 'f' && ps_array_size(array) > 0;
-    return needs_transpose ? order_by_rows(r, array, err) : 0;
+    return needs_transpose ? order_by_rows(r, array) : 0;
 }
 
-static int list_members(struct reader *r, struct ps_arrays *arrays, struct ps_arena *arena,
-                        struct ps_error *err)
+static int list_members(struct reader *r, struct ps_arrays *arrays, struct ps_arena *arena)
 {
     const char *file = r->file->name;
     int status = archive_read_support_format_zip_seekable(r->archive);
@@ -142,20 +137,21 @@ static int list_members(struct reader *r, struct ps_arrays *arrays, struct ps_ar
             break;
         const char *path = archive_entry_pathname(entry);
         if (path && ps_text_ends_with(path, "data.pkl"))
-            return ps_fail(err,
+            return ps_fail(r->err,
                            "%s is not a safetensors file, but a pickle; convert a .pt file with "
                            "safetensors.torch.save_file",
                            file);
         if (!path || !ps_text_ends_with(path, ".npy"))
-            return ps_fail(err, "%s is not an npz file: it holds %.200s", file, path ? path : "?");
+            return ps_fail(r->err, "%s is not an npz file: it holds %.200s", file,
+                           path ? path : "?");
         struct ps_array array = {.file = r->scratch};
-        array.name = ps_arena_copy(arena, path, strlen(path) - strlen(".npy"), err);
-        if (!array.name || unpack(r, &array, (uint64_t)archive_entry_size(entry), err) < 0 ||
-            ps_arrays_add(arrays, arena, array, err) < 0)
-            return ps_fail_prefix(err, "%s: %.200s", file, path);
+        array.name = ps_arena_copy(arena, path, strlen(path) - strlen(".npy"), r->err);
+        if (!array.name || unpack(r, &array, (uint64_t)archive_entry_size(entry)) < 0 ||
+            ps_arrays_add(arrays, arena, array, r->err) < 0)
+            return ps_fail_prefix(r->err, "%s: %.200s", file, path);
     }
     if (status != ARCHIVE_EOF)
-        return ps_fail(err, "%s is truncated or damaged: %s", file, cause_of(r->archive));
+        return ps_fail(r->err, "%s is truncated or damaged: %s", file, cause_of(r->archive));
     return 0;
 }
 
@@ -163,9 +159,9 @@ static int list(struct ps_arrays *arrays, struct ps_arena *arena, const struct p
                 const struct ps_file *scratch, struct ps_error *err)
 {
     locale_t locale = enter_utf8();
-    struct reader r = {.archive = archive_read_new(), .file = file, .scratch = scratch};
+    struct reader r = {.archive = archive_read_new(), .file = file, .scratch = scratch, .err = err};
     r.unpacked_left = (uint64_t)ps_file_size(file) * UNPACK_RATIO_MAX;
-    int result = r.archive ? list_members(&r, arrays, arena, err) : ps_fail(err, "out of memory");
+    int result = r.archive ? list_members(&r, arrays, arena) : ps_fail(err, "out of memory");
     archive_read_free(r.archive);
     leave_utf8(locale);
     return result;

@@ -25,9 +25,10 @@ static bool makes_pair(const struct counter *c, const struct ps_walk_entry *entr
            ps_filename_has_extension(c->last_path, "cls");
 }
 
-static int count_entry(void *context, const struct ps_walk_entry *entry, struct ps_error *err)
+static int count_entry(void *context, const struct ps_walk_entry *entry)
 {
     struct counter *c = context;
+    struct ps_error *err = c->walk->err;
     int kind;
     if (ps_detect_file_kind(c->walk->import, entry, &kind, err) < 0)
         return -1;
@@ -48,7 +49,7 @@ static int count_entry(void *context, const struct ps_walk_entry *entry, struct 
 }
 
 /* A few images beside a CSV file are plots, and a few CSV files beside images are metadata. */
-static int choose(struct counter *c, enum ps_import_format *format, struct ps_error *err)
+static int choose(struct counter *c, enum ps_import_format *format)
 {
     size_t image_count = c->counts[PS_IMPORT_IMAGES], other_count = 0;
     for (size_t kind = 0; kind < PS_IMPORT_FORMAT_COUNT; kind++)
@@ -62,7 +63,7 @@ static int choose(struct counter *c, enum ps_import_format *format, struct ps_er
         if (c->counts[kind] == 0 || (kind == PS_IMPORT_IMAGES && image_count < other_count))
             continue;
         if (*format)
-            return ps_fail_usage(err,
+            return ps_fail_usage(c->walk->err,
                                  "%s (%s) and %s (%s) are in different formats; name the files, or "
                                  "choose with --format",
                                  c->examples[*format], ps_formats[*format].name, c->examples[kind],
@@ -73,11 +74,10 @@ static int choose(struct counter *c, enum ps_import_format *format, struct ps_er
     return 0;
 }
 
-int ps_detect_dataset_format(struct ps_walk *walk, enum ps_import_format *format,
-                             struct ps_error *err)
+int ps_detect_dataset_format(struct ps_walk *walk, enum ps_import_format *format)
 {
     struct counter c = {walk};
-    int result = ps_walk_run(walk, count_entry, &c, err) < 0 ? -1 : choose(&c, format, err);
+    int result = ps_walk_run(walk, count_entry, &c) < 0 ? -1 : choose(&c, format);
     ps_arena_free(&c.arena);
     return result;
 }

@@ -94,7 +94,7 @@ static int detect_kind(const struct ps_import *import, const struct ps_walk_entr
         return by_magic;
     if (cifar == PS_FILE_KIND_CLASS_NAMES)
         return cifar;
-    if (cifar || ps_idx_has_header(head))
+    if (cifar || ps_idx_declared_size(head) > 0)
         return PS_IMPORT_IDX;
     /* A file that is named like an image and is none is a bad record, and must not be ignored. */
     if (ps_filename_has_extension(entry->base, IMAGE_EXTENSIONS))

@@ -12,7 +12,7 @@ enum { RECORD_LINES_MIN = 3 };
 /* A pattern is a part of a name in lower case, with one # for each run of digits: Day-12 gives
  * day-#. */
 static int add_pattern(struct ps_ignored *s, struct ps_ignored_patterns *side, struct ps_span part,
-                       const char *name, struct ps_error *err)
+                       const char *name)
 {
     uint8_t pattern[256];
     struct ps_span key = {pattern, 0};
@@ -22,17 +22,17 @@ static int add_pattern(struct ps_ignored *s, struct ps_ignored_patterns *side, s
         else if (i == 0 || !isdigit(part.data[i - 1]))
             pattern[key.size++] = '#';
     }
-    int64_t number = ps_dictionary_add(&side->patterns, key, err);
+    int64_t number = ps_dictionary_add(&side->patterns, key, s->sink->err);
     if (number < (int64_t)side->names.count)
         return number < 0 ? -1 : 0;
-    const char *copy = ps_arena_print(&s->arena, err, "%s", name);
-    if (!copy || ps_texts_add(&side->names, &s->arena, copy, err) < 0)
+    const char *copy = ps_arena_print(&s->sink->arena, s->sink->err, "%s", name);
+    if (!copy || ps_texts_add(&side->names, &s->sink->arena, copy, s->sink->err) < 0)
         return -1;
     int64_t imported = ps_dictionary_find(&s->imported.patterns, key);
     int64_t ignored = ps_dictionary_find(&s->ignored.patterns, key);
     if (imported < 0 || ignored < 0)
         return 0;
-    return ps_fail_usage(err,
+    return ps_fail_usage(s->sink->err,
                          "%s is named like %s, but is damaged or not recognised as the same "
                          "format; name the files to import",
                          s->ignored.names.items[ignored], s->imported.names.items[imported]);
@@ -41,15 +41,14 @@ static int add_pattern(struct ps_ignored *s, struct ps_ignored_patterns *side, s
 /* Only a numbered stem makes a series: data.txt may well describe data.csv. Under --format, another
  * extension is another format. An extension keeps its dot, so that it equals no stem. */
 static int add_patterns(struct ps_ignored *s, struct ps_ignored_patterns *side,
-                        const struct ps_walk_entry *entry, bool adds_extension,
-                        struct ps_error *err)
+                        const struct ps_walk_entry *entry, bool adds_extension)
 {
     const char *name = entry->stream->name, *base = entry->base, *dot = strrchr(base, '.');
     struct ps_span stem = ps_string_between(base, strchrnul(base, '.'));
-    bool is_series = strcspn(base, "0123456789") < stem.size && !(s->import->format && dot);
-    if (is_series && add_pattern(s, side, stem, name, err) < 0)
+    bool is_series = strcspn(base, "0123456789") < stem.size && !(s->sink->import->format && dot);
+    if (is_series && add_pattern(s, side, stem, name) < 0)
         return -1;
-    return adds_extension && dot ? add_pattern(s, side, ps_text_span(dot), name, err) : 0;
+    return adds_extension && dot ? add_pattern(s, side, ps_text_span(dot), name) : 0;
 }
 
 /* The files beside an image, or within a sample, are named after it and hold no further record. */
@@ -58,11 +57,10 @@ static bool has_series(enum ps_import_format format)
     return format != PS_IMPORT_IMAGES && format != PS_IMPORT_WEBDATASET;
 }
 
-int ps_ignored_note_imported(struct ps_ignored *s, const struct ps_walk_entry *entry,
-                             struct ps_error *err)
+int ps_ignored_note_imported(struct ps_ignored *s, const struct ps_walk_entry *entry)
 {
     s->imported_count++;
-    return has_series(s->format) ? add_patterns(s, &s->imported, entry, true, err) : 0;
+    return has_series(s->format) ? add_patterns(s, &s->imported, entry, true) : 0;
 }
 
 static bool is_named_as_format(const struct ps_ignored *s, const char *base)
@@ -71,21 +69,20 @@ static bool is_named_as_format(const struct ps_ignored *s, const char *base)
     return extensions && ps_filename_has_extension(base, extensions);
 }
 
-static int check_known_format(struct ps_ignored *s, const struct ps_walk_entry *entry, int kind,
-                              struct ps_error *err)
+static int check_known_format(struct ps_ignored *s, const struct ps_walk_entry *entry, int kind)
 {
     const char *name = entry->stream->name;
-    if (s->import->format && !is_named_as_format(s, entry->base))
+    if (s->sink->import->format && !is_named_as_format(s, entry->base))
         return 0;
-    if (kind == PS_IMPORT_IMAGES && !s->import->format) {
+    if (kind == PS_IMPORT_IMAGES && !s->sink->import->format) {
         s->image_count++;
-        return ps_string_keep_first(&s->image_example, &s->arena, name, err);
+        return ps_string_keep_first(&s->image_example, &s->sink->arena, name, s->sink->err);
     }
     /* A caption or a bounding box may look like CSV. */
     if (s->format == PS_IMPORT_IMAGES && ps_formats[kind].read_text &&
         !ps_filename_is_data(entry->base))
         return 0;
-    return ps_fail_usage(err, "%s is %s, and the other files are %s; " REMEDY, name,
+    return ps_fail_usage(s->sink->err, "%s is %s, and the other files are %s; " REMEDY, name,
                          ps_formats[kind].name, ps_formats[s->format].name);
 }
 
@@ -106,50 +103,50 @@ static bool looks_like_records(struct ps_span head)
     return digit_line_count >= RECORD_LINES_MIN && 4 * digit_line_count >= 3 * line_count;
 }
 
-static int check_unknown_format(struct ps_ignored *s, const struct ps_walk_entry *entry, int kind,
-                                struct ps_error *err)
+static int check_unknown_format(struct ps_ignored *s, const struct ps_walk_entry *entry, int kind)
 {
     const char *name = entry->stream->name, *base = entry->base;
     const char *advice = ps_detect_unsupported(entry->stream->ahead);
     if (is_named_as_format(s, base) && !advice)
-        return ps_fail(err, "%s is damaged, or is not valid %s", name, ps_formats[s->format].name);
-    if (advice && (!s->import->format || is_named_as_format(s, base)))
-        return ps_fail_usage(err, "%s is %s; to leave it out, " REMEDY, name, advice);
+        return ps_fail(s->sink->err, "%s is damaged, or is not valid %s", name,
+                       ps_formats[s->format].name);
+    if (advice && (!s->sink->import->format || is_named_as_format(s, base)))
+        return ps_fail_usage(s->sink->err, "%s is %s; to leave it out, " REMEDY, name, advice);
     bool is_metadata = kind != PS_FILE_KIND_BINARY && ps_filename_is_metadata(base);
     bool may_hold_records =
         kind == PS_FILE_KIND_BINARY || ps_filename_is_data(base) ||
         (has_series(s->format) && !is_metadata &&
          (ps_filename_has_extension(base, "json xml") || looks_like_records(entry->stream->ahead)));
-    if (may_hold_records && !s->import->format)
-        return ps_fail_usage(err,
+    if (may_hold_records && !s->sink->import->format)
+        return ps_fail_usage(s->sink->err,
                              "%s may hold records, but is in no known format or damaged; to leave "
                              "it out, " REMEDY,
                              name);
-    return add_patterns(s, &s->ignored, entry, !is_metadata, err);
+    return add_patterns(s, &s->ignored, entry, !is_metadata);
 }
 
-int ps_ignored_add(struct ps_ignored *s, const struct ps_walk_entry *entry, int kind,
-                   struct ps_error *err)
+int ps_ignored_add(struct ps_ignored *s, const struct ps_walk_entry *entry, int kind)
 {
     const char *name = entry->stream->name, *base = entry->base;
     s->count++;
-    if (ps_string_keep_first(&s->example, &s->arena, name, err) < 0)
+    if (ps_string_keep_first(&s->example, &s->sink->arena, name, s->sink->err) < 0)
         return -1;
-    enum ps_import_split wanted = s->import->split, split = ps_data_split_of_path(entry->path, 0);
+    enum ps_import_split wanted = s->sink->import->split,
+                         split = ps_data_split_of_path(entry->path, 0);
     bool is_of_other_split = split && wanted && wanted != PS_SPLIT_ALL && split != wanted;
     if (is_of_other_split || kind == PS_FILE_KIND_CLASS_NAMES || ps_filename_is_document(base))
         return 0;
     if (kind > 0)
-        return check_known_format(s, entry, kind, err);
+        return check_known_format(s, entry, kind);
     if (ps_filename_is_archive(base) && !ps_detect_unsupported(entry->stream->ahead))
-        return ps_fail(err, "%s is truncated or damaged, or its compression is not supported",
-                       name);
+        return ps_fail(s->sink->err,
+                       "%s is truncated or damaged, or its compression is not supported", name);
     if (entry->stream->ahead.size == 0)
         return 0;
     /* People keep their shards beside the data that those were made of. */
     if (ps_filename_has_extension(base, "shard ckpt"))
-        return add_patterns(s, &s->ignored, entry, false, err);
-    return check_unknown_format(s, entry, kind, err);
+        return add_patterns(s, &s->ignored, entry, false);
+    return check_unknown_format(s, entry, kind);
 }
 
 void ps_ignored_start_pass(struct ps_ignored *s, enum ps_import_format format)
@@ -159,11 +156,11 @@ void ps_ignored_start_pass(struct ps_ignored *s, enum ps_import_format format)
 }
 
 /* A few images beside the data are plots of it. */
-int ps_ignored_end_pass(const struct ps_ignored *s, struct ps_error *err)
+int ps_ignored_end_pass(const struct ps_ignored *s)
 {
     if (s->image_count == 0 || s->image_count < s->imported_count)
         return 0;
-    return ps_fail_usage(err,
+    return ps_fail_usage(s->sink->err,
                          "there are %zu images, such as %s, beside %zu files in another "
                          "format; " REMEDY,
                          s->image_count, s->image_example, s->imported_count);
@@ -173,5 +170,4 @@ void ps_ignored_free(struct ps_ignored *s)
 {
     ps_dictionary_free(&s->imported.patterns);
     ps_dictionary_free(&s->ignored.patterns);
-    ps_arena_free(&s->arena);
 }

@@ -6,21 +6,20 @@
  * the file is plainly of another. */
 #pragma once
 
-#include "base/dictionary.h"
 #include "import/input/directory_walk.h"
+#include "import/sink/state.h"
 
-/* Starts zeroed but for its import. */
+/* Starts zeroed but for its sink, which lends the options, the arena and the error. */
 struct ps_ignored {
-    const struct ps_import *import;
+    struct ps_sink *sink;
     enum ps_import_format format; /* the import's */
-    struct ps_arena arena;
-    size_t count;        /* in the latest pass */
-    const char *example; /* the first, or NULL */
+    size_t count;                 /* in the latest pass */
+    const char *example;          /* the first, or NULL */
     size_t imported_count, image_count;
     const char *image_example;
 
     /* Names without their digits, and extensions. An ignored file that shares one with an imported
-     *      file is likely a damaged part of the same data set, whichever of the two comes first. */
+     * file is likely a damaged part of the same data set, whichever of the two comes first. */
     struct ps_ignored_patterns {
         struct ps_dictionary patterns;
         struct ps_texts names; /* the first file of each pattern */
@@ -29,14 +28,14 @@ struct ps_ignored {
 
 void ps_ignored_start_pass(struct ps_ignored *ignored, enum ps_import_format format);
 /* Fails if there were as many ignored images as imported files. */
-PS_MUST_CHECK int ps_ignored_end_pass(const struct ps_ignored *ignored, struct ps_error *err);
+PS_MUST_CHECK int ps_ignored_end_pass(const struct ps_ignored *ignored);
 void ps_ignored_free(struct ps_ignored *ignored);
 
 /* Call for each file whose records are imported. */
 PS_MUST_CHECK int ps_ignored_note_imported(struct ps_ignored *ignored,
-                                           const struct ps_walk_entry *entry, struct ps_error *err);
+                                           const struct ps_walk_entry *entry);
 
 /* Call for each other file that the user has not named. `kind` is from ps_detect_file_kind. Fails
  * if the file may hold records. */
 PS_MUST_CHECK int ps_ignored_add(struct ps_ignored *ignored, const struct ps_walk_entry *entry,
-                                 int kind, struct ps_error *err);
+                                 int kind);

@@ -83,10 +83,10 @@ static int put_integer(const struct ps_cell_encoder *e, int64_t integer, struct 
 /* Under --like there is no first pass, so the first token with a decimal mark decides the mark. */
 static int resolve_mark(const struct ps_cell_encoder *e, struct ps_span token)
 {
-    if (ps_column_stats_note_marks(e->sink, e->column, token, e->err) < 0)
+    if (ps_column_stats_note_marks(e->sink, e->column, token) < 0)
         return -1;
     e->sink->proven_marks |= e->column->stats.proven_marks;
-    return ps_column_type_resolve_mark(e->sink, e->column, e->err);
+    return ps_column_type_resolve_mark(e->sink, e->column);
 }
 
 static int put_with_mark(const struct ps_cell_encoder *e, struct ps_span token,

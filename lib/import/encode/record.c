@@ -22,7 +22,7 @@ static int encode_field(struct ps_cell_encoder *e, struct ps_span *value)
     const struct ps_field *field = e->field;
     struct ps_field_mapping *mapping = e->mapping;
     mapping->buffer.size = 0;
-    if (field->role == PS_FIELD_LABEL && ps_labels_encode(e->sink, field, mapping, e->err) < 0)
+    if (field->role == PS_FIELD_LABEL && ps_labels_encode(e->sink, field, mapping) < 0)
         return -1;
     for (size_t i = 0; field->role != PS_FIELD_LABEL && i < mapping->column_count; i++) {
         e->column = mapping->columns[i];
@@ -96,21 +96,21 @@ static bool encode_token_fast(const struct ps_sink *sink, const struct ps_field 
     return is_missing || ps_encode_decimal(column, token, &mapping->scalar.f64);
 }
 
-int ps_encode_record(struct ps_sink *sink, struct ps_error *err)
+int ps_encode_record(struct ps_sink *sink)
 {
     size_t size = 0;
     for (size_t f = 0, count = sink->schema.field_count; f < count; f++) {
         struct ps_field_mapping *mapping = &sink->mappings[f];
         struct ps_span *value = &sink->values[f];
         if (!encode_token_fast(sink, &sink->schema.fields[f], mapping, value)) {
-            struct ps_cell_encoder e = {sink, &sink->schema.fields[f], mapping, .err = err};
+            struct ps_cell_encoder e = {sink, &sink->schema.fields[f], mapping, .err = sink->err};
             if (encode_field(&e, value) < 0)
                 return -1;
             mapping->missing_count += value->size == 0;
         }
         size += value->size + sizeof(uint32_t);
         if (size > PS_RECORD_SIZE_MAX)
-            return ps_fail(err, "the record is over the limit of 64 MiB");
+            return ps_fail(sink->err, "the record is over the limit of 64 MiB");
     }
     return 0;
 }

@@ -7,4 +7,4 @@
 void ps_encode_prepare(struct ps_sink *sink);
 
 /* Fills sink->values, which hold until the next record. */
-PS_MUST_CHECK int ps_encode_record(struct ps_sink *sink, struct ps_error *err);
+PS_MUST_CHECK int ps_encode_record(struct ps_sink *sink);

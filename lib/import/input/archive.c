@@ -5,7 +5,6 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <locale.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #define ZLIB_CONST
@@ -21,7 +20,6 @@ struct ps_archive {
     struct ps_error failure;
     bool has_failed; /* the stream below has failed, with `failure` */
     locale_t utf8;
-    bool has_begun;
     uint64_t fed_size;    /* what libarchive has been given */
     uint64_t nonzero_end; /* within those bytes, the end of the last that is not 0 */
     uint64_t member_end;  /* of the latest complete member of a sequential archive or of gzip */
@@ -64,7 +62,7 @@ static struct archive *new_reader(support *filter)
 static support *find_filter(struct ps_span head)
 {
     /* Only filters with magic bytes. Old LZMA has none, so that dark pixels can pass for it, and
-     *      some other filters would start a program on untrusted bytes. */
+     * some other filters would start a program on untrusted bytes. */
     static support *const filters[] = {
         archive_read_support_filter_bzip2,    archive_read_support_filter_xz,
         archive_read_support_filter_zstd,     archive_read_support_filter_lz4,
@@ -170,31 +168,6 @@ static int open_archive(struct ps_archive *a, struct ps_error *err)
     return status < ARCHIVE_WARN ? fail_damaged(a, NULL, err) : 0;
 }
 
-struct ps_archive *ps_archive_open(struct ps_stream *stream, enum ps_archive_kind kind,
-                                   struct ps_error *err)
-{
-    struct ps_archive *a = ps_allocate(1, sizeof *a, err);
-    if (!a)
-        return NULL;
-    *a = (struct ps_archive){stream, kind, .file = PS_FILE_CLOSED,
-                             .utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0)};
-    if (open_archive(a, err) == 0)
-        return a;
-    ps_archive_close(a);
-    return NULL;
-}
-
-void ps_archive_close(struct ps_archive *a)
-{
-    if (a->kind == PS_ARCHIVE_DEFLATE)
-        inflateEnd(&a->inflater);
-    if (a->utf8)
-        freelocale(a->utf8);
-    archive_read_free(a->archive);
-    ps_file_close(&a->file);
-    free(a);
-}
-
 /* Reads what follows the end too, as the checksum of an outer compression comes last. */
 static int drain(struct ps_archive *a, struct ps_error *err)
 {
@@ -227,32 +200,19 @@ static int check_sequential_end(struct ps_archive *a, struct ps_error *err)
     return 0;
 }
 
-static int fail_after_stream(const struct ps_archive *a, uint64_t stream_end, struct ps_error *err)
-{
-    return ps_fail(err,
-                   "%s is truncated or damaged: what follows its compressed stream, at byte %ju, "
-                   "cannot be unpacked",
-                   a->stream->name, (uintmax_t)stream_end);
-}
-
-/* Tape programs pad their last block with zeros, or add whole blocks. Other zeros are what a crash
- * leaves of a stream that was being appended. */
+/* For the bytes from `start` to `end`, which follow a compressed stream. Tape programs pad their
+ * last block with zeros, or add whole blocks. Other zeros are what a crash leaves of a stream that
+ * was being appended. */
 static int check_padding(const struct ps_archive *a, uint64_t start, uint64_t end,
                          struct ps_error *err)
 {
-    bool is_padding = end % TAR_BLOCK_SIZE == 0 || (end - start) % TAR_BLOCK_SIZE == 0;
-    return is_padding ? 0 : fail_after_stream(a, start, err);
-}
-
-/* libarchive ends bzip2 and lz4 in silence at bytes that start no further stream. */
-static int check_filter_end(struct ps_archive *a, struct ps_error *err)
-{
-    uint64_t stream_end = (uint64_t)archive_filter_bytes(a->archive, -1);
-    if (drain(a, err) < 0)
-        return -1;
-    if (a->nonzero_end > stream_end)
-        return fail_after_stream(a, stream_end, err);
-    return check_padding(a, stream_end, a->fed_size, err);
+    bool fills_blocks = end % TAR_BLOCK_SIZE == 0 || (end - start) % TAR_BLOCK_SIZE == 0;
+    if (fills_blocks && a->nonzero_end <= start)
+        return 0;
+    return ps_fail(err,
+                   "%s is truncated or damaged: what follows its compressed stream, at byte %ju, "
+                   "cannot be unpacked",
+                   a->stream->name, (uintmax_t)start);
 }
 
 /* libarchive gives a mere warning when it has skipped damage, and so members. Only its warning
@@ -277,18 +237,9 @@ static enum ps_archive_member_type type_of_member(struct archive_entry *entry)
     return is_file ? PS_ARCHIVE_FILE : PS_ARCHIVE_SPECIAL_FILE;
 }
 
-int ps_archive_next(struct ps_archive *a, struct ps_archive_member *member, struct ps_error *err)
+/* Reads the next member's header. Returns 1, 0 after the last member, or -1. */
+static int next_member(struct ps_archive *a, struct ps_archive_member *member, struct ps_error *err)
 {
-    *member = (struct ps_archive_member){0};
-    bool is_first = !a->has_begun;
-    a->has_begun = true;
-    if (a->kind == PS_ARCHIVE_DEFLATE)
-        return is_first;
-    if (a->kind == PS_ARCHIVE_SEQUENTIAL && !is_first) {
-        if (archive_read_data_skip(a->archive) != ARCHIVE_OK)
-            return fail_damaged(a, NULL, err);
-        a->member_end = (uint64_t)archive_filter_bytes(a->archive, 0);
-    }
     /* libarchive gives names in the locale's encoding, and none where that cannot spell them. */
     struct archive_entry *entry;
     locale_t before = uselocale(a->utf8);
@@ -307,6 +258,37 @@ int ps_archive_next(struct ps_archive *a, struct ps_archive_member *member, stru
         archive_filter_bytes(a->archive, 0) < ps_file_size(file_of(a)))
         return fail_damaged(a, "it ends within a header", err);
     return a->kind == PS_ARCHIVE_SEQUENTIAL ? check_sequential_end(a, err) : 0;
+}
+
+static int visit_members(struct ps_archive *a, ps_archive_visitor *visit, void *context,
+                         struct ps_error *err)
+{
+    struct ps_archive_member member = {a};
+    if (a->kind == PS_ARCHIVE_DEFLATE)
+        return visit(context, &member);
+    for (;;) {
+        int found = next_member(a, &member, err);
+        int result = found > 0 ? visit(context, &member) : found;
+        if (found == 0 || result != 0)
+            return result;
+        if (a->kind == PS_ARCHIVE_SEQUENTIAL && archive_read_data_skip(a->archive) != ARCHIVE_OK)
+            return fail_damaged(a, NULL, err);
+        a->member_end = (uint64_t)archive_filter_bytes(a->archive, 0);
+    }
+}
+
+int ps_archive_for_each(struct ps_stream *stream, enum ps_archive_kind kind,
+                        ps_archive_visitor *visit, void *context, struct ps_error *err)
+{
+    struct ps_archive a = {.stream = stream, .kind = kind, .file = PS_FILE_CLOSED};
+    a.utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    int result = open_archive(&a, err) < 0 ? -1 : visit_members(&a, visit, context, err);
+    if (a.utf8)
+        freelocale(a.utf8);
+    inflateEnd(&a.inflater); /* harmless if zeroed */
+    archive_read_free(a.archive);
+    ps_file_close(&a.file);
+    return result;
 }
 
 static ssize_t inflate_some(struct ps_archive *a, uint8_t *out, size_t size, struct ps_error *err)
@@ -348,5 +330,9 @@ ssize_t ps_archive_read(struct ps_archive *a, uint8_t *out, size_t size, struct 
     la_ssize_t got = archive_read_data(a->archive, out, size);
     if (got < 0)
         return fail_damaged(a, NULL, err);
-    return got == 0 && a->kind == PS_ARCHIVE_FILTER ? check_filter_end(a, err) : got;
+    if (got > 0 || a->kind != PS_ARCHIVE_FILTER)
+        return got;
+    /* libarchive ends bzip2 and lz4 in silence at bytes that start no further stream. */
+    uint64_t stream_end = (uint64_t)archive_filter_bytes(a->archive, -1);
+    return drain(a, err) < 0 ? -1 : check_padding(a, stream_end, a->fed_size, err);
 }

@@ -23,8 +23,6 @@ enum ps_archive_kind ps_archive_detect(struct ps_span head);
 /* Inflates the start of a zlib stream into `out`, and returns the size that it wrote. */
 size_t ps_archive_try_zlib(struct ps_span head, uint8_t *out, size_t size);
 
-struct ps_archive;
-
 enum ps_archive_member_type {
     PS_ARCHIVE_FILE,
     PS_ARCHIVE_FOLDER,
@@ -33,19 +31,20 @@ enum ps_archive_member_type {
     PS_ARCHIVE_SPECIAL_FILE,
 };
 
+/* Valid only during its visit. */
 struct ps_archive_member {
-    const char *path; /* NULL within compression; valid until the next member */
+    struct ps_archive *archive;
+    const char *path; /* NULL within compression, which has one member */
     enum ps_archive_member_type kind;
 };
 
-/* The stream is borrowed. */
-PS_MUST_CHECK struct ps_archive *ps_archive_open(struct ps_stream *stream,
-                                                 enum ps_archive_kind kind, struct ps_error *err);
-void ps_archive_close(struct ps_archive *archive);
+typedef int ps_archive_visitor(void *context, const struct ps_archive_member *member);
 
-/* Moves to the next member. Returns 1, 0 after the last, or -1. Compression has one member. */
-PS_MUST_CHECK int ps_archive_next(struct ps_archive *archive, struct ps_archive_member *member,
-                                  struct ps_error *err);
+/* Visits the members in their stored order. Stops at a visit that does not return 0, and returns
+ * that result. */
+PS_MUST_CHECK int ps_archive_for_each(struct ps_stream *stream, enum ps_archive_kind kind,
+                                      ps_archive_visitor *visit, void *context,
+                                      struct ps_error *err);
 
 /* Reads from the current member, as a ps_stream_pull does. */
 ssize_t ps_archive_read(struct ps_archive *archive, uint8_t *out, size_t size,

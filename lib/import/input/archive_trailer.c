@@ -1,7 +1,5 @@
 #include "import/input/archive_trailer.h"
 
-#include <stdlib.h>
-
 /* Zip's records are those of PKWARE's APPNOTE.TXT, 4.3.14 to 4.3.16. */
 #define END_MAGIC "PK\5\6"
 #define LOCATOR_MAGIC "PK\6\7"
@@ -33,9 +31,13 @@ static const uint8_t *find_end(struct ps_span tail)
 }
 
 /* Offsets count from the archive's start, so they are wrong if other bytes precede the archive. */
-static int check_tail(const struct ps_file *file, struct ps_span tail, uint64_t tail_offset,
-                      struct ps_error *err)
+static int check_zip(const struct ps_file *file, uint64_t size, struct ps_error *err)
 {
+    uint8_t bytes[LOCATOR_SIZE + END_SIZE + COMMENT_SIZE_MAX];
+    struct ps_span tail = {bytes, PS_MIN(size, sizeof bytes)};
+    uint64_t tail_offset = size - tail.size;
+    if (ps_file_read_at(file, bytes, tail.size, tail_offset, err) < 0)
+        return -1;
     const uint8_t *end = find_end(tail);
     if (!end)
         return ps_fail(err, "%s is truncated or damaged: it does not end with a zip's directory",
@@ -57,21 +59,9 @@ static int check_tail(const struct ps_file *file, struct ps_span tail, uint64_t 
                    file->name);
 }
 
-static int check_zip(const struct ps_file *file, struct ps_error *err)
+static int check_7z(const struct ps_file *file, uint64_t size, const uint8_t *start,
+                    struct ps_error *err)
 {
-    uint64_t file_size = (uint64_t)ps_file_size(file);
-    size_t size = PS_MIN(file_size, LOCATOR_SIZE + END_SIZE + COMMENT_SIZE_MAX);
-    uint8_t *tail = ps_allocate(size, 1, err);
-    int result = tail ? ps_file_read_at(file, tail, size, file_size - size, err) : -1;
-    if (result == 0)
-        result = check_tail(file, (struct ps_span){tail, size}, file_size - size, err);
-    free(tail);
-    return result;
-}
-
-static int check_7z(const struct ps_file *file, const uint8_t *start, struct ps_error *err)
-{
-    uint64_t size = (uint64_t)ps_file_size(file);
     uint64_t end = START_7Z_SIZE + ps_load_integer(start + START_7Z_INDEX_OFFSET, 8) +
                    ps_load_integer(start + START_7Z_INDEX_SIZE, 8);
     if (end > size)
@@ -85,10 +75,10 @@ static int check_7z(const struct ps_file *file, const uint8_t *start, struct ps_
     return 0;
 }
 
-static int check_rar5(const struct ps_file *file, struct ps_error *err)
+static int check_rar5(const struct ps_file *file, uint64_t size, struct ps_error *err)
 {
     uint8_t end[4];
-    if (ps_file_read_at(file, end, sizeof end, (uint64_t)ps_file_size(file) - sizeof end, err) < 0)
+    if (ps_file_read_at(file, end, sizeof end, size - sizeof end, err) < 0)
         return -1;
     bool has_next_volume = end[3] != 0;
     if (end[0] == RAR5_END_SIZE && end[1] == RAR5_END_TYPE && !has_next_volume)
@@ -101,12 +91,13 @@ static int check_rar5(const struct ps_file *file, struct ps_error *err)
 int ps_archive_check_trailer(const struct ps_file *file, struct ps_error *err)
 {
     uint8_t start[START_7Z_SIZE] = {0};
-    struct ps_span head = {start, PS_MIN((uint64_t)ps_file_size(file), sizeof start)};
+    uint64_t size = (uint64_t)ps_file_size(file);
+    struct ps_span head = {start, PS_MIN(size, sizeof start)};
     if (ps_file_read_at(file, start, head.size, 0, err) < 0)
         return -1;
     if (PS_STARTS_WITH(head, "PK"))
-        return check_zip(file, err);
+        return check_zip(file, size, err);
     if (PS_STARTS_WITH(head, START_RAR5_MAGIC))
-        return check_rar5(file, err);
-    return PS_STARTS_WITH(head, START_7Z_MAGIC) ? check_7z(file, start, err) : 0;
+        return check_rar5(file, size, err);
+    return PS_STARTS_WITH(head, START_7Z_MAGIC) ? check_7z(file, size, start, err) : 0;
 }

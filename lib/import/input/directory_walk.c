@@ -22,11 +22,10 @@ struct ps_walk_input {
 struct unpacking {
     struct ps_walk *walk;
     const struct ps_walk_entry *outer;
-    struct ps_archive *archive;
-    struct ps_archive_member member;
+    const struct ps_archive_member *member;
 };
 
-static int expand(struct ps_walk *walk, struct ps_walk_entry entry, struct ps_error *err);
+static int expand(struct ps_walk *walk, struct ps_walk_entry entry);
 
 static ssize_t pull_input(void *context, uint8_t *out, size_t size, struct ps_error *err)
 {
@@ -51,7 +50,7 @@ static ssize_t pull_unpacked(void *context, uint8_t *out, size_t size, struct ps
 {
     const struct unpacking *u = context;
     struct ps_walk *walk = u->walk;
-    ssize_t got = ps_archive_read(u->archive, out, size, err);
+    ssize_t got = ps_archive_read(u->member->archive, out, size, err);
     walk->unpacked_size += (uint64_t)PS_MAX(got, 0);
     if (walk->unpacked_size > UNPACKED_SIZE_FREE &&
         (walk->unpacked_size - UNPACKED_SIZE_FREE) / walk->import->unpack_ratio > walk->input_size)
@@ -74,57 +73,58 @@ static bool is_hidden(const char *path)
 }
 
 /* An archive stands for a folder of its name, unless it is all that the user named. */
-static const char *member_path(const struct unpacking *u, struct ps_arena *arena,
-                               struct ps_error *err)
+static const char *member_path(const struct unpacking *u, struct ps_arena *arena)
 {
     const struct ps_walk_entry *outer = u->outer;
-    const char *path = u->member.path, *dot = strrchr(outer->base, '.');
+    const char *path = u->member->path, *dot = strrchr(outer->base, '.');
     int size = dot ? (int)(dot - outer->path) : (int)strlen(outer->path);
     if (!path && ps_filename_has_extension(outer->base, PS_COMPRESSION_EXTENSIONS))
-        return ps_arena_print(arena, err, "%.*s", size, outer->path);
+        return ps_arena_print(arena, u->walk->err, "%.*s", size, outer->path);
     if (!path)
         return outer->path;
     while (*path == '/' || strncmp(path, "./", 2) == 0)
         path++;
     if (outer->is_named && u->walk->import->paths.count == 1)
         return path;
-    return ps_arena_print(arena, err, "%.*s/%s", size, outer->path, path);
+    return ps_arena_print(arena, u->walk->err, "%.*s/%s", size, outer->path, path);
 }
 
 /* A link has no bytes in an archive, whereas in a folder it would give its target's records. */
-static int skip_member(const struct unpacking *u, struct ps_error *err)
+static int skip_member(const struct unpacking *u)
 {
-    const char *name = u->outer->stream->name, *path = u->member.path;
-    u->walk->hidden_count += u->member.kind != PS_ARCHIVE_FOLDER;
+    const char *name = u->outer->stream->name, *path = u->member->path;
+    u->walk->hidden_count += u->member->kind != PS_ARCHIVE_FOLDER;
     if (is_hidden(path) || (!u->walk->reads_samples && ps_filename_is_document(path)))
         return 0;
-    if (u->member.kind == PS_ARCHIVE_HARD_LINK)
-        return ps_fail(err, "%s: %s is a hard link; pack it with tar --hard-dereference", name,
-                       path);
-    if (u->member.kind == PS_ARCHIVE_SYMBOLIC_LINK)
-        return ps_fail(err, "%s: %s is a symbolic link; pack it with tar --dereference", name,
-                       path);
+    if (u->member->kind == PS_ARCHIVE_HARD_LINK)
+        return ps_fail(u->walk->err, "%s: %s is a hard link; pack it with tar --hard-dereference",
+                       name, path);
+    if (u->member->kind == PS_ARCHIVE_SYMBOLIC_LINK)
+        return ps_fail(u->walk->err, "%s: %s is a symbolic link; pack it with tar --dereference",
+                       name, path);
     return 0;
 }
 
-static int expand_member(struct unpacking *u, struct ps_error *err)
+static int expand_member(void *context, const struct ps_archive_member *member)
 {
-    const char *path = u->member.path;
-    if (path && (u->member.kind != PS_ARCHIVE_FILE || is_hidden(path)))
-        return skip_member(u, err);
+    struct unpacking *u = context;
+    const char *path = member->path;
+    u->member = member;
+    if (path && (member->kind != PS_ARCHIVE_FILE || is_hidden(path)))
+        return skip_member(u);
     struct ps_arena arena = {0};
     struct ps_stream stream = {u->outer->stream->name, pull_unpacked, u};
     struct ps_walk_entry entry = *u->outer;
     entry.stream = &stream;
-    entry.path = member_path(u, &arena, err);
+    entry.path = member_path(u, &arena);
     entry.depth++;
     if (path) {
-        stream.name = ps_arena_print(&arena, err, "%s: %s", stream.name, path);
+        stream.name = ps_arena_print(&arena, u->walk->err, "%s: %s", stream.name, path);
         entry.is_named = false;
         entry.is_in_archive = true;
     }
-    int result = stream.name && entry.path ? expand(u->walk, entry, err) : -1;
-    ps_stream_free(&stream);
+    int result = stream.name && entry.path ? expand(u->walk, entry) : -1;
+    ps_buffer_free(&stream.buffer);
     ps_arena_free(&arena);
     return result;
 }
@@ -147,41 +147,32 @@ static enum ps_archive_kind archive_kind_of(const struct ps_walk *walk,
     return ps_archive_detect(head);
 }
 
-static int expand(struct ps_walk *walk, struct ps_walk_entry entry, struct ps_error *err)
+static int expand(struct ps_walk *walk, struct ps_walk_entry entry)
 {
     entry.base = ps_path_base(entry.path);
-    entry.path_number = walk->path_number;
-    if (ps_stream_peek(entry.stream, PS_STREAM_HEAD_SIZE, err) < 0)
+    if (ps_stream_peek(entry.stream, PS_STREAM_HEAD_SIZE, walk->err) < 0)
         return -1;
     enum ps_archive_kind kind = PS_ARCHIVE_NONE;
     for (int tries = 0; ps_out_of_memory_retry(&tries);)
         kind = archive_kind_of(walk, &entry);
-    if (ps_out_of_memory_is_cause(err))
+    if (ps_out_of_memory_is_cause(walk->err))
         return -1;
     if (kind == PS_ARCHIVE_NONE)
-        return walk->visit(walk->context, &entry, err);
+        return walk->visit(walk->context, &entry);
     if (entry.depth == NESTING_MAX)
-        return ps_fail(err, "%s has archives nested more than %d deep, which is the limit",
+        return ps_fail(walk->err, "%s has archives nested more than %d deep, which is the limit",
                        entry.stream->name, NESTING_MAX);
-    struct unpacking u = {walk, &entry, ps_archive_open(entry.stream, kind, err)};
-    if (!u.archive)
-        return -1;
-    int result = 0;
-    for (int found = 1; found > 0 && result == 0;) {
-        found = ps_archive_next(u.archive, &u.member, err);
-        result = found > 0 ? expand_member(&u, err) : found;
-    }
-    ps_archive_close(u.archive);
-    return result;
+    struct unpacking u = {walk, &entry};
+    return ps_archive_for_each(entry.stream, kind, expand_member, &u, walk->err);
 }
 
 static int walk_file(struct ps_walk *walk, struct ps_walk_input *input, const char *path,
-                     struct ps_walk_entry entry, struct ps_error *err)
+                     struct ps_walk_entry entry)
 {
     if (!input->is_pipe) {
         bool is_first_walk = !input->walk;
         *input = (struct ps_walk_input){walk, .spool = PS_FILE_CLOSED};
-        if (ps_file_open(&input->file, path, err) < 0)
+        if (ps_file_open(&input->file, path, walk->err) < 0)
             return -1;
         /* Standard input may be a file whose start the shell has read already. */
         input->is_pipe = ps_file_size(&input->file) < 0 ||
@@ -192,8 +183,8 @@ static int walk_file(struct ps_walk *walk, struct ps_walk_input *input, const ch
     struct ps_stream stream = {input->file.name, pull_input, input};
     stream.file = input->is_pipe ? NULL : &input->file;
     entry.stream = &stream;
-    int result = expand(walk, entry, err);
-    ps_stream_free(&stream);
+    int result = expand(walk, entry);
+    ps_buffer_free(&stream.buffer);
     if (!input->is_pipe)
         ps_file_close(&input->file);
     return result;
@@ -205,15 +196,14 @@ static int compare_paths(const void *a, const void *b)
 }
 
 /* An entry's path is its file's path without the first root_size bytes. */
-static int walk_folder(struct ps_walk *walk, const char *folder, size_t root_size, size_t depth,
-                       struct ps_error *err)
+static int walk_folder(struct ps_walk *walk, const char *folder, size_t root_size, size_t depth)
 {
     if (depth == FOLDER_DEPTH_MAX)
-        return ps_fail(err, "%s is more than %d folders deep, which is the limit", folder,
+        return ps_fail(walk->err, "%s is more than %d folders deep, which is the limit", folder,
                        FOLDER_DEPTH_MAX);
     struct ps_arena arena = {0};
     struct ps_texts paths = {0};
-    int result = ps_folder_list(&paths, &arena, folder, err);
+    int result = ps_folder_list(&paths, &arena, folder, walk->err);
     if (paths.count > 0)
         qsort(paths.items, paths.count, sizeof *paths.items, compare_paths);
     bool has_tar = false;
@@ -225,12 +215,12 @@ static int walk_folder(struct ps_walk *walk, const char *folder, size_t root_siz
                                       .is_beside_tar = has_tar};
         bool is_shown = !is_hidden(base) && strcmp(base, "__MACOSX") != 0;
         if (is_shown && ps_path_is_folder(path))
-            result = walk_folder(walk, path, root_size, depth + 1, err);
+            result = walk_folder(walk, path, root_size, depth + 1);
         else if (is_shown && (ps_path_is_file(path) || !ps_path_exists(path)))
-            result = walk_file(walk, &(struct ps_walk_input){0}, path, entry, err);
+            result = walk_file(walk, &(struct ps_walk_input){0}, path, entry);
         else if (is_shown && (ps_filename_is_data(base) || ps_filename_is_archive(base)))
             result = ps_fail_usage(
-                err, "%s is a pipe or a device, which is read only if it is named", path);
+                walk->err, "%s is a pipe or a device, which is read only if it is named", path);
         else
             walk->hidden_count++;
     }
@@ -249,11 +239,11 @@ static size_t root_size_of(const char *folder, bool keeps_name)
     return size;
 }
 
-int ps_walk_run(struct ps_walk *walk, ps_walk_visitor *visit, void *context, struct ps_error *err)
+int ps_walk_run(struct ps_walk *walk, ps_walk_visitor *visit, void *context)
 {
     const struct ps_texts *paths = &walk->import->paths;
     if (!walk->inputs)
-        walk->inputs = ps_allocate(paths->count, sizeof *walk->inputs, err);
+        walk->inputs = ps_allocate(paths->count, sizeof *walk->inputs, walk->err);
     if (!walk->inputs)
         return -1;
     walk->visit = visit;
@@ -265,8 +255,8 @@ int ps_walk_run(struct ps_walk *walk, ps_walk_visitor *visit, void *context, str
         walk->path_number = i;
         struct ps_walk_entry entry = {.path = ps_path_base(path), .is_named = true};
         result = ps_path_is_folder(path)
-                     ? walk_folder(walk, path, root_size_of(path, paths->count > 1), 0, err)
-                     : walk_file(walk, &walk->inputs[i], path, entry, err);
+                     ? walk_folder(walk, path, root_size_of(path, paths->count > 1), 0)
+                     : walk_file(walk, &walk->inputs[i], path, entry);
     }
     return result < 0 ? -1 : 0;
 }

@@ -18,27 +18,26 @@ struct ps_walk_entry {
     size_t depth;             /* how many archives and layers of compression enclose the file */
     bool is_in_archive;
     bool is_beside_tar; /* the folder also holds a file that is named like a tar */
-    size_t path_number; /* of what the user named */
 };
 
 /* Returns 0, or 1 to end the walk, or -1. */
-typedef int ps_walk_visitor(void *context, const struct ps_walk_entry *entry, struct ps_error *err);
+typedef int ps_walk_visitor(void *context, const struct ps_walk_entry *entry);
 
-/* Starts zeroed but for its import. */
+/* Starts zeroed but for its first two members. */
 struct ps_walk {
     const struct ps_import *import;
-    bool is_last;       /* no walk follows, so pipes need not be spooled */
-    bool reads_samples; /* for WebDataset: open only tar and compression within an archive */
+    struct ps_error *err; /* for the failures of the walk and of its visitor */
+    bool is_last;         /* no walk follows, so pipes need not be spooled */
+    bool reads_samples;   /* for WebDataset: open only tar and compression within an archive */
 
     size_t hidden_count; /* of hidden files and links, in the latest walk */
     uint64_t input_size, unpacked_size;
     ps_walk_visitor *visit;
     void *context;
-    size_t path_number;
+    size_t path_number; /* among the paths that the user named, of the one being visited */
     struct ps_walk_input *inputs;
 };
 
 /* Visits a folder in order of name, and an archive in its stored order. */
-PS_MUST_CHECK int ps_walk_run(struct ps_walk *walk, ps_walk_visitor *visit, void *context,
-                              struct ps_error *err);
+PS_MUST_CHECK int ps_walk_run(struct ps_walk *walk, ps_walk_visitor *visit, void *context);
 void ps_walk_close(struct ps_walk *walk);

@@ -3,30 +3,21 @@
 #include "base/text.h"
 #include "import/parse/strings.h"
 
-/* Returns as soon as there is some text, so that a complete line never waits for a slow pipe. */
-static int decode_some(struct ps_lines *l, uint8_t *out, size_t room, size_t *size,
-                       struct ps_error *err)
+static ssize_t pull_text(void *context, uint8_t *out, size_t room, struct ps_error *err)
 {
+    struct ps_lines *l = context;
     struct ps_stream *raw = l->raw;
-    while (room - *size >= PS_CHARSET_OUTPUT_MIN && (*size == 0 || raw->ahead.size > 0) &&
+    size_t size = 0;
+    /* Stops as soon as there is some text, so that a complete line never waits for a slow pipe. */
+    while (room - size >= PS_CHARSET_OUTPUT_MIN && (size == 0 || raw->ahead.size > 0) &&
            !l->is_drained && !ps_charset_decoder_error(l->decoder)) {
         if (ps_stream_peek(raw, 1, err) < 0)
             return -1;
         struct ps_span rest = raw->ahead;
-        *size +=
-            ps_charset_decoder_run(l->decoder, out + *size, room - *size, &rest, raw->has_ended);
+        size += ps_charset_decoder_run(l->decoder, out + size, room - size, &rest, raw->has_ended);
         ps_stream_skip(raw, raw->ahead.size - rest.size);
         l->is_drained = raw->has_ended && rest.size == 0;
     }
-    return 0;
-}
-
-static ssize_t pull_text(void *context, uint8_t *out, size_t room, struct ps_error *err)
-{
-    struct ps_lines *l = context;
-    size_t size = 0;
-    if (decode_some(l, out, room, &size, err) < 0)
-        return -1;
     if (size == 0 && ps_charset_decoder_error(l->decoder))
         return ps_fail_usage(err,
                              "%s: line %ju %s; name its encoding, as in --encoding windows-1252 or "
@@ -43,17 +34,15 @@ static ssize_t pull_text(void *context, uint8_t *out, size_t room, struct ps_err
 int ps_lines_open(struct ps_lines *l, struct ps_stream *raw, const char *encoding, bool is_lenient,
                   struct ps_error *err)
 {
-    *l =
-        (struct ps_lines){.text = {raw->name, pull_text, l},
-                          .raw = raw,
-                          .decoder = ps_charset_decoder_new(raw->ahead, encoding, is_lenient, err)};
+    *l = (struct ps_lines){.text = {raw->name, pull_text, l}, .raw = raw};
+    l->decoder = ps_charset_decoder_new(raw->ahead, encoding, is_lenient, err);
     return l->decoder ? 0 : -1;
 }
 
 void ps_lines_close(struct ps_lines *l)
 {
     ps_charset_decoder_free(l->decoder);
-    ps_stream_free(&l->text);
+    ps_buffer_free(&l->text.buffer);
 }
 
 int ps_lines_extend(struct ps_lines *l, struct ps_error *err)

@@ -23,8 +23,7 @@ struct ps_seekable *ps_seekables_add(struct ps_seekables *files, const struct ps
 
     struct ps_seekable *input = &files->items[files->count];
     const char *name = ps_arena_print(&files->arena, err, "%s", entry->stream->name);
-    *input = (struct ps_seekable){.base = ps_arena_print(&files->arena, err, "%s", entry->base),
-                                  .path_number = entry->path_number};
+    *input = (struct ps_seekable){.base = ps_arena_print(&files->arena, err, "%s", entry->base)};
     if (!name || !input->base || make_seekable(&input->file, entry->stream, err) < 0)
         return NULL;
     input->file.name = name;

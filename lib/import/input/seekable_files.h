@@ -8,8 +8,10 @@ struct ps_seekable {
     struct ps_file file; /* seekable; named as its entry */
     const char *base;
     uint64_t size;
-    int kind;           /* the caller's, for the detected format */
-    size_t path_number; /* of what the user named */
+
+    /* Set by the caller. */
+    int kind;           /* the detected format */
+    size_t path_number; /* as in struct ps_walk */
 };
 
 enum { PS_SEEKABLES_MAX = 512 };

@@ -35,8 +35,3 @@ int ps_stream_spool(struct ps_stream *s, struct ps_file *copy, struct ps_error *
     copy->name = s->name;
     return result;
 }
-
-void ps_stream_free(struct ps_stream *s)
-{
-    ps_buffer_free(&s->buffer);
-}

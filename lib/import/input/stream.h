@@ -7,7 +7,7 @@
 /* Reads up to `size` bytes. Returns their count, which is 0 only at the end, or -1. */
 typedef ssize_t ps_stream_pull(void *context, uint8_t *out, size_t size, struct ps_error *err);
 
-/* Starts zeroed but for its first four members. */
+/* Starts zeroed but for its first four members. The owner frees the buffer. */
 struct ps_stream {
     const char *name;
     ps_stream_pull *pull;
@@ -35,5 +35,3 @@ static inline void ps_stream_skip(struct ps_stream *stream, size_t size)
 /* Copies the rest of the stream to a new temporary file, which gets the stream's name. */
 PS_MUST_CHECK int ps_stream_spool(struct ps_stream *stream, struct ps_file *copy,
                                   struct ps_error *err);
-
-void ps_stream_free(struct ps_stream *stream);

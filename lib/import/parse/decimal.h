@@ -75,7 +75,7 @@ static inline bool ps_decimal_round(double *out, uint64_t digits, int exponent)
         return true;
     }
     /* With more digits there are two roundings, which err only if the first lands midway between
-     *      two doubles. */
+     * two doubles. */
     long double value = (long double)digits;
     long double wide = exponent < 0 ? value / powers[size] : value * powers[size];
     *out = (double)wide;

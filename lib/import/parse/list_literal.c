@@ -74,16 +74,17 @@ static bool take_escape(struct parser *p, uint32_t *code)
 
 static bool take_quoted(struct parser *p)
 {
-    struct ps_buffer *item = &p->list->item;
+    struct ps_buffer *items = &p->list->items;
     uint8_t quote = *p->at++;
-    item->size = 0;
+    ps_put_u32(items, 0); /* room for the size */
+    size_t start = items->size;
     while (p->at < p->end && *p->at != quote) {
         uint32_t code;
         uint8_t bytes[4];
         if (!take(p, "\\"))
-            ps_put_bytes_fast(item, p->at++, 1);
+            ps_put_bytes_fast(items, p->at++, 1);
         else if (take_escape(p, &code) && utf8proc_codepoint_valid((int32_t)code))
-            ps_put_bytes(item, bytes, (size_t)utf8proc_encode_char((int32_t)code, bytes));
+            ps_put_bytes(items, bytes, (size_t)utf8proc_encode_char((int32_t)code, bytes));
         else
             return false;
     }
@@ -91,7 +92,8 @@ static bool take_quoted(struct parser *p)
         return false;
     p->at++;
     p->has_texts = true;
-    ps_put_span(&p->list->items, ps_buffer_span(item));
+    if (!items->failed)
+        ps_store_integer(items->data + start - 4, items->size - start, 4);
     return true;
 }
 
@@ -210,16 +212,10 @@ int ps_list_literal_read(struct ps_list_literal *list, struct ps_span text, bool
         p.takes_bare_texts = true;
         is_list = parse(&p);
     }
-    if (ps_buffer_check(&list->items, err) < 0 || ps_buffer_check(&list->item, err) < 0)
+    if (ps_buffer_check(&list->items, err) < 0)
         return -1;
     enum ps_cell_kind kind = p.has_texts || p.item_count == 0 ? PS_CELL_STRINGS : PS_CELL_NUMERALS;
     list->cell =
         (struct ps_cell){kind, .bytes = ps_buffer_span(&list->items), .shape = &list->shape};
     return is_list;
-}
-
-void ps_list_literal_free(struct ps_list_literal *list)
-{
-    ps_buffer_free(&list->items);
-    ps_buffer_free(&list->item);
 }

@@ -8,11 +8,11 @@
 
 #include "import/sink/cell.h"
 
-/* Starts zeroed. Holds the last list that was read. */
+/* Starts zeroed. Holds the last list that was read. The owner frees the buffer. */
 struct ps_list_literal {
     struct ps_cell cell; /* PS_CELL_STRINGS if empty or with a text; else PS_CELL_NUMERALS */
     struct ps_shape shape;
-    struct ps_buffer items, item;
+    struct ps_buffer items;
 };
 
 /* A cheap filter that every list passes. */
@@ -26,5 +26,3 @@ static inline bool ps_list_literal_may_be(struct ps_span text)
  * as Spark prints it; otherwise a text needs quotes, so that [deleted] stays a text. */
 PS_MUST_CHECK int ps_list_literal_read(struct ps_list_literal *list, struct ps_span text,
                                        bool takes_bare_texts, struct ps_error *err);
-
-void ps_list_literal_free(struct ps_list_literal *list);

@@ -27,18 +27,11 @@ struct ps_span ps_string_trim(struct ps_span text)
     return ps_string_between(start, end);
 }
 
-/* The size of the first character of a text that is not empty, or 0 if it is not valid UTF-8. */
-static size_t character_size(struct ps_span text)
-{
-    utf8proc_int32_t code;
-    utf8proc_ssize_t size = utf8proc_iterate(text.data, (utf8proc_ssize_t)text.size, &code);
-    return size < 0 ? 0 : (size_t)size;
-}
-
 bool ps_string_is_utf8(struct ps_span text)
 {
+    uint32_t code;
     for (size_t at = 0, size; at < text.size; at += size) {
-        size = text.data[at] < 0x80 ? 1 : character_size(ps_string_from(text, at));
+        size = text.data[at] < 0x80 ? 1 : ps_text_code_point(ps_string_from(text, at), &code);
         if (size == 0 || text.data[at] == 0)
             return false;
     }
@@ -96,7 +89,7 @@ static size_t separator_size(struct ps_span text, const char *separators)
 {
     if (text.data[0] < 0x80)
         return strchr(separators, text.data[0]) != NULL;
-    size_t size = character_size(text);
+    size_t size = ps_text_code_point(text, &(uint32_t){0});
     return memmem(separators, strlen(separators), text.data, size) ? size : 0;
 }
 

@@ -57,12 +57,12 @@ static int read_names(struct ps_arena *arena, const struct ps_seekable *input,
 }
 
 static struct ps_column *add_label(struct ps_source *source, const struct label *label,
-                                   const char *choice, struct ps_error *err)
+                                   const char *choice)
 {
     struct ps_sink *sink = &source->sink;
     bool is_chosen = !label->choice || strcmp(label->choice, choice) == 0;
     struct ps_column *column =
-        ps_columns_get(sink, ps_text_span(is_chosen ? "label" : label->spare_name), err);
+        ps_columns_get(sink, ps_text_span(is_chosen ? "label" : label->spare_name));
     if (!column)
         return NULL;
     ps_column_suggest_label(sink, column);
@@ -72,29 +72,30 @@ static struct ps_column *add_label(struct ps_source *source, const struct label 
     for (size_t i = 0; i < source->files.count; i++) {
         const struct ps_seekable *input = &source->files.items[i];
         if (strcmp(input->base, label->names_file) == 0)
-            return read_names(&sink->arena, input, column, err) < 0 ? NULL : column;
+            return read_names(&sink->arena, input, column, sink->err) < 0 ? NULL : column;
     }
     return column;
 }
 
 /* Fills `columns` with the image's column, and then each label's. */
-static int add_columns(struct ps_source *source, struct ps_column **columns, struct ps_error *err)
+static int add_columns(struct ps_source *source, struct ps_column **columns)
 {
     const char *choice = source->import->label ? source->import->label : "fine";
     if (source->format == PS_IMPORT_CIFAR100) {
         if (strcmp(choice, "fine") != 0 && strcmp(choice, "coarse") != 0)
-            return ps_fail_usage(err, "--label: expected fine or coarse, not `%s`", choice);
+            return ps_fail_usage(source->sink.err, "--label: expected fine or coarse, not `%s`",
+                                 choice);
         source->sink.label = NULL;
     }
-    *columns = ps_columns_get(&source->sink, ps_text_span("image"), err);
+    *columns = ps_columns_get(&source->sink, ps_text_span("image"));
     for (size_t i = 0; *columns && i < PS_COUNT_OF(labels); i++)
         if (labels[i].format == source->format)
-            *++columns = add_label(source, &labels[i], choice, err);
+            *++columns = add_label(source, &labels[i], choice);
     return *columns ? 0 : -1;
 }
 
 static int read_file(struct ps_source *source, const struct ps_seekable *input,
-                     struct ps_column *const *columns, struct ps_error *err)
+                     struct ps_column *const *columns)
 {
     static const struct ps_shape shape = {3, {SIDE, SIDE, 3}};
     struct ps_sink *sink = &source->sink;
@@ -102,12 +103,12 @@ static int read_file(struct ps_source *source, const struct ps_seekable *input,
     uint8_t record[IMAGE_SIZE + 2], image[IMAGE_SIZE];
     struct ps_cell image_cell = {PS_CELL_NUMBERS, PS_U8, {image, IMAGE_SIZE}, .shape = &shape};
     if (input->size == 0 || input->size % size)
-        return ps_fail(err, "%s is truncated: record %ju has %ju of its %zu bytes",
+        return ps_fail(sink->err, "%s is truncated: record %ju has %ju of its %zu bytes",
                        input->file.name, (uintmax_t)(input->size / size),
                        (uintmax_t)(input->size % size), size);
     /* One record gives type inference all that it needs. */
     for (uint64_t r = 0; r < (sink->is_inferring ? 1 : input->size / size); r++) {
-        if (ps_file_read_at(&input->file, record, size, r * size, err) < 0)
+        if (ps_file_read_at(&input->file, record, size, r * size, sink->err) < 0)
             return -1;
         ps_bytes_unshuffle(image, record + label_count, PIXELS, 3);
         sink->place = (struct ps_place){input->file.name, "record", r};
@@ -115,20 +116,20 @@ static int read_file(struct ps_source *source, const struct ps_seekable *input,
         for (size_t i = 0; i < label_count && columns[1 + i]; i++)
             ps_sink_put(sink, columns[1 + i],
                         (struct ps_cell){PS_CELL_NUMBERS, PS_U8, {record + i, 1}});
-        if (ps_sink_end_record(sink, 0, err) < 0)
+        if (ps_sink_end_record(sink, 0) < 0)
             return -1;
     }
     return 0;
 }
 
-int ps_cifar_read(struct ps_source *source, struct ps_error *err)
+int ps_cifar_read(struct ps_source *source)
 {
     struct ps_column *columns[1 + PS_COUNT_OF(labels)] = {0};
-    if (add_columns(source, columns, err) < 0)
+    if (add_columns(source, columns) < 0)
         return -1;
     for (size_t i = 0; i < source->files.count; i++)
         if (source->files.items[i].kind != PS_FILE_KIND_CLASS_NAMES &&
-            read_file(source, &source->files.items[i], columns, err) < 0)
+            read_file(source, &source->files.items[i], columns) < 0)
             return -1;
     return 0;
 }

@@ -39,15 +39,10 @@ static bool parse_header(struct ps_span head, struct array *array)
     return true;
 }
 
-bool ps_idx_has_header(struct ps_span head)
-{
-    return parse_header(head, &(struct array){0});
-}
-
-bool ps_idx_is_complete(struct ps_span head, uint64_t size)
+uint64_t ps_idx_declared_size(struct ps_span head)
 {
     struct array array;
-    return parse_header(head, &array) && array.file_size == size;
+    return parse_header(head, &array) ? array.file_size : 0;
 }
 
 static int open_array(struct array *array, const struct ps_seekable *input, struct ps_error *err)
@@ -78,13 +73,13 @@ static int open_array(struct array *array, const struct ps_seekable *input, stru
 
 /* Finds the next array of labels, or of features, from file *position on. Returns 1, 0 or -1. */
 static int next_array(const struct ps_source *source, size_t *position, bool wants_labels,
-                      struct array *array, struct ps_error *err)
+                      struct array *array)
 {
     while (*position < source->files.count) {
         const struct ps_seekable *input = &source->files.items[(*position)++];
         if (input->kind != PS_IMPORT_IDX)
             continue;
-        if (open_array(array, input, err) < 0)
+        if (open_array(array, input, source->sink.err) < 0)
             return -1;
         if ((array->shape.rank == 0) == wants_labels)
             return 1;
@@ -104,7 +99,7 @@ static int read_record(const struct array *array, uint64_t number, uint8_t *out,
 }
 
 static int read_pair(struct ps_source *source, const struct array *features,
-                     const struct array *labels, struct ps_error *err)
+                     const struct array *labels)
 {
     struct ps_sink *sink = &source->sink;
     struct ps_shape shape = features->shape;
@@ -112,10 +107,11 @@ static int read_pair(struct ps_source *source, const struct array *features,
         shape.sizes[shape.rank++] = 1; /* a grey image */
     const char *file_name = (labels ? labels : features)->input->file.name;
     const char *name = shape.rank > 1 ? "image" : "features";
-    struct ps_column *column = ps_columns_get(sink, ps_text_span(name), err), *label_column = NULL;
+    struct ps_column *column = ps_columns_get(sink, ps_text_span(name)), *label_column = NULL;
     if (column && labels)
-        label_column = ps_columns_get(sink, ps_text_span("label"), err);
-    uint8_t *record = ps_pixels_reserve(&source->scratch, features->record_size, err), label[4];
+        label_column = ps_columns_get(sink, ps_text_span("label"));
+    uint8_t *record = ps_pixels_reserve(&source->scratch, features->record_size, sink->err),
+            label[4];
     if (!column || (labels && !label_column) || !record)
         return -1;
     if (labels)
@@ -125,16 +121,16 @@ static int read_pair(struct ps_source *source, const struct array *features,
         ps_cell_of_numbers(features->dtype, ps_buffer_span(&source->scratch), &shape);
     for (uint64_t r = 0; r < features->count; r++) {
         /* Type inference looks at the shape alone. */
-        if (((r == 0 || !sink->is_inferring) && read_record(features, r, record, err) < 0) ||
-            (labels && read_record(labels, r, label, err) < 0))
+        if (((r == 0 || !sink->is_inferring) && read_record(features, r, record, sink->err) < 0) ||
+            (labels && read_record(labels, r, label, sink->err) < 0))
             return -1;
         sink->place = (struct ps_place){file_name, "record", r};
         ps_sink_put(sink, column, cell);
-        if (labels)
-            ps_sink_put(
-                sink, label_column,
-                (struct ps_cell){PS_CELL_NUMBERS, labels->dtype, {label, labels->record_size}});
-        if (ps_sink_end_record(sink, 0, err) < 0)
+        if (labels) {
+            struct ps_span bytes = {label, labels->record_size};
+            ps_sink_put(sink, label_column, ps_cell_of_numbers(labels->dtype, bytes, NULL));
+        }
+        if (ps_sink_end_record(sink, 0) < 0)
             return -1;
     }
     return 0;
@@ -157,25 +153,25 @@ static int check_pair(const struct array *features, const struct array *labels,
     return 0;
 }
 
-int ps_idx_read(struct ps_source *source, struct ps_error *err)
+int ps_idx_read(struct ps_source *source)
 {
     struct array first = {0}, features, labels;
     bool has_labels = false;
     for (size_t feature_position = 0, label_position = 0;;) {
-        int has_features = next_array(source, &feature_position, false, &features, err);
+        int has_features = next_array(source, &feature_position, false, &features);
         if (has_features < 0)
             return -1;
-        int is_labelled = next_array(source, &label_position, true, &labels, err);
+        int is_labelled = next_array(source, &label_position, true, &labels);
         if (is_labelled < 0 || (!has_features && !is_labelled))
             return is_labelled;
         if (!has_features)
-            return ps_fail(err, "%s holds labels, but no file holds their images",
+            return ps_fail(source->sink.err, "%s holds labels, but no file holds their images",
                            labels.input->file.name);
         first = first.input ? first : features;
         has_labels |= is_labelled;
         const struct array *paired = is_labelled ? &labels : NULL;
-        if (check_pair(&features, paired, &first, has_labels, err) < 0 ||
-            read_pair(source, &features, paired, err) < 0)
+        if (check_pair(&features, paired, &first, has_labels, source->sink.err) < 0 ||
+            read_pair(source, &features, paired) < 0)
             return -1;
     }
 }

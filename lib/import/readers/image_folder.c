@@ -7,8 +7,7 @@ bool ps_image_folder_has_magic(struct ps_span head)
     return ps_image_format(head);
 }
 
-static int put_class(struct ps_source *source, const struct ps_walk_entry *entry,
-                     struct ps_error *err)
+static int put_class(struct ps_source *source, const struct ps_walk_entry *entry)
 {
     struct ps_sink *sink = &source->sink;
     size_t depth = 0;
@@ -16,13 +15,13 @@ static int put_class(struct ps_source *source, const struct ps_walk_entry *entry
         depth += *at == '/';
     if (depth == 0)
         return 0;
-    struct ps_column *label = ps_columns_get(sink, ps_text_span("label"), err);
+    struct ps_column *label = ps_columns_get(sink, ps_text_span("label"));
     if (!label)
         return -1;
     label->is_tentative = true;
     source->image_depth = source->image_depth ? source->image_depth : depth;
     if (depth != source->image_depth && !label->is_dropped)
-        return ps_fail(err,
+        return ps_fail(sink->err,
                        "it is %zu folders deep and the first image %zu, so its class is unclear; "
                        "put each image directly in its class's folder, or use --drop label",
                        depth, source->image_depth);
@@ -33,29 +32,27 @@ static int put_class(struct ps_source *source, const struct ps_walk_entry *entry
     return 0;
 }
 
-static int put_image(struct ps_source *source, const struct ps_walk_entry *entry,
-                     struct ps_error *err)
+static int put_image(struct ps_source *source, const struct ps_walk_entry *entry)
 {
     struct ps_sink *sink = &source->sink;
-    struct ps_column *image = ps_columns_get(sink, ps_text_span("image"), err);
-    if (!image || put_class(source, entry, err) < 0)
+    struct ps_column *image = ps_columns_get(sink, ps_text_span("image"));
+    if (!image || put_class(source, entry) < 0)
         return -1;
-    struct ps_column *file = ps_columns_get(sink, ps_text_span("file"), err);
+    struct ps_column *file = ps_columns_get(sink, ps_text_span("file"));
     if (!file)
         return -1;
     if (entry->stream->ahead.size > PS_RECORD_SIZE_MAX)
-        return ps_fail(err, "it is over the limit of 64 MiB");
+        return ps_fail(sink->err, "it is over the limit of 64 MiB");
     image->is_image = file->is_optional = true;
     ps_sink_put(sink, image, ps_cell_of_bytes(PS_CELL_STRING, entry->stream->ahead));
     ps_sink_put(sink, file, ps_cell_of_bytes(PS_CELL_STRING, ps_text_span(entry->path)));
     return 0;
 }
 
-int ps_image_folder_read(struct ps_source *source, const struct ps_walk_entry *entry,
-                         struct ps_error *err)
+int ps_image_folder_read(struct ps_source *source, const struct ps_walk_entry *entry)
 {
     source->sink.place = (struct ps_place){entry->stream->name};
-    if (ps_stream_peek(entry->stream, PS_RECORD_SIZE_MAX + 1, err) < 0)
+    if (ps_stream_peek(entry->stream, PS_RECORD_SIZE_MAX + 1, source->sink.err) < 0)
         return -1;
-    return ps_sink_end_record(&source->sink, put_image(source, entry, err), err);
+    return ps_sink_end_record(&source->sink, put_image(source, entry));
 }

@@ -8,9 +8,7 @@
 
 struct reader {
     struct ps_sink *sink;
-    struct ps_arena arena; /* what one record's cells point to */
     struct ps_buffer name, items, line;
-    struct ps_error *err;
 };
 
 /* The leaves of a value, or of arrays within arrays. */
@@ -94,10 +92,10 @@ static void put_leaves(struct ps_buffer *out, const json_t *value, const struct 
         ps_put_f64(out, number_of(value).f64);
 }
 
-/* JSON has one kind of number, so 7.0 is the integer 7. */
+/* JSON has one kind of number, so 7.0 is the integer 7. [] counts as a list of texts. */
 static struct ps_cell cell_for(const struct leaves *l)
 {
-    if (l->has_strings)
+    if (l->has_strings || (l->count == 0 && l->shape.rank == 1))
         return (struct ps_cell){.kind = PS_CELL_STRINGS};
     if (l->has_numerals || (l->has_fractions && l->has_rounded))
         return (struct ps_cell){.kind = PS_CELL_NUMERALS};
@@ -106,35 +104,29 @@ static struct ps_cell cell_for(const struct leaves *l)
     return (struct ps_cell){.kind = PS_CELL_NUMBERS, .dtype = dtype, .is_boolean = is_boolean};
 }
 
-static int cell_of(struct reader *r, const json_t *value, struct ps_cell *cell)
+static int put_value(struct reader *r, struct ps_column *column, const json_t *value)
 {
-    struct leaves l = {0};
     if (json_is_null(value))
         return 0;
     if (json_is_string(value)) {
-        cell->bytes = span_of(value);
-        cell->kind = ps_json_numbers_unwrap(&cell->bytes) ? PS_CELL_TOKEN : PS_CELL_STRING;
+        struct ps_span text = span_of(value);
+        enum ps_cell_kind kind = ps_json_numbers_unwrap(&text) ? PS_CELL_TOKEN : PS_CELL_STRING;
+        ps_sink_put(r->sink, column, ps_cell_of_bytes(kind, text));
         return 0;
     }
-    if (json_is_array(value) && json_array_size(value) == 0) {
-        *cell = ps_cell_of_bytes(PS_CELL_STRINGS, ps_text_span(""));
-        return 0;
-    }
+    struct leaves l = {0};
     count_leaves(&l, value, 0);
     if (l.has_objects || l.is_ragged || (l.has_strings && l.shape.rank > 1))
-        return ps_fail(r->err,
+        return ps_fail(r->sink->err,
                        "an array must hold texts and numbers, or only numbers in rows of one "
                        "length; --drop leaves it out");
-    *cell = cell_for(&l);
+    struct ps_cell cell = cell_for(&l);
     r->items.size = 0;
-    put_leaves(&r->items, value, cell);
-    if (ps_buffer_check(&r->items, r->err) < 0)
-        return -1;
-    if (l.shape.rank > 0)
-        cell->shape = ps_arena_copy(&r->arena, &l.shape, sizeof l.shape, r->err);
-    cell->bytes.data = ps_arena_copy(&r->arena, r->items.data, r->items.size, r->err);
-    cell->bytes.size = r->items.size;
-    return cell->bytes.data && (cell->shape || l.shape.rank == 0) ? 0 : -1;
+    put_leaves(&r->items, value, &cell);
+    cell.bytes = ps_buffer_span(&r->items);
+    cell.shape = l.shape.rank > 0 ? &l.shape : NULL;
+    return ps_buffer_check(&r->items, r->sink->err) < 0 ? -1
+                                                        : ps_sink_put_copy(r->sink, column, cell);
 }
 
 static int put_members(struct reader *r, json_t *object)
@@ -151,13 +143,11 @@ static int put_members(struct reader *r, json_t *object)
                 return -1;
             continue;
         }
-        struct ps_cell cell = {0};
-        struct ps_column *column = ps_columns_get(r->sink, ps_buffer_span(&r->name), r->err);
-        if (!column || ps_buffer_check(&r->name, r->err) < 0)
+        struct ps_column *column = ps_columns_get(r->sink, ps_buffer_span(&r->name));
+        if (!column || ps_buffer_check(&r->name, r->sink->err) < 0)
             return -1;
-        if (!column->is_dropped && cell_of(r, value, &cell) < 0)
-            return ps_fail_prefix(r->err, "`%s`", column->source);
-        ps_sink_put(r->sink, column, cell);
+        if (!column->is_dropped && put_value(r, column, value) < 0)
+            return ps_fail_prefix(r->sink->err, "`%s`", column->source);
     }
     return 0;
 }
@@ -166,7 +156,7 @@ static int take_line(struct reader *r, struct ps_span line)
 {
     json_error_t failure;
     bool has_wrapped = ps_json_numbers_protect(&line, &r->line);
-    if (ps_buffer_check(&r->line, r->err) < 0)
+    if (ps_buffer_check(&r->line, r->sink->err) < 0)
         return -1;
     size_t flags = JSON_REJECT_DUPLICATES | (has_wrapped ? JSON_ALLOW_NUL : 0);
     json_t *value = json_loadb((const char *)line.data, line.size, flags, &failure);
@@ -175,26 +165,26 @@ static int take_line(struct reader *r, struct ps_span line)
     if (json_is_object(value))
         result = put_members(r, value);
     else if (PS_STARTS_WITH(line, "[") || line.size == 1)
-        result = ps_fail(r->err, "expected one object on each line; `jq -c '.[]'` makes those "
-                                 "of an array, and `jq -c .` of indented objects");
+        result =
+            ps_fail(r->sink->err, "expected one object on each line; `jq -c '.[]'` makes those "
+                                  "of an array, and `jq -c .` of indented objects");
     else
-        result = ps_fail(r->err, "it is not a valid JSON object: %s, at column %d", failure.text,
-                         failure.column);
-    result = ps_sink_end_record(r->sink, result, r->err);
+        result = ps_fail(r->sink->err, "it is not a valid JSON object: %s, at column %d",
+                         failure.text, failure.column);
+    result = ps_sink_end_record(r->sink, result);
     json_decref(value);
-    ps_arena_free(&r->arena);
     return result;
 }
 
-int ps_jsonl_read(struct ps_source *source, struct ps_lines *lines, struct ps_error *err)
+int ps_jsonl_read(struct ps_source *source, struct ps_lines *lines)
 {
-    struct reader r = {&source->sink, .err = err};
+    struct reader r = {&source->sink};
     r.sink->has_open_columns = true;
     struct ps_span line;
-    int found = ps_lines_next(lines, &line, err);
+    int found = ps_lines_next(lines, &line, source->sink.err);
     while (found > 0) {
         r.sink->place = (struct ps_place){lines->text.name, "line", lines->number};
-        found = take_line(&r, line) < 0 ? -1 : ps_lines_next(lines, &line, err);
+        found = take_line(&r, line) < 0 ? -1 : ps_lines_next(lines, &line, source->sink.err);
     }
     ps_buffer_free(&r.name);
     ps_buffer_free(&r.items);

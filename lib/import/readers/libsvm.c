@@ -114,66 +114,67 @@ static void put_id(struct reader *r, struct ps_span key, const struct ps_number 
 }
 
 /* Returns 1 at the first id that i64 cannot hold, so that the line is read again as numerals. */
-static int put_pair(struct reader *r, struct ps_span token, struct ps_error *err)
+static int put_pair(struct reader *r, struct ps_span token)
 {
     struct ps_span key, value;
     struct ps_number id, weight;
     bool has_value = split_pair(token, &key, &value) && ps_number_parse_plain(value, &weight);
     if (has_value && ps_string_is(key, "qid")) {
-        struct ps_column *query = ps_columns_get(r->sink, key, err);
+        struct ps_column *query = ps_columns_get(r->sink, key);
         if (query)
             ps_sink_put(r->sink, query, ps_cell_of_bytes(PS_CELL_TOKEN, value));
         return query ? 0 : -1;
     }
     if (!has_value || !ps_number_parse_plain(key, &id) ||
         (id.is_exact ? id.i64 < 0 : !is_long_id(key, &id)))
-        return ps_fail(err, "`%s` is not id:value, with an integer id from 0 up and a number",
+        return ps_fail(r->sink->err,
+                       "`%s` is not id:value, with an integer id from 0 up and a number",
                        ps_string_quote(token).text);
     if (!id.is_exact && !r->has_long_ids)
         return 1;
     float f32 = (float)weight.f64;
     if (!isfinite(f32))
-        return ps_fail(err, "the value of `%s` does not fit the type f32",
+        return ps_fail(r->sink->err, "the value of `%s` does not fit the type f32",
                        ps_string_quote(token).text);
     put_id(r, key, &id);
     ps_put_bytes_fast(&r->weight_values, &f32, 4);
     return 0;
 }
 
-static int put_pairs(struct reader *r, struct ps_span pairs, bool has_long_ids,
-                     struct ps_error *err)
+static int put_pairs(struct reader *r, struct ps_span pairs, bool has_long_ids)
 {
     int result = 0;
     r->id_values.size = r->weight_values.size = 0;
     r->has_long_ids = has_long_ids;
     for (struct ps_span token = next_token(&pairs); result == 0 && token.size > 0;
          token = next_token(&pairs))
-        result = put_pair(r, token, err);
+        result = put_pair(r, token);
     return result;
 }
 
-static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
+static int put_line(struct reader *r, struct ps_span line)
 {
     struct ps_span rest = line, token = next_token(&rest);
     bool has_label = token.size > 0 && !memchr(token.data, ':', token.size);
     if (!has_label && token.size > 0 &&
         (token.data[0] == '-' || (r->label && !r->label->is_dropped)))
-        return ps_fail(err,
+        return ps_fail(r->sink->err,
                        "the line starts with `%s`, and not with a label; label:weight is not read",
                        ps_string_quote(token).text);
     if (has_label) {
         if (!ps_number_parse_plain(token, &(struct ps_number){0}))
-            return ps_fail(err, "the label `%s` is not one number", ps_string_quote(token).text);
+            return ps_fail(r->sink->err, "the label `%s` is not one number",
+                           ps_string_quote(token).text);
         if (!r->label)
-            r->label = ps_columns_get(r->sink, ps_text_span("label"), err);
+            r->label = ps_columns_get(r->sink, ps_text_span("label"));
         if (!r->label)
             return -1;
         ps_sink_put(r->sink, r->label, ps_cell_of_bytes(PS_CELL_TOKEN, token));
         line = rest;
     }
-    int result = put_pairs(r, line, false, err);
+    int result = put_pairs(r, line, false);
     if (result > 0)
-        result = put_pairs(r, line, true, err);
+        result = put_pairs(r, line, true);
     if (result < 0)
         return -1;
     if (!has_label && !r->has_long_ids && !r->id_values.failed && !r->weight_values.failed)
@@ -184,40 +185,41 @@ static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
     ps_sink_put(r->sink, r->ids, ids);
     ps_sink_put(r->sink, r->weights,
                 ps_cell_of_numbers(PS_F32, ps_buffer_span(&r->weight_values), NULL));
-    return ps_buffer_check(&r->id_values, err) < 0 ? -1 : ps_buffer_check(&r->weight_values, err);
+    return ps_buffer_check(&r->id_values, r->sink->err) < 0
+               ? -1
+               : ps_buffer_check(&r->weight_values, r->sink->err);
 }
 
 /* Without labels, a record that has no features is a blank line. */
-static int take_line(struct reader *r, const struct ps_lines *lines, struct ps_span line,
-                     struct ps_error *err)
+static int take_line(struct reader *r, const struct ps_lines *lines, struct ps_span line)
 {
     struct ps_sink *sink = r->sink;
     struct ps_span rest = line, token = next_token(&rest);
     bool has_labels = r->label || !memchr(token.data, ':', token.size);
     for (uint64_t i = has_labels ? 0 : lines->blank_count; i > 0; i--) {
         sink->place = (struct ps_place){lines->text.name, "line", lines->number - i};
-        if (ps_sink_end_record(sink, put_line(r, ps_text_span(""), err), err) < 0)
+        if (ps_sink_end_record(sink, put_line(r, ps_text_span(""))) < 0)
             return -1;
     }
     sink->place = (struct ps_place){lines->text.name, "line", lines->number};
-    return ps_sink_end_record(sink, put_line(r, line, err), err);
+    return ps_sink_end_record(sink, put_line(r, line));
 }
 
-int ps_libsvm_read(struct ps_source *source, struct ps_lines *lines, struct ps_error *err)
+int ps_libsvm_read(struct ps_source *source, struct ps_lines *lines)
 {
     struct ps_sink *sink = &source->sink;
     struct reader r = {sink};
-    r.ids = ps_columns_get(sink, ps_text_span("ids"), err);
-    r.weights = r.ids ? ps_columns_get(sink, ps_text_span("weights"), err) : NULL;
+    r.ids = ps_columns_get(sink, ps_text_span("ids"));
+    r.weights = r.ids ? ps_columns_get(sink, ps_text_span("weights")) : NULL;
     if (!r.weights)
         return -1;
     r.ids->is_list = r.weights->is_list = sink->has_open_columns = true;
     struct ps_span line;
-    int found = ps_lines_next(lines, &line, err);
+    int found = ps_lines_next(lines, &line, sink->err);
     while (found > 0)
-        found = take_line(&r, lines, line, err) < 0 ? -1 : ps_lines_next(lines, &line, err);
+        found = take_line(&r, lines, line) < 0 ? -1 : ps_lines_next(lines, &line, sink->err);
     if (found == 0 && !sink->import->format && has_label_weights(&r.first_pairs))
-        found = ps_fail_usage(err,
+        found = ps_fail_usage(sink->err,
                               "%s: each line starts with what may be label:weight or id:value; "
                               "remove the weights, which are not read, or take them as ids and "
                               "values with --format libsvm",

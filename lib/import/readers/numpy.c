@@ -36,15 +36,16 @@ static struct ps_span column_name(const struct ps_seekable *input, struct ps_buf
     return name->size > 0 ? ps_buffer_span(name) : ps_text_span("features");
 }
 
-static int open_array(struct ps_source *source, struct array *a, struct ps_error *err)
+static int open_array(struct ps_source *source, struct array *a)
 {
+    struct ps_error *err = source->sink.err;
     const struct ps_seekable *input = a->input;
     uint8_t head[PS_NPY_HEAD_SIZE];
     size_t size = PS_MIN(input->size, sizeof head);
     if (ps_file_read_at(&input->file, head, size, 0, err) < 0 ||
         ps_npy_parse(&a->npy, (struct ps_span){head, size}, input->size, err) < 0)
         return -1;
-    a->column = ps_columns_get(&source->sink, column_name(input, &source->scratch), err);
+    a->column = ps_columns_get(&source->sink, column_name(input, &source->scratch));
     if (!a->column || ps_buffer_check(&source->scratch, err) < 0)
         return -1;
     const struct ps_shape *shape = &a->npy.shape;
@@ -95,7 +96,7 @@ static const uint8_t *stored_row(struct array *a, size_t row, size_t count, stru
 }
 
 static int cell_of_texts(struct ps_sink *sink, struct array *a, const uint8_t *stored,
-                         struct ps_cell *cell, struct ps_error *err)
+                         struct ps_cell *cell)
 {
     a->values.size = 0;
     for (size_t i = 0; i < a->element_count; i++) {
@@ -107,17 +108,16 @@ static int cell_of_texts(struct ps_sink *sink, struct array *a, const uint8_t *s
     }
     cell->kind = a->shape.rank ? PS_CELL_STRINGS : PS_CELL_STRING;
     cell->bytes = a->values.size ? ps_buffer_span(&a->values) : ps_text_span("");
-    return ps_buffer_check(&a->values, err);
+    return ps_buffer_check(&a->values, sink->err);
 }
 
-static int put_row(struct ps_sink *sink, struct array *a, size_t row, size_t count,
-                   struct ps_error *err)
+static int put_row(struct ps_sink *sink, struct array *a, size_t row, size_t count)
 {
-    const uint8_t *stored = stored_row(a, row, count, err);
+    const uint8_t *stored = stored_row(a, row, count, sink->err);
     struct ps_cell cell = {0};
-    if (!stored ||
-        (a->npy.is_text ? cell_of_texts(sink, a, stored, &cell, err)
-                        : ps_npy_convert(&a->npy, stored, &a->shape, &a->values, &cell, err)) < 0) {
+    if (!stored || (a->npy.is_text ? cell_of_texts(sink, a, stored, &cell)
+                                   : ps_npy_convert(&a->npy, stored, &a->shape, &a->values, &cell,
+                                                    sink->err)) < 0) {
         sink->place.name = a->input->file.name;
         return -1;
     }
@@ -125,39 +125,38 @@ static int put_row(struct ps_sink *sink, struct array *a, size_t row, size_t cou
     return 0;
 }
 
-static int read_together(struct ps_sink *sink, struct array **arrays, size_t array_count,
-                         struct ps_error *err)
+static int read_together(struct ps_sink *sink, struct array **arrays, size_t array_count)
 {
     uint64_t total = arrays[0]->npy.shape.sizes[0];
     size_t record_size = 0;
     for (size_t i = 0; i < array_count; i++) {
         record_size += arrays[i]->element_count * arrays[i]->npy.width;
         if (arrays[i]->npy.shape.sizes[0] != total)
-            return ps_fail(err, "%s has %ju records, but %s has %zu; --drop leaves an array out",
+            return ps_fail(sink->err,
+                           "%s has %ju records, but %s has %zu; --drop leaves an array out",
                            arrays[0]->input->file.name, (uintmax_t)total,
                            arrays[i]->input->file.name, arrays[i]->npy.shape.sizes[0]);
     }
     if (record_size > PS_RECORD_SIZE_MAX)
-        return ps_fail(err, "a record of these arrays is over the limit of 64 MiB");
+        return ps_fail(sink->err, "a record of these arrays is over the limit of 64 MiB");
     size_t block_count = ps_divide_up(BLOCK_SIZE, PS_MAX(record_size, 16));
     for (uint64_t r = 0; r < total; r++) {
         size_t row = r % block_count, count = PS_MIN(block_count, total - (r - row));
         int result = 0;
         for (size_t i = 0; row == 0 && i < array_count; i++)
-            if (read_block(arrays[i], r, count, err) < 0)
+            if (read_block(arrays[i], r, count, sink->err) < 0)
                 return -1;
         sink->place = (struct ps_place){arrays[0]->input->file.name, "record", r};
         for (size_t i = 0; result == 0 && i < array_count; i++)
-            result = put_row(sink, arrays[i], row, count, err);
-        if (ps_sink_end_record(sink, result, err) < 0)
+            result = put_row(sink, arrays[i], row, count);
+        if (ps_sink_end_record(sink, result) < 0)
             return -1;
     }
     return 0;
 }
 
 /* Reads the first array of each column side by side, then the second, and so on. */
-static int read_groups(struct ps_source *source, struct array *arrays, struct array **chosen,
-                       struct ps_error *err)
+static int read_groups(struct ps_source *source, struct array *arrays, struct array **chosen)
 {
     size_t first_count = 0;
     for (size_t occurrence = 0;; occurrence++) {
@@ -169,9 +168,9 @@ static int read_groups(struct ps_source *source, struct array *arrays, struct ar
             return 0;
         first_count = occurrence ? first_count : count;
         if (count != first_count)
-            return ps_fail(err, "%s comes without some of the other arrays",
+            return ps_fail(source->sink.err, "%s comes without some of the other arrays",
                            chosen[0]->input->file.name);
-        int result = read_together(&source->sink, chosen, count, err);
+        int result = read_together(&source->sink, chosen, count);
         for (size_t i = 0; i < count; i++) {
             ps_buffer_free(&chosen[i]->block);
             ps_buffer_free(&chosen[i]->row);
@@ -182,20 +181,21 @@ static int read_groups(struct ps_source *source, struct array *arrays, struct ar
     }
 }
 
-int ps_numpy_read(struct ps_source *source, struct ps_error *err)
+int ps_numpy_read(struct ps_source *source)
 {
     struct ps_arena *arena = &source->sink.arena;
     size_t count = source->files.count;
-    struct array *arrays = ps_arena_allocate(arena, count, sizeof *arrays, err);
-    struct array **chosen = ps_arena_allocate(arena, count, sizeof(struct array *), err);
+    struct array *arrays = ps_arena_allocate(arena, count, sizeof *arrays, source->sink.err);
+    struct array **chosen =
+        ps_arena_allocate(arena, count, sizeof(struct array *), source->sink.err);
     if (!arrays || !chosen)
         return -1;
     for (size_t i = 0; i < count; i++) {
         arrays[i].input = &source->files.items[i];
-        if (open_array(source, &arrays[i], err) < 0)
-            return ps_fail_prefix(err, "%s", arrays[i].input->file.name);
+        if (open_array(source, &arrays[i]) < 0)
+            return ps_fail_prefix(source->sink.err, "%s", arrays[i].input->file.name);
         for (size_t k = 0; k < i; k++)
             arrays[i].occurrence += arrays[k].column == arrays[i].column;
     }
-    return read_groups(source, arrays, chosen, err);
+    return read_groups(source, arrays, chosen);
 }

@@ -16,36 +16,37 @@ struct ps_source {
     enum ps_import_format format;
     struct ps_sink sink;
     struct ps_buffer scratch;
+    struct ps_buffer chunk,
+        features; /* the current chunk of RecordIO, and the current tf.Example */
 
     struct ps_seekables files; /* CIFAR, IDX and NumPy */
 
     size_t image_depth; /* of the first image, in folders */
     struct ps_webdataset_sample sample;
     enum { PS_PAYLOAD_UNKNOWN, PS_PAYLOAD_EXAMPLES, PS_PAYLOAD_BYTES } payload; /* of TFRecord */
-    struct ps_place first_whole_record;
+    struct ps_place first_raw_record;
 };
 
 /* Reads all records of one binary file. */
-typedef int ps_file_reader(struct ps_source *source, const struct ps_walk_entry *entry,
-                           struct ps_error *err);
+typedef int ps_file_reader(struct ps_source *source, const struct ps_walk_entry *entry);
 PS_MUST_CHECK ps_file_reader ps_tfrecord_read, ps_recordio_read, ps_image_folder_read,
     ps_webdataset_read;
 
 /* Reads all records of one text file. */
-typedef int ps_text_reader(struct ps_source *source, struct ps_lines *lines, struct ps_error *err);
+typedef int ps_text_reader(struct ps_source *source, struct ps_lines *lines);
 PS_MUST_CHECK ps_text_reader ps_csv_read, ps_jsonl_read, ps_libsvm_read;
 
 /* Runs after the last file. A format that needs random access reads source->files here. */
-typedef int ps_source_finisher(struct ps_source *source, struct ps_error *err);
+typedef int ps_source_finisher(struct ps_source *source);
 PS_MUST_CHECK ps_source_finisher ps_cifar_read, ps_idx_read, ps_numpy_read, ps_webdataset_finish;
 
 /* Whether the first bytes of a file, or for libsvm a line, are those of the format. */
 typedef bool ps_format_test(struct ps_span head);
 ps_format_test ps_tfrecord_has_header, ps_recordio_has_magic, ps_image_folder_has_magic,
-    ps_idx_has_header, ps_libsvm_has_pairs;
+    ps_libsvm_has_pairs;
 
-/* Whether the IDX header in `head` declares a file of exactly `size` bytes. */
-bool ps_idx_is_complete(struct ps_span head, uint64_t size);
+/* The size of the file as its IDX header declares it, or 0 if there is no such header. */
+uint64_t ps_idx_declared_size(struct ps_span head);
 
 /* A file's kind is an enum ps_import_format, 0 for text that is not data, or one of these. */
 enum { PS_FILE_KIND_BINARY = -1, PS_FILE_KIND_CLASS_NAMES = -2 };
@@ -55,5 +56,4 @@ enum { PS_FILE_KIND_BINARY = -1, PS_FILE_KIND_CLASS_NAMES = -2 };
 int ps_cifar_detect(const char *base, uint64_t size);
 
 /* Parses one record of TFRecord or RecordIO as a tf.Example, and ends the sink's record. */
-PS_MUST_CHECK int ps_tf_example_read(struct ps_source *source, struct ps_span record,
-                                     struct ps_error *err);
+PS_MUST_CHECK int ps_tf_example_read(struct ps_source *source, struct ps_span record);

@@ -146,60 +146,52 @@ static bool covers_chunk(const struct chunk *c)
 }
 
 /* Returns 1 for a valid chunk, 0 for a bad chunk that can be skipped, or -1. */
-static int find_chunk(struct chunk *c, struct ps_sink *sink, struct ps_stream *stream,
-                      struct ps_error *err)
+static int find_chunk(struct chunk *c, struct ps_sink *sink, struct ps_stream *stream)
 {
     struct ps_cursor header = {stream->ahead};
     for (size_t i = 0; i < PS_COUNT_OF(c->numbers); i++)
         c->numbers[i] = ps_get_u32(&header);
     if (header.failed || c->numbers[0] != MAGIC)
         return ps_sink_fail(
-            sink, err, "no chunk starts there: the file is truncated, damaged, or not RecordIO");
+            sink, sink->err,
+            "no chunk starts there: the file is truncated, damaged, or not RecordIO");
     c->stored.size = 0;
     for (const struct dialect *d = dialects; d < dialects + PS_COUNT_OF(dialects); d++) {
-        int found = !c->dialect || d == c->dialect ? try_dialect(c, d, stream, err) : 0;
+        int found = !c->dialect || d == c->dialect ? try_dialect(c, d, stream, sink->err) : 0;
         c->dialect = found > 0 ? d : c->dialect;
         if (found != 0)
             return found;
     }
-    ps_error_set(err, PS_ERROR_FAILED,
+    ps_error_set(sink->err, PS_ERROR_FAILED,
                  "its chunk is truncated, fails its checksum, or is over the limit of 256 MiB");
     /* A damaged size may reach over valid chunks, which would be lost without being counted. */
-    return c->dialect && c->stored.size > 0 && !covers_chunk(c) ? 0 : ps_sink_locate(sink, err);
+    return c->dialect && c->stored.size > 0 && !covers_chunk(c) ? 0
+                                                                : ps_sink_locate(sink, sink->err);
 }
 
-static int read_chunks(struct ps_source *source, struct ps_stream *stream,
-                       struct ps_buffer *unpacked, struct ps_error *err)
+int ps_recordio_read(struct ps_source *source, const struct ps_walk_entry *entry)
 {
     struct ps_sink *sink = &source->sink;
+    struct ps_stream *stream = entry->stream;
     struct chunk c = {0};
-    for (uint64_t first = 0; ps_stream_peek(stream, HEADER_SIZE, err) == 0;) {
+    for (uint64_t first = 0; ps_stream_peek(stream, HEADER_SIZE, sink->err) == 0;) {
         if (stream->ahead.size == 0)
             return 0;
         sink->place = (struct ps_place){stream->name, "record", first, .has_offset = true,
                                         .offset = stream->offset};
         struct ps_cursor records = {0};
-        int found = find_chunk(&c, sink, stream, err);
+        int found = find_chunk(&c, sink, stream);
         if (found < 0)
             return -1;
         uint32_t count = c.numbers[c.dialect->count];
-        bool is_valid = found > 0 && unpack(&c, unpacked, &records.rest, err) == 0;
-        if (!is_valid && ps_sink_reject(sink, PS_MAX(count, 1), err) < 0)
+        bool is_valid = found > 0 && unpack(&c, &source->chunk, &records.rest, sink->err) == 0;
+        if (!is_valid && ps_sink_reject(sink, PS_MAX(count, 1)) < 0)
             return -1;
         for (uint32_t i = 0; is_valid && i < count; i++, sink->place.number++)
-            if (ps_tf_example_read(source, ps_get_span(&records), err) < 0)
+            if (ps_tf_example_read(source, ps_get_span(&records)) < 0)
                 return -1;
         first += count;
         ps_stream_skip(stream, HEADER_SIZE + c.stored.size);
     }
     return -1;
-}
-
-int ps_recordio_read(struct ps_source *source, const struct ps_walk_entry *entry,
-                     struct ps_error *err)
-{
-    struct ps_buffer unpacked = {0};
-    int result = read_chunks(source, entry->stream, &unpacked, err);
-    ps_buffer_free(&unpacked);
-    return result;
 }

@@ -6,15 +6,19 @@
  * Each feature becomes a column. If no record is a tf.Example, each is imported as raw bytes. */
 #include "convert/protobuf_read.h"
 #include "import/readers/reader.h"
-
-#include <inttypes.h>
-#include <stdio.h>
+#include "import/schema/reference_schema.h"
 
 #define RAW_COLUMN "record"
 
 enum list_kind { BYTES_LIST = 1, FLOAT_LIST, INT64_LIST };
 
 enum { VALUES_SIZE_MAX = 2 * PS_RECORD_SIZE_MAX }; /* of a record, once its varints are unpacked */
+
+struct feature {
+    struct ps_span name;
+    struct ps_cell cell; /* without bytes.data, as the buffer of values may yet move */
+    size_t offset;       /* of the cell's bytes in that buffer */
+};
 
 /* Appends a list's values, which may be packed or not. Returns the count of its fields, or -1. */
 static ssize_t put_list(struct ps_buffer *out, struct ps_protobuf_item list)
@@ -26,7 +30,6 @@ static ssize_t put_list(struct ps_buffer *out, struct ps_protobuf_item list)
     ssize_t count = 0;
     for (struct ps_protobuf_item item; ps_protobuf_next(&items, &item); count++) {
         struct ps_cursor packed = {item.bytes};
-
         if (item.number != 1 ||
             (item.type != PS_PROTOBUF_LEN && item.type != unpacked_types[list.number]) ||
             (list.number == FLOAT_LIST && item.bytes.size % 4))
@@ -44,12 +47,12 @@ static ssize_t put_list(struct ps_buffer *out, struct ps_protobuf_item list)
     return items.failed ? -1 : count;
 }
 
-/* The cell's bytes are left at the end of `out`. */
-static bool read_feature(struct ps_buffer *out, struct ps_span feature, struct ps_cell *cell)
+/* Appends the feature's values to `out`. */
+static bool read_feature(struct ps_buffer *out, struct ps_span message, struct feature *feature)
 {
-    struct ps_cursor lists = {feature};
+    struct ps_cursor lists = {message};
+    struct ps_cell *cell = &feature->cell;
     size_t start = out->size;
-    *cell = (struct ps_cell){PS_CELL_ABSENT};
     for (struct ps_protobuf_item list; ps_protobuf_next(&lists, &list);) {
         out->size = start;
         ssize_t count =
@@ -63,15 +66,11 @@ static bool read_feature(struct ps_buffer *out, struct ps_span feature, struct p
         else
             cell->kind = count == 1 ? PS_CELL_STRING : PS_CELL_STRINGS;
         cell->dtype = list.number == FLOAT_LIST ? PS_F32 : PS_I64;
-        cell->bytes.size = out->size - start;
+        feature->offset = cell->kind == PS_CELL_STRING ? start + 4 : start; /* after its size */
+        cell->bytes.size = out->size - feature->offset;
     }
     return !lists.failed;
 }
-
-struct feature {
-    struct ps_span name;
-    struct ps_cell cell;
-};
 
 enum { FEATURES_SIZE_MAX = PS_COLUMNS_MAX * sizeof(struct feature) };
 
@@ -85,7 +84,7 @@ static bool read_entry(struct ps_buffer *values, struct ps_buffer *features, str
             spans[part.number - 1] = part.bytes;
     struct feature feature = {spans[0]};
     if (parts.failed || features->size > FEATURES_SIZE_MAX || feature.name.size == 0 ||
-        !ps_string_is_utf8(feature.name) || !read_feature(values, spans[1], &feature.cell))
+        !ps_string_is_utf8(feature.name) || !read_feature(values, spans[1], &feature))
         return false;
     ps_put_bytes(features, &feature, sizeof feature);
     return true;
@@ -148,100 +147,77 @@ static bool has_int64_min(const struct ps_cell *cell)
 
 /* Writers store an unsigned id as the int64 of the same bits. So 2^63 arrives as INT64_MIN, which
  * is our marker for a missing value, and stays an id only as decimal text. */
-static int integers_to_text(struct ps_cell *cell, struct ps_arena *arena, struct ps_error *err)
+static int put_as_numerals(struct ps_sink *sink, struct ps_column *column, struct ps_span integers)
 {
-    size_t count = cell->bytes.size / sizeof(int64_t);
+    size_t count = integers.size / sizeof(int64_t);
     struct ps_buffer numerals = {0};
-    for (struct ps_cursor integers = {cell->bytes}; integers.rest.size > 0;) {
-        char numeral[24];
-        snprintf(numeral, sizeof numeral, "%" PRId64, (int64_t)ps_get_u64(&integers));
-        ps_put_text(&numerals, numeral);
+    for (struct ps_cursor cursor = {integers}; cursor.rest.size > 0;) {
+        struct ps_number number = ps_number_of_integer((int64_t)ps_get_u64(&cursor));
+        ps_put_text(&numerals, ps_number_text(&number).text);
     }
     struct ps_shape shape = {.rank = count != 1, .sizes = {count}};
-    *cell =
-        (struct ps_cell){.kind = PS_CELL_NUMERALS, .dtype = PS_I64, .bytes.size = numerals.size};
-    if (ps_buffer_check(&numerals, err) == 0) {
-        cell->bytes.data = ps_arena_copy(arena, numerals.data, numerals.size, err);
-        cell->shape = ps_arena_copy(arena, &shape, sizeof shape, err);
-    }
+    struct ps_cell cell = ps_cell_of_numbers(PS_I64, ps_buffer_span(&numerals), &shape);
+    cell.kind = PS_CELL_NUMERALS;
+    int result =
+        ps_buffer_check(&numerals, sink->err) < 0 ? -1 : ps_sink_put_copy(sink, column, cell);
     ps_buffer_free(&numerals);
-    return cell->bytes.data && cell->shape ? 0 : -1;
+    return result;
 }
 
 /* Data that is imported --like an older shard keeps the keys that it has always had. */
-static bool reads_min_as_missing(const struct ps_sink *in, const struct ps_column *column)
+static bool reads_min_as_missing(const struct ps_sink *sink, const struct ps_column *column)
 {
-    const struct ps_schema *like = in->import->like;
+    const struct ps_schema *like = sink->import->like;
     int position = like ? ps_schema_find(like, column->name) : -1;
     return position >= 0 && !ps_field_is_canonical(&like->fields[position]);
 }
 
-/* The arena must last until the record is taken. */
-static int put_features(struct ps_sink *in, const uint8_t *values, struct ps_span features,
-                        struct ps_arena *arena, struct ps_error *err)
+/* `features` is an array of struct feature. */
+static int put_features(struct ps_sink *sink, const uint8_t *values, struct ps_span features)
 {
     for (size_t at = 0; at < features.size; at += sizeof(struct feature)) {
         struct feature feature;
         memcpy(&feature, features.data + at, sizeof feature);
-        struct ps_column *column = ps_columns_get(in, feature.name, err);
+        struct ps_column *column = ps_columns_get(sink, feature.name);
         if (!column)
-            return -1;
-        size_t skipped = feature.cell.kind == PS_CELL_STRING ? 4 : 0,
-               size = feature.cell.bytes.size;
-        if (size > 0) {
-            feature.cell.bytes = (struct ps_span){values + skipped, size - skipped};
-            values += size;
-        }
-        if (has_int64_min(&feature.cell) && !reads_min_as_missing(in, column) &&
-            integers_to_text(&feature.cell, arena, err) < 0)
             return -1;
         column->may_be_raw = true;
         column->is_tentative = false; /* a feature may have the raw column's name */
-        ps_sink_put(in, column, feature.cell);
+        feature.cell.bytes.data = feature.cell.kind ? values + feature.offset : NULL;
+        if (!has_int64_min(&feature.cell) || reads_min_as_missing(sink, column))
+            ps_sink_put(sink, column, feature.cell);
+        else if (put_as_numerals(sink, column, feature.cell.bytes) < 0)
+            return -1;
     }
     return 0;
 }
 
-static int put_raw(struct ps_sink *in, struct ps_span record, struct ps_error *err)
+static int put_raw(struct ps_sink *sink, struct ps_span record)
 {
-    struct ps_column *column = ps_columns_get(in, ps_text_span(RAW_COLUMN), err);
+    struct ps_column *column = ps_columns_get(sink, ps_text_span(RAW_COLUMN));
     if (!column)
         return -1;
-    ps_sink_put(in, column, (struct ps_cell){PS_CELL_STRING, .bytes = record});
+    ps_sink_put(sink, column, (struct ps_cell){PS_CELL_STRING, .bytes = record});
     return 0;
-}
-
-/* Whether raw records are acceptable: --like is not given, or has a field for them. */
-static bool allows_raw(const struct ps_import *import)
-{
-    const struct ps_schema *like = import->like;
-    for (size_t f = 0; like && f < like->field_count; f++) {
-        const struct ps_field *field = &like->fields[f];
-        if (strcmp(ps_field_source(field, 0), RAW_COLUMN) == 0)
-            return true;
-    }
-    return !like || ps_settings_find(&import->rename, RAW_COLUMN);
 }
 
 /* The records so far were imported raw, and turn out to be malformed records among examples. The
  * type inference pass can take them back, as it has written nothing. */
-static int reject_raw_records(struct ps_source *source, struct ps_error *err)
+static int reject_raw_records(struct ps_source *source)
 {
-    struct ps_sink *in = &source->sink;
-    struct ps_place here = in->place;
-    ps_error_set(err, PS_ERROR_FAILED,
+    struct ps_sink *sink = &source->sink;
+    struct ps_place here = sink->place;
+    ps_error_set(sink->err, PS_ERROR_FAILED,
                  "it is not a valid tf.Example, though record %ju of %s is one",
                  (uintmax_t)here.number, here.name);
-    in->place = source->first_whole_record;
-    if (!in->is_inferring) {
-        ps_sink_locate(in, err);
+    sink->place = source->first_raw_record;
+    if (!sink->is_inferring)
+        return ps_sink_locate(sink, sink->err);
+    if (ps_sink_reject(sink, sink->record_count) < 0)
         return -1;
-    }
-    if (ps_sink_reject(in, in->record_count, err) < 0)
-        return -1;
-    in->place = here;
-    in->record_count = 0;
-    struct ps_column *column = ps_columns_find(in, RAW_COLUMN);
+    sink->place = here;
+    sink->record_count = 0;
+    struct ps_column *column = ps_columns_find(sink, RAW_COLUMN);
     ps_dictionary_free(&column->stats.labels);
     column->stats = (struct ps_column_stats){0};
     column->is_tentative = true;
@@ -251,50 +227,40 @@ static int reject_raw_records(struct ps_source *source, struct ps_error *err)
 
 /* Records are imported raw only if none of them is a tf.Example with a feature. */
 static int detect_payload(struct ps_source *source, enum parse_result parse_result,
-                          bool has_features, struct ps_error *err)
+                          bool has_features)
 {
-    struct ps_sink *in = &source->sink;
+    struct ps_sink *sink = &source->sink;
     if (source->payload == PS_PAYLOAD_BYTES)
-        return parse_result == EXAMPLE && has_features ? reject_raw_records(source, err) : 0;
+        return parse_result == EXAMPLE && has_features ? reject_raw_records(source) : 0;
     if (source->payload == PS_PAYLOAD_EXAMPLES || (parse_result == EXAMPLE && !has_features))
         return 0;
-    if (parse_result != NOT_AN_EXAMPLE || !allows_raw(source->import)) {
+    const struct ps_schema *like = source->import->like;
+    bool allows_raw = !like || ps_reference_field_of(like, RAW_COLUMN) ||
+                      ps_settings_find(&source->import->rename, RAW_COLUMN);
+    if (parse_result != NOT_AN_EXAMPLE || !allows_raw) {
         source->payload = PS_PAYLOAD_EXAMPLES;
         return 0;
     }
     source->payload = PS_PAYLOAD_BYTES;
-    source->first_whole_record = in->place;
-    source->first_whole_record.name = ps_arena_print(&in->arena, err, "%s", in->place.name);
-    return source->first_whole_record.name ? 0 : -1;
+    source->first_raw_record = sink->place;
+    source->first_raw_record.name = ps_arena_print(&sink->arena, sink->err, "%s", sink->place.name);
+    return source->first_raw_record.name ? 0 : -1;
 }
 
-static int put_record(struct ps_source *source, struct ps_span record,
-                      enum parse_result parse_result, struct ps_span features,
-                      struct ps_arena *arena, struct ps_error *err)
+int ps_tf_example_read(struct ps_source *source, struct ps_span record)
 {
+    struct ps_sink *sink = &source->sink;
+    struct ps_buffer *features = &source->features, *values = &source->scratch;
+    sink->has_open_columns = sink->sorts_columns = true;
+    features->size = values->size = 0;
+    enum parse_result parse_result = read_example(values, features, record);
+    if (values->failed || features->failed)
+        return ps_fail(sink->err, "out of memory");
+    if (detect_payload(source, parse_result, features->size > 0) < 0)
+        return -1;
     if (source->payload == PS_PAYLOAD_BYTES)
-        return put_raw(&source->sink, record, err);
+        return ps_sink_end_record(sink, put_raw(sink, record));
     if (parse_result != EXAMPLE)
-        return ps_fail(err, "%s", parse_errors[parse_result]);
-    return put_features(&source->sink, source->scratch.data, features, arena, err);
-}
-
-int ps_tf_example_read(struct ps_source *source, struct ps_span record, struct ps_error *err)
-{
-    struct ps_sink *in = &source->sink;
-    struct ps_buffer features = {0}, *values = &source->scratch;
-    struct ps_arena arena = {0};
-    in->has_open_columns = in->sorts_columns = true;
-    values->size = 0;
-    enum parse_result parse_result = read_example(values, &features, record);
-    int result = values->failed || features.failed
-                     ? ps_fail(err, "out of memory")
-                     : detect_payload(source, parse_result, features.size > 0, err);
-    if (result == 0)
-        result = ps_sink_end_record(
-            in, put_record(source, record, parse_result, ps_buffer_span(&features), &arena, err),
-            err);
-    ps_arena_free(&arena);
-    ps_buffer_free(&features);
-    return result;
+        return ps_sink_end_record(sink, ps_fail(sink->err, "%s", parse_errors[parse_result]));
+    return ps_sink_end_record(sink, put_features(sink, values->data, ps_buffer_span(features)));
 }

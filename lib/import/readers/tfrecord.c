@@ -15,13 +15,12 @@ bool ps_tfrecord_has_header(struct ps_span head)
     return head.size >= HEADER_SIZE && is_followed_by_checksum(head.data, 8);
 }
 
-int ps_tfrecord_read(struct ps_source *source, const struct ps_walk_entry *entry,
-                     struct ps_error *err)
+int ps_tfrecord_read(struct ps_source *source, const struct ps_walk_entry *entry)
 {
     struct ps_sink *sink = &source->sink;
     struct ps_stream *stream = entry->stream;
     sink->place = (struct ps_place){stream->name, "record", .has_offset = true};
-    for (; ps_stream_peek(stream, HEADER_SIZE, err) == 0; sink->place.number++) {
+    for (; ps_stream_peek(stream, HEADER_SIZE, sink->err) == 0; sink->place.number++) {
         if (stream->ahead.size == 0)
             return 0;
         sink->place.offset = stream->offset;
@@ -30,19 +29,20 @@ int ps_tfrecord_read(struct ps_source *source, const struct ps_walk_entry *entry
         /* Without a size to trust the next record cannot be found, so --skip-bad does not apply. */
         if (has_header && !ps_tfrecord_has_header(stream->ahead))
             return ps_sink_fail(
-                sink, err, "its size fails its checksum: the file is damaged, or not TFRecord");
+                sink, sink->err,
+                "its size fails its checksum: the file is damaged, or not TFRecord");
         if (size > PS_RECORD_SIZE_MAX)
-            return ps_sink_fail(sink, err,
+            return ps_sink_fail(sink, sink->err,
                                 "it declares %zu bytes, which is over the limit of 64 MiB", size);
-        if (ps_stream_peek(stream, HEADER_SIZE + size + TRAILER_SIZE, err) < 0)
+        if (ps_stream_peek(stream, HEADER_SIZE + size + TRAILER_SIZE, sink->err) < 0)
             return -1;
         if (stream->ahead.size < HEADER_SIZE + size + TRAILER_SIZE)
-            return ps_sink_end_record(sink, ps_fail(err, "the file is truncated within it"), err);
+            return ps_sink_end_record(sink, ps_fail(sink->err, "the file is truncated within it"));
         struct ps_span record = {stream->ahead.data + HEADER_SIZE, size};
         int result = is_followed_by_checksum(record.data, size)
-                         ? ps_tf_example_read(source, record, err)
+                         ? ps_tf_example_read(source, record)
                          : ps_sink_end_record(
-                               sink, ps_fail(err, "it is damaged: it fails its checksum"), err);
+                               sink, ps_fail(sink->err, "it is damaged: it fails its checksum"));
         if (result < 0)
             return -1;
         ps_stream_skip(stream, HEADER_SIZE + size + TRAILER_SIZE);

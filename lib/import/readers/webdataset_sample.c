@@ -68,7 +68,7 @@ static bool has_column(const struct ps_webdataset_sample *sample, const struct p
 
 /* A plain name is that of a file with one dot, or with an intended second dot. */
 static int check_own_files(const struct ps_webdataset_sample *sample, const struct ps_sink *sink,
-                           bool has_plain_name, bool has_label, struct ps_error *err)
+                           bool has_plain_name, bool has_label)
 {
     for (size_t i = 0; i < sample->part_count; i++) {
         const struct ps_column *column = sample->parts[i].column;
@@ -76,17 +76,16 @@ static int check_own_files(const struct ps_webdataset_sample *sample, const stru
             continue;
         if (sample->first_name && must_be_in_all(column, has_plain_name) &&
             !is_in_first(sample, column))
-            return fail_with_dot(name_of(sample), column, sample->first_name, err);
+            return fail_with_dot(name_of(sample), column, sample->first_name, sink->err);
         bool is_numbered = !has_plain_name && isdigit((uint8_t)*column->source); /* cat.1.jpg */
         bool is_lost_label = !has_label && ps_filename_has_extension(column->source, "cls");
         if (is_numbered || (is_lost_label && !sink->import->like))
-            return fail_with_dot(name_of(sample), column, NULL, err);
+            return fail_with_dot(name_of(sample), column, NULL, sink->err);
     }
     return 0;
 }
 
-int ps_webdataset_check_dots(struct ps_webdataset_sample *sample, struct ps_sink *sink,
-                             struct ps_error *err)
+int ps_webdataset_check_dots(struct ps_webdataset_sample *sample, struct ps_sink *sink)
 {
     bool has_plain_name = false, has_label = false;
     for (size_t i = 0; i < sample->part_count; i++) {
@@ -94,7 +93,7 @@ int ps_webdataset_check_dots(struct ps_webdataset_sample *sample, struct ps_sink
         has_plain_name |= !is_ambiguous(sink, column) && !column->is_dropped;
         has_label |= column->role != PS_FIELD_FEATURE;
     }
-    if (check_own_files(sample, sink, has_plain_name, has_label, err) < 0) {
+    if (check_own_files(sample, sink, has_plain_name, has_label) < 0) {
         /* If --skip-bad leaves the sample out, its columns go with it. */
         for (size_t i = 0; i < sample->part_count; i++) {
             struct ps_column *column = sample->parts[i].column;
@@ -106,23 +105,24 @@ int ps_webdataset_check_dots(struct ps_webdataset_sample *sample, struct ps_sink
         if (has_column(sample, sample->required[i]))
             continue;
         sink->place.name = sample->first_name;
-        return fail_with_dot(sample->first_name, sample->required[i], name_of(sample), err);
+        return fail_with_dot(sample->first_name, sample->required[i], name_of(sample), sink->err);
     }
     /* The first valid sample sets the columns that the others must have. */
     for (size_t i = 0; !sample->first_name && i < sample->part_count; i++) {
         struct ps_column *column = sample->parts[i].column;
-        if (ps_dictionary_add(&sample->first_columns, ps_text_span(column->source), err) < 0)
+        if (ps_dictionary_add(&sample->first_columns, ps_text_span(column->source), sink->err) < 0)
             return -1;
         if (is_ambiguous(sink, column) && must_be_in_all(column, has_plain_name) &&
-            ps_columns_push(sink, &sample->required, &sample->required_count, column, err) < 0)
+            ps_columns_push(sink, &sample->required, &sample->required_count, column) < 0)
             return -1;
     }
-    return ps_string_keep_first(&sample->first_name, &sink->arena, name_of(sample), err);
+    return ps_string_keep_first(&sample->first_name, &sink->arena, name_of(sample), sink->err);
 }
 
-static struct ps_span file_name_of(struct ps_webdataset_sample *sample, size_t part)
+/* The result is in `name`. */
+static struct ps_span file_name_of(const struct ps_webdataset_sample *sample, size_t part,
+                                   struct ps_buffer *name)
 {
-    struct ps_buffer *name = &sample->file_name;
     name->size = 0;
     const char *column = sample->parts[part].column->source;
     ps_put_bytes(name, name_of(sample), strlen(name_of(sample)));
@@ -132,17 +132,15 @@ static struct ps_span file_name_of(struct ps_webdataset_sample *sample, size_t p
 }
 
 /* Consecutive archives may well use a key again, but then for the same columns. */
-int ps_webdataset_check_adjacent(struct ps_webdataset_sample *sample, struct ps_error *err)
+int ps_webdataset_check_adjacent(struct ps_webdataset_sample *sample, struct ps_sink *sink)
 {
     struct ps_dictionary *seen = &sample->seen;
     struct ps_span name = ps_text_span(name_of(sample));
     if (ps_dictionary_find(seen, name) >= 0) {
         for (size_t i = 0; i < sample->part_count; i++)
-            if (ps_dictionary_find(seen, file_name_of(sample, i)) >= 0)
+            if (ps_dictionary_find(seen, file_name_of(sample, i, &sink->name)) >= 0)
                 return 0;
-        if (ps_buffer_check(&sample->file_name, err) < 0)
-            return -1;
-        return ps_fail(err,
+        return ps_fail(sink->err,
                        "%s: the sample's files are not next to each other; pack them with tar "
                        "--sort=name",
                        name_of(sample));
@@ -150,11 +148,9 @@ int ps_webdataset_check_adjacent(struct ps_webdataset_sample *sample, struct ps_
     if (seen->count >= SEEN_MAX)
         return 0;
     for (size_t i = 0; i < sample->part_count; i++)
-        if (ps_dictionary_add(seen, file_name_of(sample, i), err) < 0)
+        if (ps_dictionary_add(seen, file_name_of(sample, i, &sink->name), sink->err) < 0)
             return -1;
-    if (ps_dictionary_add(seen, name, err) < 0)
-        return -1;
-    return ps_buffer_check(&sample->file_name, err);
+    return ps_dictionary_add(seen, name, sink->err) < 0 ? -1 : 0;
 }
 
 void ps_webdataset_sample_free(struct ps_webdataset_sample *sample)
@@ -162,7 +158,6 @@ void ps_webdataset_sample_free(struct ps_webdataset_sample *sample)
     ps_buffer_free(&sample->key);
     ps_buffer_free(&sample->name);
     ps_buffer_free(&sample->bytes);
-    ps_buffer_free(&sample->file_name);
     ps_dictionary_free(&sample->first_columns);
     ps_dictionary_free(&sample->seen);
     free(sample->parts);

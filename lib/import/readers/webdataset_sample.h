@@ -27,7 +27,6 @@ struct ps_webdataset_sample {
     size_t required_count;
 
     struct ps_dictionary seen; /* the names of the first samples and of their files */
-    struct ps_buffer file_name;
 };
 
 /* The size of a path up to the first dot of its last component. */
@@ -36,10 +35,10 @@ size_t ps_webdataset_key_size(const char *path);
 /* Fails if the sample is a bad record because of a second dot. It may move sink->place to the
  * sample that has that dot. */
 PS_MUST_CHECK int ps_webdataset_check_dots(struct ps_webdataset_sample *sample,
-                                           struct ps_sink *sink, struct ps_error *err);
+                                           struct ps_sink *sink);
 
 /* Fails if the sample is the rest of an earlier one in its archive. */
 PS_MUST_CHECK int ps_webdataset_check_adjacent(struct ps_webdataset_sample *sample,
-                                               struct ps_error *err);
+                                               struct ps_sink *sink);
 
 void ps_webdataset_sample_free(struct ps_webdataset_sample *sample);

@@ -11,15 +11,14 @@ enum {
     EXACT_TOKEN_SIZE = 15, /* no integer of up to this many characters is rounded */
 };
 
-static int note_example(struct ps_sink *sink, const char **example, struct ps_span token,
-                        struct ps_error *err)
+static int note_example(struct ps_sink *sink, const char **example, struct ps_span token)
 {
     if (*example)
         return 0;
     struct ps_error text;
     ps_error_set(&text, PS_ERROR_FAILED, "`%s`", ps_string_quote(token).text);
     ps_sink_locate(sink, &text);
-    return ps_string_keep_first(example, &sink->arena, text.text, err);
+    return ps_string_keep_first(example, &sink->arena, text.text, sink->err);
 }
 
 static bool is_fraction(const struct ps_number *number)
@@ -29,12 +28,11 @@ static bool is_fraction(const struct ps_number *number)
 
 /* `marks` are the decimal marks under which the token has this value. */
 static int note_number(struct ps_sink *sink, struct ps_column_stats *stats,
-                       const struct ps_number *number, unsigned marks, struct ps_span token,
-                       struct ps_error *err)
+                       const struct ps_number *number, unsigned marks, struct ps_span token)
 {
     stats->has_ids |= number->kind == PS_NUMBER_ID;
     stats->fraction_marks |= is_fraction(number) ? marks : 0;
-    return number->is_rounded ? note_example(sink, &stats->rounded_example, token, err) : 0;
+    return number->is_rounded ? note_example(sink, &stats->rounded_example, token) : 0;
 }
 
 /* How a token parses under each decimal mark that its column may have. */
@@ -44,7 +42,7 @@ struct parsed {
 };
 
 static int read_number(struct ps_sink *sink, struct ps_column *column, struct ps_span token,
-                       struct parsed *r, struct ps_error *err)
+                       struct parsed *r)
 {
     struct ps_column_stats *stats = &column->stats;
     unsigned proving_marks = 0;
@@ -56,7 +54,7 @@ static int read_number(struct ps_sink *sink, struct ps_column *column, struct ps
         r->has_fraction |= is_fraction(&number);
         r->fitting_marks |= r->has_mark ? mark : PS_BOTH_MARKS;
         proving_marks |= number.has_fraction_mark ? mark : 0;
-        if (note_number(sink, stats, &number, r->has_mark ? mark : PS_BOTH_MARKS, token, err) < 0)
+        if (note_number(sink, stats, &number, r->has_mark ? mark : PS_BOTH_MARKS, token) < 0)
             return -1;
         if (!r->has_mark || (stats->proven_marks == mark && proving_marks))
             break;
@@ -70,13 +68,12 @@ static int read_number(struct ps_sink *sink, struct ps_column *column, struct ps
     stats->excluded_marks = excluded;
     if (!stats->has_comma && !stats->proven_marks)
         stats->has_comma = memchr(token.data, ',', token.size);
-    return note_example(sink, &stats->mark_example, token, err);
+    return note_example(sink, &stats->mark_example, token);
 }
 
-int ps_column_stats_note_marks(struct ps_sink *sink, struct ps_column *column, struct ps_span token,
-                               struct ps_error *err)
+int ps_column_stats_note_marks(struct ps_sink *sink, struct ps_column *column, struct ps_span token)
 {
-    return read_number(sink, column, token, &(struct parsed){0}, err);
+    return read_number(sink, column, token, &(struct parsed){0});
 }
 
 static void note_array(struct ps_column_stats *stats, enum ps_dtype dtype, struct ps_shape shape)
@@ -105,7 +102,7 @@ static bool holds_fraction(const struct ps_column *column, const struct ps_shape
            (!number.is_exact || (cell->dtype == PS_F32 && fabs(number.f64) > 0x1p24));
 }
 
-static int scan_numbers(struct ps_sink *sink, struct ps_column *column, struct ps_error *err)
+static int scan_numbers(struct ps_sink *sink, struct ps_column *column)
 {
     struct ps_column_stats *stats = &column->stats;
     const struct ps_cell *cell = &column->cell;
@@ -125,7 +122,7 @@ static int scan_numbers(struct ps_sink *sink, struct ps_column *column, struct p
         if (isnan(number.f64) || (stats->array_example && !number.is_rounded))
             continue;
         const char **example = number.is_rounded ? &stats->rounded_example : &stats->array_example;
-        if (note_example(sink, example, ps_text_span(ps_number_text(&number).text), err) < 0)
+        if (note_example(sink, example, ps_text_span(ps_number_text(&number).text)) < 0)
             return -1;
         stats->array_example = stats->array_example ? stats->array_example : *example;
     }
@@ -133,7 +130,7 @@ static int scan_numbers(struct ps_sink *sink, struct ps_column *column, struct p
 }
 
 static int scan_numerals(struct ps_sink *sink, struct ps_column_stats *stats,
-                         const struct ps_cell *cell, struct ps_error *err)
+                         const struct ps_cell *cell)
 {
     bool has_fraction = false;
     for (struct ps_cursor items = {cell->bytes}; items.rest.size > 0;) {
@@ -142,8 +139,8 @@ static int scan_numerals(struct ps_sink *sink, struct ps_column_stats *stats,
         if (!ps_number_parse_plain(item, &number))
             continue;
         has_fraction |= is_fraction(&number);
-        if (note_number(sink, stats, &number, PS_BOTH_MARKS, item, err) < 0 ||
-            note_example(sink, &stats->array_example, item, err) < 0)
+        if (note_number(sink, stats, &number, PS_BOTH_MARKS, item) < 0 ||
+            note_example(sink, &stats->array_example, item) < 0)
             return -1;
     }
     stats->fraction_count += has_fraction;
@@ -161,88 +158,23 @@ static void scan_strings(struct ps_column_stats *stats, const struct ps_cell *ce
 }
 
 /* For a token or a string that is not a number. */
-static int scan_text(struct ps_sink *sink, struct ps_column *column, struct ps_span text,
-                     struct ps_error *err)
+static int scan_text(struct ps_sink *sink, struct ps_column *column, struct ps_span text)
 {
     struct ps_column_stats *stats = &column->stats;
     const struct ps_cell *list = &sink->list.cell;
-    int is_list = column->may_be_raw ? 0 : ps_list_literal_read(&sink->list, text, false, err);
+    int is_list =
+        column->may_be_raw ? 0 : ps_list_literal_read(&sink->list, text, false, sink->err);
     if (is_list < 0)
         return -1;
     if (!is_list) {
         stats->text_count++;
-        return note_example(sink, &stats->text_example, text, err);
+        return note_example(sink, &stats->text_example, text);
     }
     stats->literal_count += list->bytes.size > 0;
     if (list->kind == PS_CELL_NUMERALS)
-        return scan_numerals(sink, stats, list, err);
+        return scan_numerals(sink, stats, list);
     scan_strings(stats, list);
     return 0;
-}
-
-static int scan_token(struct ps_sink *sink, struct ps_column *column, struct ps_span token,
-                      struct ps_error *err)
-{
-    struct ps_column_stats *stats = &column->stats;
-    struct parsed parsed = {0};
-    if (ps_sink_is_missing(sink, token, false)) {
-        stats->has_blank_tokens |= !ps_sink_is_missing(sink, token, true);
-        return 0;
-    }
-    if (ps_id_to_boolean(token, &(bool){0})) {
-        stats->boolean_count++;
-        return note_example(sink, &stats->boolean_example, token, err);
-    }
-    if (read_number(sink, column, token, &parsed, err) < 0)
-        return -1;
-    if (!parsed.fitting_marks)
-        return scan_text(sink, column, token, err);
-    stats->number_count++;
-    stats->fraction_count += parsed.has_fraction;
-    return 0;
-}
-
-static bool is_plainly_text(const struct ps_column_stats *stats)
-{
-    return stats->text_count >
-           stats->number_count + stats->array_count + stats->literal_count + TEXT_LEAD;
-}
-
-static void note_image(struct ps_column_stats *stats, const struct ps_image *image)
-{
-    size_t *sizes = stats->image_shape.sizes;
-    bool is_same_size = sizes[0] == image->height && sizes[1] == image->width;
-    stats->has_varied_images |= stats->image_count > 0 && !is_same_size;
-    stats->image_count++;
-    stats->image_shape =
-        (struct ps_shape){3, {image->height, image->width, PS_MAX(sizes[2], image->channels)}};
-    stats->has_png |= !image->is_jpeg;
-}
-
-static int scan_string(struct ps_sink *sink, struct ps_column *column, struct ps_span string,
-                       struct ps_error *err)
-{
-    struct ps_column_stats *stats = &column->stats;
-    stats->has_strings = true;
-    if (column->is_image || (ps_image_format(string) && !ps_string_is_utf8(string))) {
-        if (ps_image_read(&sink->image, string, false, err) == 0) {
-            note_image(stats, &sink->image);
-            return 0;
-        }
-        /* Among real images, the second pass rejects this string. */
-        if (column->is_image || !ps_image_magic_may_be_chance(string, err))
-            return -1;
-    }
-    if (ps_sink_is_missing(sink, string, false))
-        return 0;
-    stats->has_binary = stats->has_binary || !ps_string_is_utf8(string);
-    struct ps_number number;
-    if (is_plainly_text(stats))
-        return 0;
-    if (!ps_number_parse_plain(string, &number))
-        return scan_text(sink, column, string, err);
-    stats->numeral_count++;
-    return note_number(sink, stats, &number, PS_BOTH_MARKS, string, err);
 }
 
 /* Only --type makes a list of a token that has no brackets. */
@@ -267,6 +199,71 @@ static inline void note_spelling(const struct ps_sink *sink, struct ps_column_st
         stats->has_noncanonical_items = true;
     else if (is_token && sink->import->type.count > 0 && !stats->has_noncanonical_items)
         stats->has_noncanonical_items = has_noncanonical_item(sink, text);
+}
+
+static int scan_token(struct ps_sink *sink, struct ps_column *column, struct ps_span token)
+{
+    struct ps_column_stats *stats = &column->stats;
+    struct parsed parsed = {0};
+    note_spelling(sink, stats, token, true);
+    if (ps_sink_is_missing(sink, token, false)) {
+        stats->has_blank_tokens |= !ps_sink_is_missing(sink, token, true);
+        return 0;
+    }
+    if (ps_id_to_boolean(token, &(bool){0})) {
+        stats->boolean_count++;
+        return note_example(sink, &stats->boolean_example, token);
+    }
+    if (read_number(sink, column, token, &parsed) < 0)
+        return -1;
+    if (!parsed.fitting_marks)
+        return scan_text(sink, column, token);
+    stats->number_count++;
+    stats->fraction_count += parsed.has_fraction;
+    return 0;
+}
+
+static bool is_plainly_text(const struct ps_column_stats *stats)
+{
+    return stats->text_count >
+           stats->number_count + stats->array_count + stats->literal_count + TEXT_LEAD;
+}
+
+static void note_image(struct ps_column_stats *stats, const struct ps_image *image)
+{
+    size_t *sizes = stats->image_shape.sizes;
+    bool is_same_size = sizes[0] == image->height && sizes[1] == image->width;
+    stats->has_varied_images |= stats->image_count > 0 && !is_same_size;
+    stats->image_count++;
+    stats->image_shape =
+        (struct ps_shape){3, {image->height, image->width, PS_MAX(sizes[2], image->channels)}};
+    stats->has_png |= !image->is_jpeg;
+}
+
+static int scan_string(struct ps_sink *sink, struct ps_column *column, struct ps_span string)
+{
+    struct ps_column_stats *stats = &column->stats;
+    note_spelling(sink, stats, string, false);
+    stats->has_strings = true;
+    if (column->is_image || (ps_image_format(string) && !ps_string_is_utf8(string))) {
+        if (ps_image_read(&sink->image, string, false, sink->err) == 0) {
+            note_image(stats, &sink->image);
+            return 0;
+        }
+        /* Among real images, the second pass rejects this string. */
+        if (column->is_image || !ps_image_magic_may_be_chance(string, sink->err))
+            return -1;
+    }
+    if (ps_sink_is_missing(sink, string, false))
+        return 0;
+    stats->has_binary = stats->has_binary || !ps_string_is_utf8(string);
+    struct ps_number number;
+    if (is_plainly_text(stats))
+        return 0;
+    if (!ps_number_parse_plain(string, &number))
+        return scan_text(sink, column, string);
+    stats->numeral_count++;
+    return note_number(sink, stats, &number, PS_BOTH_MARKS, string);
 }
 
 static bool scan_number_fast(struct ps_column_stats *stats, struct ps_span token)
@@ -296,8 +293,6 @@ static bool scan_token_fast(const struct ps_sink *sink, struct ps_column *column
 {
     struct ps_column_stats *stats = &column->stats;
     struct ps_span token = column->cell.bytes;
-    if (column->cell.kind != PS_CELL_TOKEN)
-        return false;
     if (token.size == 0)
         return true;
     if (is_plainly_text(stats)) {
@@ -310,50 +305,39 @@ static bool scan_token_fast(const struct ps_sink *sink, struct ps_column *column
     return true;
 }
 
-static int scan_cell(struct ps_sink *sink, struct ps_column *column, struct ps_error *err)
+static int scan_cell(struct ps_sink *sink, struct ps_column *column)
 {
     struct ps_column_stats *stats = &column->stats;
     const struct ps_cell *cell = &column->cell;
-    switch (cell->kind) {
-    case PS_CELL_TOKEN:
-        return scan_token(sink, column, cell->bytes, err);
-    case PS_CELL_STRING:
-        return scan_string(sink, column, cell->bytes, err);
-    case PS_CELL_STRINGS:
+    if (column->role == PS_FIELD_LABEL)
+        return ps_labels_collect(sink, column);
+    if (cell->kind == PS_CELL_TOKEN)
+        return scan_token_fast(sink, column) ? 0 : scan_token(sink, column, cell->bytes);
+    if (cell->kind == PS_CELL_STRING)
+        return scan_string(sink, column, cell->bytes);
+    if (cell->kind == PS_CELL_STRINGS) {
         stats->has_native_lists |= cell->bytes.size > 0;
         scan_strings(stats, cell);
         return 0;
-    case PS_CELL_NUMERALS:
-        stats->has_native_lists |= cell->shape->rank > 0;
-        return scan_numerals(sink, stats, cell, err);
-    default:
-        if (!cell->is_boolean || cell->shape)
-            return scan_numbers(sink, column, err);
-        stats->has_noncanonical = true;
-        stats->boolean_count++;
-        const char *boolean = cell->bytes.data[0] ? "true" : "false";
-        return note_example(sink, &stats->boolean_example, ps_text_span(boolean), err);
     }
+    if (cell->kind == PS_CELL_NUMERALS) {
+        stats->has_native_lists |= cell->shape->rank > 0;
+        return scan_numerals(sink, stats, cell);
+    }
+    if (!cell->is_boolean || cell->shape)
+        return scan_numbers(sink, column);
+    stats->has_noncanonical = true;
+    stats->boolean_count++;
+    const char *boolean = cell->bytes.data[0] ? "true" : "false";
+    return note_example(sink, &stats->boolean_example, ps_text_span(boolean));
 }
 
-static int scan_column(struct ps_sink *sink, struct ps_column *column, struct ps_error *err)
-{
-    if (column->role == PS_FIELD_LABEL)
-        return ps_labels_collect(sink, column, err);
-    const struct ps_cell *cell = &column->cell;
-    if (scan_token_fast(sink, column))
-        return 0;
-    if (cell->kind == PS_CELL_TOKEN || cell->kind == PS_CELL_STRING)
-        note_spelling(sink, &column->stats, cell->bytes, cell->kind == PS_CELL_TOKEN);
-    return scan_cell(sink, column, err);
-}
-
-int ps_column_stats_update(struct ps_sink *sink, struct ps_error *err)
+int ps_column_stats_update(struct ps_sink *sink)
 {
     for (size_t i = 0; i < sink->filled_count; i++) {
         struct ps_column *column = sink->filled[i];
-        if (!column->is_dropped && scan_column(sink, column, err) < 0)
-            return sink->place.unit ? ps_fail_prefix(err, "`%s`", column->source) : -1;
+        if (!column->is_dropped && scan_cell(sink, column) < 0)
+            return sink->place.unit ? ps_fail_prefix(sink->err, "`%s`", column->source) : -1;
     }
     return 0;
 }

@@ -50,8 +50,8 @@ struct ps_column_stats {
 };
 
 /* Adds the sink's current record to the statistics of its columns. */
-PS_MUST_CHECK int ps_column_stats_update(struct ps_sink *sink, struct ps_error *err);
+PS_MUST_CHECK int ps_column_stats_update(struct ps_sink *sink);
 
 /* Notes which decimal marks a token allows, if the token is a number. */
 PS_MUST_CHECK int ps_column_stats_note_marks(struct ps_sink *sink, struct ps_column *column,
-                                             struct ps_span token, struct ps_error *err);
+                                             struct ps_span token);

@@ -14,19 +14,19 @@ enum {
 };
 
 /* A label such as <=50K has an equals sign itself, so a rule is entered for each of its signs. */
-int ps_labels_parse_map(struct ps_sink *sink, struct ps_error *err)
+int ps_labels_parse_map(struct ps_sink *sink)
 {
     for (size_t i = 0; i < sink->import->map_label.count; i++) {
         const char *rule = sink->import->map_label.items[i], *equals = strchr(rule, '=');
         if (!equals)
-            return ps_fail_usage(err, "--map-label: expected OLD=NEW, not `%s`", rule);
+            return ps_fail_usage(sink->err, "--map-label: expected OLD=NEW, not `%s`", rule);
         for (; equals; equals = strchr(equals + 1, '=')) {
             struct ps_span old =
                 ps_string_normalise(&sink->name, ps_string_between(rule, equals), false);
-            int64_t number = ps_dictionary_add(&sink->mapped_labels, old, err);
+            int64_t number = ps_dictionary_add(&sink->mapped_labels, old, sink->err);
             bool is_new = number == (int64_t)sink->label_replacements.count;
             if (number < 0 || (is_new && ps_texts_add(&sink->label_replacements, &sink->arena,
-                                                      equals + 1, err) < 0))
+                                                      equals + 1, sink->err) < 0))
                 return -1;
         }
     }
@@ -51,8 +51,7 @@ static struct ps_span canonical(struct ps_sink *sink, struct ps_span token)
 /* Gives the name of the cell's class, after --map-label, or an empty name if the label is missing.
  * An untyped NA is missing, unless one of `classes` has that name. */
 static int read_label(struct ps_sink *sink, const struct ps_cell *cell,
-                      const struct ps_dictionary *classes, struct ps_span *label,
-                      struct ps_error *err)
+                      const struct ps_dictionary *classes, struct ps_span *label)
 {
     struct ps_short_string text;
     struct ps_span token = ps_text_span("");
@@ -62,7 +61,7 @@ static int read_label(struct ps_sink *sink, const struct ps_cell *cell,
     if ((cell->kind == PS_CELL_STRINGS && cell->bytes.size > 0) ||
         (cell->kind == PS_CELL_NUMERALS && numerals.rest.size > 0) ||
         (cell->kind == PS_CELL_NUMBERS && cell->bytes.size > ps_dtype_size(cell->dtype)))
-        return ps_fail(err,
+        return ps_fail(sink->err,
                        "it has several values, where a label has one; --target takes an array, "
                        "and --label names another column");
     if (cell->kind == PS_CELL_NUMBERS && cell->bytes.size > 0) {
@@ -74,7 +73,7 @@ static int read_label(struct ps_sink *sink, const struct ps_cell *cell,
         token = ps_string_trim(cell->bytes);
     }
     if (token.size > PS_NAME_SIZE_MAX || !ps_string_is_utf8(token))
-        return ps_fail(err, "the label `%s` is not UTF-8 of up to %d bytes",
+        return ps_fail(sink->err, "the label `%s` is not UTF-8 of up to %d bytes",
                        ps_string_quote(token).text, PS_NAME_SIZE_MAX);
     int64_t rule = ps_dictionary_find(&sink->mapped_labels, token);
     *label = canonical(sink, token);
@@ -84,35 +83,34 @@ static int read_label(struct ps_sink *sink, const struct ps_cell *cell,
     else if (cell->kind != PS_CELL_STRING && ps_sink_is_missing(sink, token, true) &&
              ps_dictionary_find(classes, token) < 0)
         label->size = 0;
-    return ps_buffer_check(&sink->name, err);
+    return ps_buffer_check(&sink->name, sink->err);
 }
 
 /* True and true are one class, under the spelling that came first. */
-static int unify_boolean(struct ps_sink *sink, struct ps_column_stats *stats, struct ps_span *label,
-                         struct ps_error *err)
+static int unify_boolean(struct ps_sink *sink, struct ps_column_stats *stats, struct ps_span *label)
 {
     bool boolean;
     if (!ps_id_to_boolean(*label, &boolean))
         return 0;
     const char *name = (const char *)label->data;
-    if (ps_string_keep_first(&stats->boolean_labels[boolean], &sink->arena, name, err) < 0)
+    if (ps_string_keep_first(&stats->boolean_labels[boolean], &sink->arena, name, sink->err) < 0)
         return -1;
     *label = ps_text_span(stats->boolean_labels[boolean]);
     return 0;
 }
 
-int ps_labels_collect(struct ps_sink *sink, struct ps_column *column, struct ps_error *err)
+int ps_labels_collect(struct ps_sink *sink, struct ps_column *column)
 {
     struct ps_dictionary *labels = &column->stats.labels;
     struct ps_span label;
     if (sink->import->classes || column->class_count)
         return 0;
-    if (read_label(sink, &column->cell, &(struct ps_dictionary){0}, &label, err) < 0 ||
-        unify_boolean(sink, &column->stats, &label, err) < 0 ||
-        (label.size > 0 && ps_dictionary_add(labels, label, err) < 0))
+    if (read_label(sink, &column->cell, &(struct ps_dictionary){0}, &label) < 0 ||
+        unify_boolean(sink, &column->stats, &label) < 0 ||
+        (label.size > 0 && ps_dictionary_add(labels, label, sink->err) < 0))
         return -1;
     if (labels->count > NAMED_CLASSES_MAX || labels->bytes.size > NAMES_SIZE_MAX)
-        return ps_fail_usage(err,
+        return ps_fail_usage(sink->err,
                              "the label is over the limit of %d classes or 64 MiB of names; "
                              "use --target for regression, or --classes N for numbers",
                              NAMED_CLASSES_MAX);
@@ -140,14 +138,13 @@ static struct ps_span fold_name(struct ps_sink *sink, struct ps_span name)
     return ps_string_normalise(&sink->folded, name, true);
 }
 
-static int warn_of_near_duplicates(struct ps_sink *sink, const struct ps_field *field,
-                                   struct ps_error *err)
+static int warn_of_near_duplicates(struct ps_sink *sink, const struct ps_field *field)
 {
     struct ps_dictionary folded_names = {0};
     int64_t first = 0;
     for (size_t i = 0; i < field->class_count; i++) {
         first = ps_dictionary_add(&folded_names,
-                                  fold_name(sink, ps_text_span(field->class_names[i])), err);
+                                  fold_name(sink, ps_text_span(field->class_names[i])), sink->err);
         if (first >= 0 && first < (int64_t)i)
             ps_log_printf(sink->log, PS_LOG_WARNING,
                           "`%s` and `%s` are two classes of `%s`; --map-label makes them one",
@@ -160,9 +157,9 @@ static int warn_of_near_duplicates(struct ps_sink *sink, const struct ps_field *
 }
 
 static int name_classes(struct ps_sink *sink, const struct ps_dictionary *labels, bool are_numerals,
-                        struct ps_field *field, struct ps_error *err)
+                        struct ps_field *field)
 {
-    const char **names = ps_arena_allocate(&sink->arena, labels->count, sizeof *names, err);
+    const char **names = ps_arena_allocate(&sink->arena, labels->count, sizeof *names, sink->err);
     if (!names)
         return -1;
     for (size_t i = 0; i < labels->count; i++)
@@ -170,7 +167,7 @@ static int name_classes(struct ps_sink *sink, const struct ps_dictionary *labels
     qsort(names, labels->count, sizeof *names, are_numerals ? compare_numerals : compare_names);
     field->class_names = names;
     field->class_count = labels->count;
-    return warn_of_near_duplicates(sink, field, err);
+    return warn_of_near_duplicates(sink, field);
 }
 
 /* False is class 0 in any letter case. Beside the labels 0 and 1, false and true mean 0 and 1. */
@@ -188,7 +185,7 @@ static bool define_boolean_classes(const struct ps_column_stats *stats, struct p
 }
 
 static int define_observed_classes(struct ps_sink *sink, const struct ps_column *column,
-                                   struct ps_field *field, struct ps_error *err)
+                                   struct ps_field *field)
 {
     if (define_boolean_classes(&column->stats, field))
         return 0;
@@ -210,38 +207,39 @@ static int define_observed_classes(struct ps_sink *sink, const struct ps_column 
         }
     }
     if (labels->count == 0)
-        return ps_fail_usage(err, "the label `%s` has no values; leave it out with --drop '%s'",
+        return ps_fail_usage(sink->err,
+                             "the label `%s` has no values; leave it out with --drop '%s'",
                              column->source, column->source);
     if (are_counts && field->class_count > PS_MAX(PLAUSIBLE_NUMBER_MAX, 4 * labels->count))
         continuous_example = highest;
     if (are_numerals && continuous_example)
         return ps_fail_usage(
-            err,
+            sink->err,
             "the label `%s` has values such as %s, which is not a class index; "
             "for regression use --target '%s', or else list the classes with --classes",
             column->source, continuous_example, column->source);
-    return are_counts ? 0 : name_classes(sink, labels, are_numerals, field, err);
+    return are_counts ? 0 : name_classes(sink, labels, are_numerals, field);
 }
 
 /* Where class names are numerals, a later --like cannot tell whether a label is a name or an index,
  * so the schema records which it was. */
-static int note_indices(struct ps_sink *sink, struct ps_error *err)
+static int note_indices(struct ps_sink *sink)
 {
     for (size_t i = 0; i < sink->classes.count; i++)
         if (ps_number_parse_plain(ps_text_span(sink->classes.items[i]), &(struct ps_number){0}))
-            return ps_sink_store_option(sink, "labels", "positions", err);
+            return ps_sink_store_option(sink, "labels", "positions");
     return 0;
 }
 
 int ps_labels_define_classes(struct ps_sink *sink, const struct ps_column *column,
-                             struct ps_field *field, struct ps_error *err)
+                             struct ps_field *field)
 {
     uint64_t count;
     field->dtype = PS_I32;
     field->class_count = column->class_count;
     field->class_names = column->class_names;
     if (!sink->import->classes || column->is_second_label)
-        return column->class_count ? 0 : define_observed_classes(sink, column, field, err);
+        return column->class_count ? 0 : define_observed_classes(sink, column, field);
     if (ps_text_to_u64(sink->import->classes, &count)) {
         field->class_names = count == field->class_count ? field->class_names : NULL;
         field->class_count = count;
@@ -250,13 +248,13 @@ int ps_labels_define_classes(struct ps_sink *sink, const struct ps_column *colum
         field->class_count = sink->classes.count;
     }
     if (field->class_count == 0 || field->class_count > PS_CLASSES_MAX)
-        return ps_fail_usage(err, "--classes: expected 1 to %d classes", PS_CLASSES_MAX);
+        return ps_fail_usage(sink->err, "--classes: expected 1 to %d classes", PS_CLASSES_MAX);
     bool needs_note = column->has_class_indices && !column->class_count && field->class_names;
-    return needs_note ? note_indices(sink, err) : 0;
+    return needs_note ? note_indices(sink) : 0;
 }
 
 static int index_classes(struct ps_sink *sink, const struct ps_field *field,
-                         struct ps_field_mapping *mapping, struct ps_error *err)
+                         struct ps_field_mapping *mapping)
 {
     for (size_t i = 0; i < field->class_count; i++) {
         struct ps_span name = canonical(sink, ps_text_span(field->class_names[i]));
@@ -264,33 +262,32 @@ static int index_classes(struct ps_sink *sink, const struct ps_field *field,
         if (ps_id_to_boolean(name, &boolean))
             mapping->boolean_classes[boolean] = i + 1;
         mapping->has_numeral_classes |= ps_number_parse_plain(name, &(struct ps_number){0});
-        int64_t number = ps_dictionary_add(&mapping->classes, name, err);
+        int64_t number = ps_dictionary_add(&mapping->classes, name, sink->err);
         if (number < 0)
             return -1;
         if (number != (int64_t)i)
-            return ps_fail_usage(err, "two classes are named `%s`", field->class_names[i]);
+            return ps_fail_usage(sink->err, "two classes are named `%s`", field->class_names[i]);
     }
     return 0;
 }
 
-static int fail_unknown(struct ps_sink *sink, const struct ps_field *field, struct ps_span label,
-                        struct ps_error *err)
+static int fail_unknown(struct ps_sink *sink, const struct ps_field *field, struct ps_span label)
 {
-    ps_error_set(err, PS_ERROR_FAILED, "the class `%s` is unknown; the classes are ",
+    ps_error_set(sink->err, PS_ERROR_FAILED, "the class `%s` is unknown; the classes are ",
                  ps_string_quote(label).text);
     if (!field->class_names)
-        ps_error_append(err, "the numbers 0 to %zu", field->class_count - 1);
+        ps_error_append(sink->err, "the numbers 0 to %zu", field->class_count - 1);
     struct ps_short_string wanted = ps_string_quote(fold_name(sink, label));
     const char *near = "CLASS";
     for (size_t i = 0; field->class_names && i < PS_MIN(field->class_count, 1000); i++) {
         const char *name = field->class_names[i];
         if (i < CLASSES_SHOWN)
-            ps_error_append(err, "%s`%.60s`", i ? ", " : "", name);
+            ps_error_append(sink->err, "%s`%.60s`", i ? ", " : "", name);
         else if (i == CLASSES_SHOWN)
-            ps_error_append(err, ", ...");
+            ps_error_append(sink->err, ", ...");
         near = ps_string_is(fold_name(sink, ps_text_span(name)), wanted.text) ? name : near;
     }
-    ps_error_append(err, "; use --map-label '%s=%s', or --drop '%s' for data without labels",
+    ps_error_append(sink->err, "; use --map-label '%s=%s', or --drop '%s' for data without labels",
                     ps_string_quote(label).text, near, field->name);
     return -1;
 }
@@ -328,25 +325,25 @@ static int64_t class_of_boolean(const struct ps_field *field,
 }
 
 int ps_labels_encode(struct ps_sink *sink, const struct ps_field *field,
-                     struct ps_field_mapping *mapping, struct ps_error *err)
+                     struct ps_field_mapping *mapping)
 {
     struct ps_cell cell = cell_to_read(sink, field, mapping->columns[0]);
     struct ps_span label;
     if ((field->class_names && mapping->classes.count == 0 &&
-         index_classes(sink, field, mapping, err) < 0) ||
-        read_label(sink, &cell, &mapping->classes, &label, err) < 0)
+         index_classes(sink, field, mapping) < 0) ||
+        read_label(sink, &cell, &mapping->classes, &label) < 0)
         return -1;
     /* --map-label may have turned an index into a name. */
     bool is_index = cell.kind == PS_CELL_NUMBERS && mapping->columns[0]->has_class_indices &&
                     ps_number_parse_plain(label, &(struct ps_number){0});
     int64_t class = is_index ? -1 : ps_dictionary_find(&mapping->classes, label);
     if (class < 0 && label.size == 0 && cell.kind == PS_CELL_TOKEN && cell.bytes.size > 0)
-        return ps_fail(err,
+        return ps_fail(sink->err,
                        "the label `%s` is missing, or spelled so; with `--missing ,` a label "
                        "such as NA is a class",
                        field->name);
     if (class < 0 && label.size == 0)
-        return ps_fail(err, "the label `%s` is missing", field->name);
+        return ps_fail(sink->err, "the label `%s` is missing", field->name);
     if (class < 0)
         class = class_of_boolean(field, mapping, &cell, label);
     /* One CSV file's 0 and 1 need not mean what another file called no and yes. */
@@ -356,9 +353,9 @@ int ps_labels_encode(struct ps_sink *sink, const struct ps_field *field,
     if (class < 0) {
         struct ps_number number;
         if (!takes_numbers || !ps_number_parse_plain(label, &number) || !number.is_exact)
-            return fail_unknown(sink, field, label, err);
+            return fail_unknown(sink, field, label);
         class = number.i64;
     }
     ps_put_u32(&mapping->buffer, (uint64_t) class);
-    return ps_label_check(field, class, err);
+    return ps_label_check(field, class, sink->err);
 }

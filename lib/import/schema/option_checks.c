@@ -57,38 +57,36 @@ static int fail_with_both(const struct ps_column *column, const char *first, con
                          first, second);
 }
 
-static int check_roles(const struct ps_sink *sink, const struct ps_column *column,
-                       struct ps_error *err)
+static int check_roles(const struct ps_sink *sink, const struct ps_column *column)
 {
     const char *label = sink->label, *target = sink->import->target;
     if (label && target && ps_column_matches(column, label) && ps_column_matches(column, target))
-        return fail_with_both(column, "label", "target", err);
+        return fail_with_both(column, "label", "target", sink->err);
     if (column->is_dropped && is_named(column, label))
-        return fail_with_both(column, "label", "drop", err);
+        return fail_with_both(column, "label", "drop", sink->err);
     if (column->is_dropped && is_named(column, target))
-        return fail_with_both(column, "target", "drop", err);
+        return fail_with_both(column, "target", "drop", sink->err);
     if (column->is_dropped && (ps_string_is_among(column->name, &sink->fields) ||
                                ps_string_is_among(column->source, &sink->fields)))
-        return fail_with_both(column, "fields", "drop", err);
+        return fail_with_both(column, "fields", "drop", sink->err);
     return 0;
 }
 
-static int check_joins(const struct ps_sink *sink, const struct ps_column *column,
-                       struct ps_error *err)
+static int check_joins(const struct ps_sink *sink, const struct ps_column *column)
 {
     const struct ps_settings *joins = &sink->import->join;
     const char *joined_name = NULL;
     for (size_t i = 0; i < joins->count; i++) {
         const struct ps_setting *join = &joins->items[i];
         if (is_named(column, join->value) && column->is_dropped)
-            return fail_with_both(column, "join", "drop", err);
+            return fail_with_both(column, "join", "drop", sink->err);
         if (is_named(column, join->value) && column->role == PS_FIELD_LABEL)
-            return fail_with_both(column, "join", "label", err);
+            return fail_with_both(column, "join", "label", sink->err);
         if (column->is_dropped || column->role != PS_FIELD_FEATURE ||
             !ps_column_matches(column, join->value))
             continue;
         if (joined_name && strcmp(joined_name, join->key) != 0)
-            return ps_fail_usage(err, "--join puts the column `%s` into both `%s` and `%s`",
+            return ps_fail_usage(sink->err, "--join puts the column `%s` into both `%s` and `%s`",
                                  column->source, joined_name, join->key);
         joined_name = join->key;
     }
@@ -96,8 +94,7 @@ static int check_joins(const struct ps_sink *sink, const struct ps_column *colum
 }
 
 /* A renamed column answers to both its names. */
-static int check_types(const struct ps_sink *sink, const struct ps_column *column,
-                       struct ps_error *err)
+static int check_types(const struct ps_sink *sink, const struct ps_column *column)
 {
     const char *old_type = ps_settings_find(&sink->import->type, column->source);
     const char *new_type = ps_settings_find(&sink->import->type, column->name);
@@ -106,13 +103,13 @@ static int check_types(const struct ps_sink *sink, const struct ps_column *colum
     for (size_t i = 0; i < sink->column_count; i++)
         if (strcmp(sink->columns[i]->name, column->source) == 0)
             return 0; /* another column has taken over the old name */
-    return ps_fail_usage(err, "--type: `%s`, which is renamed `%s`, is given as `%s` and as `%s`",
+    return ps_fail_usage(sink->err,
+                         "--type: `%s`, which is renamed `%s`, is given as `%s` and as `%s`",
                          column->source, column->name, old_type, new_type);
 }
 
 /* --rename takes no patterns, and only the input's own names. */
-static int check_exists(const struct ps_sink *sink, const char *option, const char *name,
-                        struct ps_error *err)
+static int check_exists(const struct ps_sink *sink, const char *option, const char *name)
 {
     bool is_exact = strcmp(option, "rename") == 0;
     if (!name)
@@ -122,32 +119,32 @@ static int check_exists(const struct ps_sink *sink, const char *option, const ch
         if (is_exact ? strcasecmp(column->source, name) == 0 : ps_column_matches(column, name))
             return 0;
     }
-    ps_error_set(err, PS_ERROR_USAGE, "--%s: there is no column `%s`", option, name);
-    return ps_columns_append_names(sink, err);
+    ps_error_set(sink->err, PS_ERROR_USAGE, "--%s: there is no column `%s`", option, name);
+    return ps_columns_append_names(sink);
 }
 
-int ps_import_check_columns(const struct ps_sink *sink, struct ps_error *err)
+int ps_import_check_columns(const struct ps_sink *sink)
 {
     const struct ps_import *options = sink->import;
     for (size_t i = 0; i < sink->column_count; i++) {
         const struct ps_column *column = sink->columns[i];
-        if (check_roles(sink, column, err) < 0 || check_joins(sink, column, err) < 0 ||
-            check_types(sink, column, err) < 0)
+        if (check_roles(sink, column) < 0 || check_joins(sink, column) < 0 ||
+            check_types(sink, column) < 0)
             return -1;
     }
-    int result = check_exists(sink, "label", sink->label, err);
+    int result = check_exists(sink, "label", sink->label);
     if (result == 0)
-        result = check_exists(sink, "target", options->target, err);
+        result = check_exists(sink, "target", options->target);
     for (size_t i = 0; result == 0 && i < sink->fields.count; i++)
-        result = check_exists(sink, "fields", sink->fields.items[i], err);
+        result = check_exists(sink, "fields", sink->fields.items[i]);
     for (size_t i = 0; result == 0 && i < sink->drop.count; i++)
-        result = check_exists(sink, "drop", sink->drop.items[i], err);
+        result = check_exists(sink, "drop", sink->drop.items[i]);
     for (size_t i = 0; result == 0 && i < options->rename.count; i++)
-        result = check_exists(sink, "rename", options->rename.items[i].key, err);
+        result = check_exists(sink, "rename", options->rename.items[i].key);
     for (size_t i = 0; result == 0 && i < options->join.count; i++)
-        result = check_exists(sink, "join", options->join.items[i].value, err);
+        result = check_exists(sink, "join", options->join.items[i].value);
     for (size_t i = 0; result == 0 && i < options->type.count; i++)
         if (!ps_string_is_key(options->type.items[i].key, &options->join))
-            result = check_exists(sink, "type", options->type.items[i].key, err);
+            result = check_exists(sink, "type", options->type.items[i].key);
     return result;
 }

@@ -5,6 +5,14 @@ static bool field_matches(const struct ps_field *field, const char *pattern)
     return ps_column_matches(&(struct ps_column){ps_field_source(field, 0), field->name}, pattern);
 }
 
+const struct ps_field *ps_reference_field_of(const struct ps_schema *like, const char *column)
+{
+    for (size_t f = 0; f < like->field_count; f++)
+        if (strcmp(ps_field_source(&like->fields[f], 0), column) == 0)
+            return &like->fields[f];
+    return NULL;
+}
+
 static int check_role(const struct ps_schema *like, const char *name, enum ps_field_role role,
                       struct ps_error *err)
 {
@@ -52,10 +60,8 @@ static struct ps_column *find_column(struct ps_sink *sink, const struct ps_field
 
 static bool is_dropped(const struct ps_sink *sink, const struct ps_field *field)
 {
-    for (size_t i = 0; i < sink->drop.count; i++)
-        if (field_matches(field, sink->drop.items[i]))
-            return true;
-    return false;
+    struct ps_column column = {ps_field_source(field, 0), field->name};
+    return ps_column_matches_any(&column, &sink->drop);
 }
 
 static bool is_found_label(struct ps_sink *sink, const struct ps_field *field)
@@ -73,16 +79,17 @@ bool ps_reference_finds_label(struct ps_sink *sink)
 }
 
 /* Labels that the input lacks are omitted, as such data is for prediction. */
-static int choose_fields(struct ps_sink *sink, struct ps_error *err)
+static int choose_fields(struct ps_sink *sink)
 {
     const struct ps_schema *like = sink->import->like;
     struct ps_schema *schema = &sink->schema;
     schema->import_options = like->import_options;
-    schema->fields = ps_arena_allocate(&sink->arena, like->field_count, sizeof *like->fields, err);
+    schema->fields =
+        ps_arena_allocate(&sink->arena, like->field_count, sizeof *like->fields, sink->err);
     sink->mappings =
-        ps_arena_allocate(&sink->arena, like->field_count, sizeof *sink->mappings, err);
+        ps_arena_allocate(&sink->arena, like->field_count, sizeof *sink->mappings, sink->err);
     if (!schema->fields || !sink->mappings ||
-        check_role(like, sink->label, PS_FIELD_LABEL, err) < 0)
+        check_role(like, sink->label, PS_FIELD_LABEL, sink->err) < 0)
         return -1;
     for (size_t f = 0; f < like->field_count; f++) {
         const struct ps_field *field = &like->fields[f];
@@ -93,14 +100,15 @@ static int choose_fields(struct ps_sink *sink, struct ps_error *err)
         schema->fields[schema->field_count++] = *field;
         size_t count = PS_MAX(field->sources.count, 1);
         mapping->column_count = count;
-        mapping->columns = ps_arena_allocate(&sink->arena, count, sizeof(struct ps_column *), err);
+        mapping->columns =
+            ps_arena_allocate(&sink->arena, count, sizeof(struct ps_column *), sink->err);
         if (!mapping->columns)
             return -1;
     }
     if (schema->field_count > 0)
         return 0;
-    ps_error_set(err, PS_ERROR_FAILED, "no field of --like is left to import");
-    return ps_columns_append_names(sink, err);
+    ps_error_set(sink->err, PS_ERROR_FAILED, "no field of --like is left to import");
+    return ps_columns_append_names(sink);
 }
 
 int ps_reference_check_axes(const struct ps_field *field, const struct ps_column *column,
@@ -115,10 +123,10 @@ int ps_reference_check_axes(const struct ps_field *field, const struct ps_column
                    ps_shape_text(shape).text, ps_shape_text(&field->shape).text);
 }
 
-int ps_reference_map_columns(struct ps_sink *sink, struct ps_error *err)
+int ps_reference_map_columns(struct ps_sink *sink)
 {
     const struct ps_schema *like = sink->import->like;
-    if (!sink->mappings && choose_fields(sink, err) < 0)
+    if (!sink->mappings && choose_fields(sink) < 0)
         return -1;
     sink->mapped_column_count = sink->column_count;
     for (size_t f = 0; f < sink->schema.field_count; f++) {
@@ -127,17 +135,18 @@ int ps_reference_map_columns(struct ps_sink *sink, struct ps_error *err)
             if (!mapping->columns[i])
                 mapping->columns[i] = find_column(sink, &sink->schema.fields[f], i);
         const struct ps_column *first = mapping->columns[0];
-        if (first && ps_reference_check_axes(&sink->schema.fields[f], first, &first->cell, err) < 0)
-            return ps_fail_prefix(err, "%s", sink->place.name);
+        if (first &&
+            ps_reference_check_axes(&sink->schema.fields[f], first, &first->cell, sink->err) < 0)
+            return ps_fail_prefix(sink->err, "%s", sink->place.name);
     }
     for (size_t f = 0; f < like->field_count; f++) {
         const char *name = like->fields[f].name;
         if (is_found_label(sink, &like->fields[f]) && ps_schema_find(&sink->schema, name) < 0)
             return ps_sink_fail(
-                sink, err, "it has `%s`, which the first record lacks; --drop '%s' leaves it out",
-                name, name);
+                sink, sink->err,
+                "it has `%s`, which the first record lacks; --drop '%s' leaves it out", name, name);
     }
-    return sink->has_open_columns ? 0 : ps_reference_check_mapped(sink, err);
+    return sink->has_open_columns ? 0 : ps_reference_check_mapped(sink);
 }
 
 bool ps_reference_omits(const struct ps_sink *sink, const struct ps_column *column)
@@ -149,16 +158,16 @@ bool ps_reference_omits(const struct ps_sink *sink, const struct ps_column *colu
     return sink->import->like && sink->mappings;
 }
 
-int ps_reference_check_mapped(const struct ps_sink *sink, struct ps_error *err)
+int ps_reference_check_mapped(const struct ps_sink *sink)
 {
     for (size_t f = 0; f < sink->schema.field_count; f++) {
         for (size_t i = 0; i < sink->mappings[f].column_count; i++) {
             if (sink->mappings[f].columns[i])
                 continue;
-            ps_error_set(err, PS_ERROR_FAILED,
+            ps_error_set(sink->err, PS_ERROR_FAILED,
                          "the input has no column `%s`, which --like needs (see --rename)",
                          ps_field_source(&sink->schema.fields[f], i));
-            return ps_columns_append_names(sink, err);
+            return ps_columns_append_names(sink);
         }
     }
     return 0;

@@ -6,8 +6,11 @@
 
 PS_MUST_CHECK int ps_reference_check_options(const struct ps_import *options, struct ps_error *err);
 
+/* The field whose first input column has exactly this name, or NULL. */
+const struct ps_field *ps_reference_field_of(const struct ps_schema *like, const char *column);
+
 /* Makes the schema at the first record, and maps the columns that are new since the last call. */
-PS_MUST_CHECK int ps_reference_map_columns(struct ps_sink *sink, struct ps_error *err);
+PS_MUST_CHECK int ps_reference_map_columns(struct ps_sink *sink);
 
 /* Fails if the cell has the field's rank but another shape, as a channels-first image would. */
 PS_MUST_CHECK int ps_reference_check_axes(const struct ps_field *field,
@@ -21,4 +24,4 @@ bool ps_reference_omits(const struct ps_sink *sink, const struct ps_column *colu
 bool ps_reference_finds_label(struct ps_sink *sink);
 
 /* Fails if a field has found no column. */
-PS_MUST_CHECK int ps_reference_check_mapped(const struct ps_sink *sink, struct ps_error *err);
+PS_MUST_CHECK int ps_reference_check_mapped(const struct ps_sink *sink);

@@ -47,15 +47,15 @@ static const char *joined_name(const struct ps_sink *sink, const struct ps_colum
     return NULL;
 }
 
-static int add_column(struct ps_sink *sink, struct ps_column *column, struct ps_error *err)
+static int add_column(struct ps_sink *sink, struct ps_column *column)
 {
     struct ps_schema *schema = &sink->schema;
     const char *joined = joined_name(sink, column), *name = joined ? joined : column->name;
     int position = ps_schema_find(schema, name);
     if (position >= 0 && !(joined && joined_name(sink, sink->mappings[position].columns[0])))
-        return ps_fail_usage(err, "two fields are named `%s`; use --rename or --drop", name);
+        return ps_fail_usage(sink->err, "two fields are named `%s`; use --rename or --drop", name);
     if (position < 0 && schema->field_count == PS_FIELDS_MAX)
-        return ps_fail_usage(err,
+        return ps_fail_usage(sink->err,
                              "there are more than %d fields, which is the limit; use --join, "
                              "--fields or --drop",
                              PS_FIELDS_MAX);
@@ -64,10 +64,10 @@ static int add_column(struct ps_sink *sink, struct ps_column *column, struct ps_
     struct ps_field_mapping *mapping = &sink->mappings[f];
     field->name = name;
     field->role = column->role;
-    if (ps_columns_push(sink, &mapping->columns, &mapping->column_count, column, err) < 0)
+    if (ps_columns_push(sink, &mapping->columns, &mapping->column_count, column) < 0)
         return -1;
     bool is_renamed = joined || strcmp(name, column->source) != 0;
-    return is_renamed ? ps_texts_add(&field->sources, &sink->arena, column->source, err) : 0;
+    return is_renamed ? ps_texts_add(&field->sources, &sink->arena, column->source, sink->err) : 0;
 }
 
 static bool parse_shape(const char *text, struct ps_shape *shape)
@@ -137,19 +137,19 @@ static const char *given_type(const struct ps_sink *sink, const struct ps_field 
 }
 
 static int type_field(struct ps_sink *sink, struct ps_field *field,
-                      const struct ps_field_mapping *mapping, struct ps_error *err)
+                      const struct ps_field_mapping *mapping)
 {
     struct ps_column *first = mapping->columns[0];
     const char *type = given_type(sink, field, mapping);
     bool is_joined = joined_name(sink, first), is_target = field->role == PS_FIELD_TARGET;
     if (field->role == PS_FIELD_LABEL && type)
         return ps_fail_usage(
-            err, "--type: `%s` is a label, which has classes; --target makes it a number",
+            sink->err, "--type: `%s` is a label, which has classes; --target makes it a number",
             field->name);
     if (field->role == PS_FIELD_LABEL)
-        return ps_labels_define_classes(sink, first, field, err);
+        return ps_labels_define_classes(sink, first, field);
     if (!type && !is_joined && !is_target) {
-        int result = ps_column_type_infer(sink, first, field, err);
+        int result = ps_column_type_infer(sink, first, field);
         field->spelling = ps_column_type_spelling(first, field, false);
         return result;
     }
@@ -159,25 +159,25 @@ static int type_field(struct ps_sink *sink, struct ps_field *field,
         ps_column_type_shape(sink, first, field);
     field->dtype = is_joined || is_target ? PS_F32 : field->dtype;
     if (type && !parse_type(type, field))
-        return ps_fail_usage(err,
+        return ps_fail_usage(sink->err,
                              "--type: expected u8, i8, i16, i32, i64, f32 or f64, perhaps with "
                              "[SIZE,...] or [], or else text, text[], bytes or jpeg; not `%s`",
                              type);
     if (is_target && (field->form != PS_FORM_ARRAY || field->dtype != PS_F32))
-        return ps_fail_usage(err, "the target `%s` must be f32 of one shape, and is %s",
+        return ps_fail_usage(sink->err, "the target `%s` must be f32 of one shape, and is %s",
                              field->name, ps_field_type(field).text);
     if (is_joined &&
         (field->form != PS_FORM_ARRAY || ps_shape_count(&field->shape) != mapping->column_count))
-        return ps_fail_usage(err, "--join makes `%s` of %zu numbers, which is not %s", field->name,
-                             mapping->column_count, ps_field_type(field).text);
+        return ps_fail_usage(sink->err, "--join makes `%s` of %zu numbers, which is not %s",
+                             field->name, mapping->column_count, ps_field_type(field).text);
     field->spelling = ps_column_type_spelling(first, field, !type || *type != '[');
     bool has_lists = first->stats.literal_count > 0 || first->stats.has_native_lists;
     if (field->form == PS_FORM_TEXTS && !has_lists &&
-        ps_sink_store_option(sink, PS_ORIGIN_BARE_ITEMS, field->name, err) < 0)
+        ps_sink_store_option(sink, PS_ORIGIN_BARE_ITEMS, field->name) < 0)
         return -1;
     bool has_scalars = is_joined || (field->form == PS_FORM_ARRAY && field->shape.rank == 0);
     for (size_t i = 0; has_scalars && i < mapping->column_count; i++)
-        if (ps_column_type_resolve_mark(sink, mapping->columns[i], err) < 0)
+        if (ps_column_type_resolve_mark(sink, mapping->columns[i]) < 0)
             return -1;
     return 0;
 }
@@ -187,14 +187,14 @@ static int compare_columns(const void *a, const void *b)
     return strverscmp((*(struct ps_column *const *)a)->name, (*(struct ps_column *const *)b)->name);
 }
 
-static int choose_fields(struct ps_sink *sink, struct ps_error *err)
+static int choose_fields(struct ps_sink *sink)
 {
     size_t count = sink->column_count, capacity = PS_MIN(count, PS_FIELDS_MAX);
     struct ps_column **order =
-        ps_arena_copy(&sink->arena, sink->columns, count * sizeof(struct ps_column *), err);
+        ps_arena_copy(&sink->arena, sink->columns, count * sizeof(struct ps_column *), sink->err);
     sink->schema.fields =
-        ps_arena_allocate(&sink->arena, capacity, sizeof *sink->schema.fields, err);
-    sink->mappings = ps_arena_allocate(&sink->arena, capacity, sizeof *sink->mappings, err);
+        ps_arena_allocate(&sink->arena, capacity, sizeof *sink->schema.fields, sink->err);
+    sink->mappings = ps_arena_allocate(&sink->arena, capacity, sizeof *sink->mappings, sink->err);
     if (!order || !sink->schema.fields || !sink->mappings)
         return -1;
     if (sink->sorts_columns)
@@ -205,31 +205,31 @@ static int choose_fields(struct ps_sink *sink, struct ps_error *err)
         for (size_t i = 0; i < count; i++) {
             if (!order[i] || (pattern && !ps_column_matches(order[i], pattern)))
                 continue;
-            if (is_wanted(sink, order[i]) && add_column(sink, order[i], err) < 0)
+            if (is_wanted(sink, order[i]) && add_column(sink, order[i]) < 0)
                 return -1;
             order[i] = NULL;
         }
     }
-    return sink->schema.field_count > 0 ? 0 : ps_fail(err, "no column is left to import");
+    return sink->schema.field_count > 0 ? 0 : ps_fail(sink->err, "no column is left to import");
 }
 
 /* A later import --like this shard reads its data with the same options. */
-static int store_options(struct ps_sink *sink, struct ps_error *err)
+static int store_options(struct ps_sink *sink)
 {
     static const char *const marks[] = {[PS_MARK_POINT] = "point", [PS_MARK_COMMA] = "comma"};
     const struct ps_import *options = sink->import;
-    if (ps_sink_store_option(sink, "resize", options->resize, err) < 0 ||
-        ps_sink_store_option(sink, "missing", options->missing, err) < 0 ||
-        ps_sink_store_option(sink, "item-separator", options->item_separator, err) < 0 ||
-        ps_sink_store_option(sink, "decimal", marks[options->decimal], err) < 0)
+    if (ps_sink_store_option(sink, "resize", options->resize) < 0 ||
+        ps_sink_store_option(sink, "missing", options->missing) < 0 ||
+        ps_sink_store_option(sink, "item-separator", options->item_separator) < 0 ||
+        ps_sink_store_option(sink, "decimal", marks[options->decimal]) < 0)
         return -1;
     for (size_t i = 0; i < sink->header.count; i++)
-        if (ps_sink_store_option(sink, "column", sink->header.items[i], err) < 0)
+        if (ps_sink_store_option(sink, "column", sink->header.items[i]) < 0)
             return -1;
     return 0;
 }
 
-int ps_schema_from_stats(struct ps_sink *sink, struct ps_error *err)
+int ps_schema_from_stats(struct ps_sink *sink)
 {
     bool has_label = false, has_images = false;
     for (size_t i = 0; i < sink->column_count; i++) {
@@ -238,16 +238,17 @@ int ps_schema_from_stats(struct ps_sink *sink, struct ps_error *err)
         has_label |= column->role == PS_FIELD_LABEL;
         has_images |= column->stats.image_count > 0;
     }
-    if (ps_import_check_columns(sink, err) < 0 || choose_fields(sink, err) < 0)
+    if (ps_import_check_columns(sink) < 0 || choose_fields(sink) < 0)
         return -1;
     if (!has_label && (sink->import->classes || sink->import->map_label.count))
         return ps_fail_usage(
-            err, "--%s is given, but the data has no labels; --label names their column",
+            sink->err, "--%s is given, but the data has no labels; --label names their column",
             sink->import->classes ? "classes" : "map-label");
     if (!has_images && sink->import->resize)
-        return ps_fail_usage(err, "--resize is given, but the data has no JPEG or PNG images");
+        return ps_fail_usage(sink->err,
+                             "--resize is given, but the data has no JPEG or PNG images");
     for (size_t f = 0; f < sink->schema.field_count; f++)
-        if (type_field(sink, &sink->schema.fields[f], &sink->mappings[f], err) < 0)
+        if (type_field(sink, &sink->schema.fields[f], &sink->mappings[f]) < 0)
             return -1;
-    return store_options(sink, err);
+    return store_options(sink);
 }

@@ -5,4 +5,4 @@
 #include "import/sink/state.h"
 
 /* Call between the two passes. Fills sink->schema and sink->mappings. */
-PS_MUST_CHECK int ps_schema_from_stats(struct ps_sink *sink, struct ps_error *err);
+PS_MUST_CHECK int ps_schema_from_stats(struct ps_sink *sink);

@@ -3,14 +3,13 @@
 enum { SMALL_PIXELS = 256 * 256 }; /* equal-sized JPEG files up to this size are stored decoded */
 
 /* 1.234 has a decimal point, unless the file gives a reason for doubt. */
-int ps_column_type_resolve_mark(const struct ps_sink *sink, struct ps_column *column,
-                                struct ps_error *err)
+int ps_column_type_resolve_mark(const struct ps_sink *sink, struct ps_column *column)
 {
     const struct ps_column_stats *stats = &column->stats;
     if (column->mark || !stats->mark_example)
         return 0;
     if (stats->excluded_marks == PS_BOTH_MARKS)
-        return ps_fail_usage(err,
+        return ps_fail_usage(sink->err,
                              "%s has another decimal mark than the numbers of `%s` before it; "
                              "say which is right with --decimal point or comma",
                              stats->mark_example, column->source);
@@ -21,7 +20,7 @@ int ps_column_type_resolve_mark(const struct ps_sink *sink, struct ps_column *co
     if (!mark && (sink->proven_marks == PS_MARK_POINT || (!sink->proven_marks && !hints_at_comma)))
         mark = PS_MARK_POINT;
     if (!mark || mark & stats->excluded_marks)
-        return ps_fail_usage(err,
+        return ps_fail_usage(sink->err,
                              "%s in `%s` could have a decimal mark or a thousands separator; "
                              "choose with --decimal point or comma, or use --type '%s=text'",
                              stats->mark_example, column->source, column->source);
@@ -103,7 +102,7 @@ static int fail_mixed(const struct ps_column *column, const char *text_example,
 
 /* Integers among texts are ids, which keep their keys as texts. Floats would lose their meaning. */
 static int type_texts(const struct ps_sink *sink, const struct ps_column *column,
-                      struct ps_field *field, struct ps_error *err)
+                      struct ps_field *field)
 {
     const struct ps_column_stats *stats = &column->stats;
     const char *example = stats->text_example ? stats->text_example : stats->boolean_example;
@@ -111,13 +110,13 @@ static int type_texts(const struct ps_sink *sink, const struct ps_column *column
              text_count = stats->text_count + stats->boolean_count;
     if (stats->literal_count > stats->text_count && stats->text_count > 0 &&
         !stats->has_native_lists)
-        return ps_fail_usage(err,
+        return ps_fail_usage(sink->err,
                              "%s is not a list, though most of `%s` is lists; choose with --type "
                              "'%s=text[]' or '%s=text'",
                              example, column->source, column->source, column->source);
     bool has_tensors = stats->array_count > 0 && stats->has_native_lists && stats->shape.rank > 1;
     if (example && (has_tensors || 2 * stats->fraction_count > number_count + text_count))
-        return fail_mixed(column, example, err);
+        return fail_mixed(column, example, sink->err);
     if (example && number_count >= text_count)
         ps_log_printf(
             sink->log, PS_LOG_WARNING,
@@ -144,24 +143,24 @@ static bool is_text(const struct ps_column *column)
 }
 
 int ps_column_type_infer(const struct ps_sink *sink, struct ps_column *column,
-                         struct ps_field *field, struct ps_error *err)
+                         struct ps_field *field)
 {
     const struct ps_column_stats *stats = &column->stats;
     if (stats->image_count > 0 || stats->has_binary) {
         if (stats->array_example && stats->text_example)
-            return fail_mixed(column, stats->text_example, err);
+            return fail_mixed(column, stats->text_example, sink->err);
         ps_column_type_shape(sink, column, field);
         return 0;
     }
     if (is_text(column))
-        return type_texts(sink, column, field, err);
-    if (ps_column_type_resolve_mark(sink, column, err) < 0)
+        return type_texts(sink, column, field);
+    if (ps_column_type_resolve_mark(sink, column) < 0)
         return -1;
     if (stats->has_ids && !has_fractions(column))
-        return type_texts(sink, column, field, err);
+        return type_texts(sink, column, field);
     type_numbers(sink, column, field);
     if (stats->rounded_example && !ps_dtype_is_integer(field->dtype))
-        return ps_fail_usage(err,
+        return ps_fail_usage(sink->err,
                              "%s is an integer that f64 would round, and `%s` has fractions too; "
                              "choose with --type '%s=text' or '%s=f64'",
                              stats->rounded_example, column->source, column->source,

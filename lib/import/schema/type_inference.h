@@ -7,12 +7,11 @@
 #include "import/sink/state.h"
 
 /* Chooses the column's decimal mark, if its tokens have needed one. */
-PS_MUST_CHECK int ps_column_type_resolve_mark(const struct ps_sink *sink, struct ps_column *column,
-                                              struct ps_error *err);
+PS_MUST_CHECK int ps_column_type_resolve_mark(const struct ps_sink *sink, struct ps_column *column);
 
 /* Gives the field the form, dtype and shape that hold all values of the column. */
 PS_MUST_CHECK int ps_column_type_infer(const struct ps_sink *sink, struct ps_column *column,
-                                       struct ps_field *field, struct ps_error *err);
+                                       struct ps_field *field);
 
 /* As ps_column_type_infer, for a column whose type the user gives, so that tokens do not count. */
 void ps_column_type_shape(const struct ps_sink *sink, const struct ps_column *column,

@@ -10,7 +10,7 @@ enum ps_cell_kind {
     PS_CELL_STRINGS, /* as in PS_FORM_TEXTS */
     PS_CELL_NUMBERS, /* of the cell's dtype */
     /* Numbers as text, laid out as PS_CELL_STRINGS, for values that may fit no single dtype. Each
-     *      has a decimal point or no mark, or is a boolean, or is empty. */
+     * has a decimal point or no mark, or is a boolean, or is empty. */
     PS_CELL_NUMERALS,
 };
 

@@ -31,22 +31,21 @@ void ps_column_suggest_label(const struct ps_sink *sink, struct ps_column *colum
 }
 
 int ps_columns_push(struct ps_sink *sink, struct ps_column ***array, size_t *count,
-                    struct ps_column *column, struct ps_error *err)
+                    struct ps_column *column)
 {
-    if (!ps_arena_push(&sink->arena, array, count, sizeof(struct ps_column *), err))
+    if (!ps_arena_push(&sink->arena, array, count, sizeof(struct ps_column *), sink->err))
         return -1;
     (*array)[*count - 1] = column;
     return 0;
 }
 
-static int index_name(struct ps_sink *sink, struct ps_column *column, const char *name,
-                      struct ps_error *err)
+static int index_name(struct ps_sink *sink, struct ps_column *column, const char *name)
 {
     struct ps_span folded = ps_string_normalise(&sink->folded, ps_text_span(name), true);
-    int64_t number = ps_dictionary_add(&sink->folded_names, folded, err);
+    int64_t number = ps_dictionary_add(&sink->folded_names, folded, sink->err);
     if (number < (int64_t)sink->folded_count)
         return number < 0 ? -1 : 0;
-    return ps_columns_push(sink, &sink->by_folded_name, &sink->folded_count, column, err);
+    return ps_columns_push(sink, &sink->by_folded_name, &sink->folded_count, column);
 }
 
 static struct ps_column *find_folded(struct ps_sink *sink, struct ps_span name)
@@ -86,7 +85,7 @@ static struct ps_column *find_case_variant(struct ps_sink *sink, struct ps_span 
     return field_count < 2 ? column : NULL;
 }
 
-struct ps_column *ps_columns_get(struct ps_sink *sink, struct ps_span source, struct ps_error *err)
+struct ps_column *ps_columns_get(struct ps_sink *sink, struct ps_span source)
 {
     int64_t number = ps_dictionary_find(&sink->sources, source);
     struct ps_column *column =
@@ -95,24 +94,24 @@ struct ps_column *ps_columns_get(struct ps_sink *sink, struct ps_span source, st
         return column;
     if (sink->column_count == PS_COLUMNS_MAX || source.size > PS_NAME_SIZE_MAX ||
         !ps_string_is_utf8(source)) {
-        ps_error_set(err, PS_ERROR_FAILED,
+        ps_error_set(sink->err, PS_ERROR_FAILED,
                      "the column `%s` is over the limit of %d columns, or its name "
                      "is not UTF-8 of up to %d bytes",
                      ps_string_quote(source).text, PS_COLUMNS_MAX, PS_NAME_SIZE_MAX);
         return NULL;
     }
     struct ps_span name = ps_string_normalise(&sink->name, source, false);
-    const char *copy = ps_arena_copy(&sink->arena, name.data, name.size, err);
-    column = ps_arena_allocate(&sink->arena, 1, sizeof *column, err);
+    const char *copy = ps_arena_copy(&sink->arena, name.data, name.size, sink->err);
+    column = ps_arena_allocate(&sink->arena, 1, sizeof *column, sink->err);
     if (!copy || !column)
         return NULL;
     column->source = copy;
     apply_options(sink, column);
-    if (index_name(sink, column, column->name, err) < 0 ||
-        index_name(sink, column, column->source, err) < 0 ||
-        ps_columns_push(sink, &sink->columns, &sink->column_count, column, err) < 0)
+    if (index_name(sink, column, column->name) < 0 ||
+        index_name(sink, column, column->source) < 0 ||
+        ps_columns_push(sink, &sink->columns, &sink->column_count, column) < 0)
         return NULL;
-    return ps_dictionary_add(&sink->sources, source, err) < 0 ? NULL : column;
+    return ps_dictionary_add(&sink->sources, source, sink->err) < 0 ? NULL : column;
 }
 
 struct ps_column *ps_columns_find(struct ps_sink *sink, const char *name)
@@ -121,10 +120,11 @@ struct ps_column *ps_columns_find(struct ps_sink *sink, const char *name)
     return number >= 0 ? sink->columns[number] : find_folded(sink, ps_text_span(name));
 }
 
-int ps_columns_append_names(const struct ps_sink *sink, struct ps_error *err)
+int ps_columns_append_names(const struct ps_sink *sink)
 {
     for (size_t i = 0; i < PS_MIN(sink->column_count, COLUMNS_SHOWN); i++)
-        ps_error_append(err, "%s`%s`", i ? ", " : "; the columns are ", sink->columns[i]->source);
-    ps_error_append(err, "%s", sink->column_count > COLUMNS_SHOWN ? ", ..." : "");
+        ps_error_append(sink->err, "%s`%s`", i ? ", " : "; the columns are ",
+                        sink->columns[i]->source);
+    ps_error_append(sink->err, "%s", sink->column_count > COLUMNS_SHOWN ? ", ..." : "");
     return -1;
 }

@@ -31,18 +31,17 @@ struct ps_column {
 };
 
 /* Returns the column that the input calls `source`, and creates the column if it is new. */
-PS_MUST_CHECK struct ps_column *ps_columns_get(struct ps_sink *sink, struct ps_span source,
-                                               struct ps_error *err);
+PS_MUST_CHECK struct ps_column *ps_columns_get(struct ps_sink *sink, struct ps_span source);
 
 /* Finds a column by its original or its new name, in any case. Returns NULL if there is none. */
 struct ps_column *ps_columns_find(struct ps_sink *sink, const char *name);
 
 /* Appends a column to an array in the sink's arena. */
 PS_MUST_CHECK int ps_columns_push(struct ps_sink *sink, struct ps_column ***array, size_t *count,
-                                  struct ps_column *column, struct ps_error *err);
+                                  struct ps_column *column);
 
 /* Ends an error message with the names of the columns, and returns -1. */
-int ps_columns_append_names(const struct ps_sink *sink, struct ps_error *err);
+int ps_columns_append_names(const struct ps_sink *sink);
 
 /* Makes the column the label, unless the options say otherwise. */
 void ps_column_suggest_label(const struct ps_sink *sink, struct ps_column *column);

@@ -7,10 +7,10 @@
 
 #include "import/sink/state.h"
 
-PS_MUST_CHECK int ps_sink_open(struct ps_sink *sink, struct ps_error *err);
+PS_MUST_CHECK int ps_sink_open(struct ps_sink *sink);
 
 /* Completes the shard if `result` is 0. Returns -1 if either the import or this step has failed. */
-PS_MUST_CHECK int ps_sink_finish(struct ps_sink *sink, int result, struct ps_error *err);
+PS_MUST_CHECK int ps_sink_finish(struct ps_sink *sink, int result);
 
 /* Sets one cell of the current record. The cell's bytes must last until the record ends. */
 static inline void ps_sink_put(struct ps_sink *sink, struct ps_column *column, struct ps_cell cell)
@@ -22,13 +22,18 @@ static inline void ps_sink_put(struct ps_sink *sink, struct ps_column *column, s
     column->cell = cell;
 }
 
+/* As ps_sink_put, but copies the cell's bytes and shape. Not for tokens, which the shard writer may
+ * read after the copies are freed. */
+PS_MUST_CHECK int ps_sink_put_copy(struct ps_sink *sink, struct ps_column *column,
+                                   struct ps_cell cell);
+
 /* Sets all cells of the current record. The columns must be distinct. */
 void ps_sink_put_tokens(struct ps_sink *sink, struct ps_column *const *columns,
                         const struct ps_span *tokens, size_t count);
 
 /* Ends the current record. If `result` is -1, the record is bad and err holds the cause. A bad
  * record fails the import, unless --skip-bad allows it. */
-PS_MUST_CHECK int ps_sink_end_record(struct ps_sink *sink, int result, struct ps_error *err);
+PS_MUST_CHECK int ps_sink_end_record(struct ps_sink *sink, int result);
 
 /* Counts `count` bad records at once. err holds the cause. */
-PS_MUST_CHECK int ps_sink_reject(struct ps_sink *sink, uint64_t count, struct ps_error *err);
+PS_MUST_CHECK int ps_sink_reject(struct ps_sink *sink, uint64_t count);

@@ -14,38 +14,39 @@ const char *ps_sink_option(const struct ps_sink *sink, const char *given, const 
                : ps_settings_find(&sink->import->like->import_options, key);
 }
 
-int ps_sink_store_option(struct ps_sink *sink, const char *key, const char *value,
-                         struct ps_error *err)
+int ps_sink_store_option(struct ps_sink *sink, const char *key, const char *value)
 {
     struct ps_setting setting = {key, value};
-    return value ? ps_settings_add(&sink->schema.import_options, &sink->arena, setting, err) : 0;
+    return value ? ps_settings_add(&sink->schema.import_options, &sink->arena, setting, sink->err)
+                 : 0;
 }
 
-static int add_missing(struct ps_sink *sink, const char *list, struct ps_error *err)
+static int add_missing(struct ps_sink *sink, const char *list)
 {
     struct ps_texts tokens = {0};
-    if (ps_string_split(&tokens, &sink->arena, list, ",", err) < 0)
+    if (ps_string_split(&tokens, &sink->arena, list, ",", sink->err) < 0)
         return -1;
     for (size_t i = 0; i < tokens.count; i++) {
         sink->ends_missing[(uint8_t)tokens.items[i][strlen(tokens.items[i]) - 1]] = true;
-        if (ps_dictionary_add(&sink->missing, ps_text_span(tokens.items[i]), err) < 0)
+        if (ps_dictionary_add(&sink->missing, ps_text_span(tokens.items[i]), sink->err) < 0)
             return -1;
     }
     return 0;
 }
 
-static int parse_resize(struct ps_sink *sink, const char *text, struct ps_error *err)
+static int parse_resize(struct ps_sink *sink, const char *text)
 {
     struct ps_texts parts = {0};
     uint64_t sizes[2] = {0};
-    if (ps_string_split(&parts, &sink->arena, text, "xX", err) < 0)
+    if (ps_string_split(&parts, &sink->arena, text, "xX", sink->err) < 0)
         return -1;
     bool is_valid = parts.count == 1 || parts.count == 2;
     for (size_t i = 0; is_valid && i < parts.count; i++)
         is_valid = ps_text_to_u64(parts.items[i], &sizes[i]) && sizes[i] - 1 < IMAGE_SIDE_MAX;
     if (!is_valid)
         return ps_fail_usage(
-            err, "--resize: expected WIDTHxHEIGHT or the shorter side, from 1 to %d, not `%s`",
+            sink->err,
+            "--resize: expected WIDTHxHEIGHT or the shorter side, from 1 to %d, not `%s`",
             IMAGE_SIDE_MAX, text);
     sink->resize_side = parts.count == 1 ? sizes[0] : 0;
     sink->resize_width = parts.count == 2 ? sizes[0] : 0;
@@ -53,7 +54,7 @@ static int parse_resize(struct ps_sink *sink, const char *text, struct ps_error 
     return 0;
 }
 
-int ps_sink_parse_options(struct ps_sink *sink, struct ps_error *err)
+int ps_sink_parse_options(struct ps_sink *sink)
 {
     const struct ps_import *options = sink->import;
     const char *missing = ps_sink_option(sink, options->missing, "missing");
@@ -65,15 +66,15 @@ int ps_sink_parse_options(struct ps_sink *sink, struct ps_error *err)
     sink->label = options->label;
     sink->has_given_missing = missing != NULL;
     sink->item_separator = ps_sink_option(sink, options->item_separator, "item-separator");
-    if (ps_string_split(&sink->fields, &sink->arena, options->fields, ",", err) < 0 ||
-        ps_string_split(&sink->drop, &sink->arena, options->drop, ",", err) < 0 ||
-        ps_string_split(&sink->classes, &sink->arena, options->classes, ",\r\n", err) < 0 ||
-        add_missing(sink, missing ? missing : MISSING_ANYWHERE, err) < 0)
+    if (ps_string_split(&sink->fields, &sink->arena, options->fields, ",", sink->err) < 0 ||
+        ps_string_split(&sink->drop, &sink->arena, options->drop, ",", sink->err) < 0 ||
+        ps_string_split(&sink->classes, &sink->arena, options->classes, ",\r\n", sink->err) < 0 ||
+        add_missing(sink, missing ? missing : MISSING_ANYWHERE) < 0)
         return -1;
     sink->missing_text_count = sink->missing.count;
-    if (!missing && add_missing(sink, MISSING_AMONG_NUMBERS, err) < 0)
+    if (!missing && add_missing(sink, MISSING_AMONG_NUMBERS) < 0)
         return -1;
-    return resize ? parse_resize(sink, resize, err) : 0;
+    return resize ? parse_resize(sink, resize) : 0;
 }
 
 void ps_sink_free(struct ps_sink *sink)
@@ -89,9 +90,10 @@ void ps_sink_free(struct ps_sink *sink)
     ps_dictionary_free(&sink->missing);
     ps_dictionary_free(&sink->mapped_labels);
     ps_image_free(&sink->image);
-    ps_list_literal_free(&sink->list);
+    ps_buffer_free(&sink->list.items);
     ps_buffer_free(&sink->name);
     ps_buffer_free(&sink->folded);
+    ps_arena_free(&sink->record_arena);
     ps_arena_free(&sink->arena);
 }
 

@@ -41,19 +41,20 @@ struct ps_place {
     uint64_t offset;
 };
 
-/* Starts zeroed but for its first three members. */
+/* Starts zeroed but for its first four members. A function that takes the sink, or a struct that
+ * holds the sink, reports its failure in `err`. */
 struct ps_sink {
     const struct ps_import *import;
     const struct ps_log *log;
     const struct ps_file *out;
-    struct ps_arena arena;
+    struct ps_error *err;
+    struct ps_arena arena, record_arena; /* the second is freed after each record */
 
     /* Set by the readers. */
     struct ps_place place;
-    const char *first_csv;  /* the name of the first CSV file */
-    struct ps_texts header; /* the columns of the first CSV file */
-    const char
-        *csv_with_blank_end; /* the last CSV file, if one column wide and ending in a blank */
+    const char *first_csv;          /* the name of the first CSV file */
+    struct ps_texts header;         /* the columns of the first CSV file */
+    const char *csv_with_blank_end; /* the last CSV file, if of one column and a blank end */
     bool has_semicolons;
     bool has_open_columns; /* a later record may bring new columns */
     bool sorts_columns;    /* the order of the columns means nothing */
@@ -92,15 +93,14 @@ struct ps_sink {
     struct ps_buffer name, folded;
 };
 
-PS_MUST_CHECK int ps_sink_parse_options(struct ps_sink *sink, struct ps_error *err);
+PS_MUST_CHECK int ps_sink_parse_options(struct ps_sink *sink);
 void ps_sink_free(struct ps_sink *sink);
 
 /* Returns `given`, or else the value of `key` that --like's data was imported with, or NULL. */
 const char *ps_sink_option(const struct ps_sink *sink, const char *given, const char *key);
 
 /* Stores an option in the schema, for a later --like. A NULL value is not stored. */
-PS_MUST_CHECK int ps_sink_store_option(struct ps_sink *sink, const char *key, const char *value,
-                                       struct ps_error *err);
+PS_MUST_CHECK int ps_sink_store_option(struct ps_sink *sink, const char *key, const char *value);
 
 /* Puts the current place in front of an error message, and returns -1. */
 int ps_sink_locate(const struct ps_sink *sink, struct ps_error *err);

@@ -1,17 +1,20 @@
 #include "import/readers/csv/data_rows.h"
 
-#include "import/readers/csv/stray_quotes.h"
 #include "import/schema/reference_schema.h"
 
 #include <ctype.h>
 
-enum { TAIL_SIZE = 1024 };
+enum {
+    TAIL_SIZE = 1024,
+    MANY_LINES = 8,         /* so many lines seldom have the right width by chance */
+    MANY_SINGLE_LINES = 32, /* with one column any line fits, so only a blank line is evidence */
+};
 
 struct reader {
     const struct ps_csv_file *file;
     struct ps_sink *sink;
     struct ps_stream *text;
-    struct ps_csv_row row, plain_row;
+    struct ps_csv_row row, plain_row; /* the second takes quotes as text */
     bool has_label;
     uint64_t blank_count, first_blank_line; /* these are records if another row follows */
     int64_t row_number;                     /* the last value of an unnamed first column, or -1 */
@@ -67,16 +70,53 @@ static bool ends_with_totals(const struct reader *r)
     return rest.data[0] != '"' || ps_csv_row_filled_count(row) < row->width;
 }
 
-static int check_stray_quotes(struct reader *r, struct ps_error *err)
+/* For a line that has the table's width. */
+static bool looks_like_record(const struct ps_csv_file *file, const struct ps_csv_row *row,
+                              struct ps_span line)
+{
+    bool has_misplaced_text = false;
+    for (size_t i = 0; i < row->width; i++) {
+        if (!file->is_numeric[i] || ps_sink_is_missing(file->sink, row->cells[i], false))
+            continue;
+        if (ps_number_is_valid(row->cells[i]))
+            return true;
+        has_misplaced_text = true;
+    }
+    /* In prose a space or the line's end follows a comma. */
+    return !has_misplaced_text && row->cells[row->width - 1].size > 0 &&
+           !memmem(line.data, line.size, (char[]){row->dialect.separator, ' '}, 2);
+}
+
+/* Tells a quoted cell with line breaks from records that lie between two stray quotes. A quote that
+ * starts one text and a quote that ends a later one, as in 12", make one well-formed cell of
+ * everything between them. Only the look of its lines shows that records would be lost. */
+static int check_stray_quotes(struct reader *r)
 {
     struct ps_span text = {r->text->ahead.data, r->row.size};
-    int hides_records = ps_csv_has_stray_quotes(r->file, &r->plain_row, text, err);
-    if (hides_records > 0)
+    size_t filled_count = 0, blank_count = 0, fitting_count = 0, record_count = 0;
+    for (struct ps_span rest = text; rest.size > 0;) {
+        if (ps_csv_row_split(&r->plain_row, rest, true, r->sink->err) < 0)
+            return -1;
+        struct ps_span line = {rest.data, r->plain_row.size};
+        rest = ps_string_from(rest, line.size);
+        blank_count += line.size == 1;
+        filled_count += line.size > 1;
+        if (line.size == 1 || !ps_csv_row_fits(&r->plain_row))
+            continue;
+        fitting_count++;
+        record_count += looks_like_record(r->file, &r->plain_row, line);
+    }
+    bool hides_records = (record_count > 1 && 2 * record_count > filled_count) ||
+                         (fitting_count >= MANY_LINES && 10 * fitting_count >= 9 * filled_count);
+    if (r->row.width == 1)
+        hides_records = filled_count >= MANY_SINGLE_LINES && blank_count == 0 &&
+                        !ps_list_literal_may_be(ps_string_from(text, 1));
+    if (hides_records)
         ps_csv_row_reject(
             &r->row, text,
             "a quote opens a cell of several lines that look like records; --no-quotes "
             "takes quotes as text, and --quotes double keeps the cell");
-    return hides_records;
+    return 0;
 }
 
 /* Whether a record cannot start with #, or has no quotes to show that it is a record. */
@@ -98,8 +138,9 @@ static bool is_comment(const struct reader *r, struct ps_span line, bool fits)
     return !fits && takes_any_comment(r) && line.size > 1 && !isdigit(line.data[1]);
 }
 
-static int check_row(const struct reader *r, bool fits, struct ps_error *err)
+static int check_row(const struct reader *r, bool fits)
 {
+    struct ps_error *err = r->sink->err;
     const struct ps_csv_row *row = &r->row;
     if (row->error)
         return ps_fail(err, "%s", row->error);
@@ -137,11 +178,11 @@ static void note_row_number(struct reader *r)
     r->row_number = number;
 }
 
-static int take_blanks(struct reader *r, struct ps_error *err)
+static int take_blanks(struct reader *r)
 {
     struct ps_place place = r->sink->place;
     for (r->sink->place.number = r->first_blank_line; r->blank_count > 0; r->blank_count--) {
-        if (ps_sink_end_record(r->sink, 0, err) < 0)
+        if (ps_sink_end_record(r->sink, 0) < 0)
             return -1;
         r->sink->place.number++;
     }
@@ -152,43 +193,43 @@ static int take_blanks(struct reader *r, struct ps_error *err)
 /* Predictions are joined to their input by position, so in data that may be predicted an empty row
  * is a record. Blank lines at the end are not records, nor is a spreadsheet's padding in labelled
  * data. */
-static int take_empty_row(struct reader *r, struct ps_span line, struct ps_error *err)
+static int take_empty_row(struct reader *r, struct ps_span line)
 {
     if (r->row.count < r->row.width || (r->has_label && !r->sink->import->like))
         return 0;
     if (!r->has_label && line.size + r->row.count > 1)
-        return take_blanks(r, err) < 0 ? -1 : ps_sink_end_record(r->sink, 0, err);
+        return take_blanks(r) < 0 ? -1 : ps_sink_end_record(r->sink, 0);
     if (r->blank_count++ == 0)
         r->first_blank_line = r->sink->place.number;
     return 0;
 }
 
-static int take_row(struct reader *r, struct ps_error *err)
+static int take_row(struct reader *r)
 {
     const struct ps_csv_row *row = &r->row;
-    if (row->line_count > 1 && !r->sink->import->quotes && check_stray_quotes(r, err) < 0)
+    if (row->line_count > 1 && !r->sink->import->quotes && check_stray_quotes(r) < 0)
         return -1;
     struct ps_span line = ps_string_trim((struct ps_span){r->text->ahead.data, row->size - 1});
     bool fits = ps_csv_row_fits(row);
     if (!row->error && ps_csv_row_used_count(row) == 0)
-        return take_empty_row(r, line, err);
+        return take_empty_row(r, line);
     if (fits && repeats_header(r)) {
         r->row_number = -1;
         return 0;
     }
     if (is_comment(r, line, fits))
         return 0;
-    if (r->blank_count > 0 && take_blanks(r, err) < 0)
+    if (r->blank_count > 0 && take_blanks(r) < 0)
         return -1;
-    int result = check_row(r, fits, err);
+    int result = check_row(r, fits);
     if (result == 0) {
         note_row_number(r);
         ps_sink_put_tokens(r->sink, r->file->columns, row->cells, row->width);
     }
-    return ps_sink_end_record(r->sink, result, err);
+    return ps_sink_end_record(r->sink, result);
 }
 
-static int read_rows(struct reader *r, struct ps_error *err)
+static int read_rows(struct reader *r)
 {
     struct ps_lines *lines = r->file->lines;
     struct ps_stream *text = &lines->text;
@@ -197,9 +238,10 @@ static int read_rows(struct reader *r, struct ps_error *err)
         bool is_data = line >= r->file->data_line;
         r->row.dialect.has_no_quotes =
             r->sink->import->no_quotes || (!is_data && line != r->file->header_line);
-        int found = is_data && takes_any_comment(r)
-                        ? ps_csv_row_split_comment(&r->row, text->ahead, text->has_ended, err)
-                        : ps_csv_row_split(&r->row, text->ahead, text->has_ended, err);
+        int found =
+            is_data && takes_any_comment(r)
+                ? ps_csv_row_split_comment(&r->row, text->ahead, text->has_ended, r->sink->err)
+                : ps_csv_row_split(&r->row, text->ahead, text->has_ended, r->sink->err);
         /* Totals wait until it is known whether they are the last row. */
         if (found > 0 && is_totals(&r->row) && text->ahead.size < r->row.size + TAIL_SIZE &&
             !text->has_ended)
@@ -207,11 +249,11 @@ static int read_rows(struct reader *r, struct ps_error *err)
         if (found < 0 || (found == 0 && text->has_ended))
             return found;
         r->sink->place = (struct ps_place){text->name, "line", line};
-        if (found == 0 && ps_lines_extend(lines, err) < 0)
+        if (found == 0 && ps_lines_extend(lines, r->sink->err) < 0)
             return -1;
         if (found == 0)
             continue;
-        if (is_data && take_row(r, err) < 0)
+        if (is_data && take_row(r) < 0)
             return -1;
         ps_stream_skip(text, r->row.size);
         lines->number += r->row.line_count;
@@ -220,19 +262,19 @@ static int read_rows(struct reader *r, struct ps_error *err)
 
 /* A blank last line of a one-column file may be a record, which would shift all later files'
  * records. */
-static int check_previous_file(struct ps_sink *sink, struct ps_error *err)
+static int check_previous_file(struct ps_sink *sink)
 {
     const char *name = sink->csv_with_blank_end;
     sink->csv_with_blank_end = NULL;
     if (!name || sink->record_count == 0)
         return 0;
-    return ps_fail(err,
+    return ps_fail(sink->err,
                    "%s ends with a blank line, which in its one column may be a record; remove "
                    "the line, or write \"\" for a missing value",
                    name);
 }
 
-int ps_csv_read_rows(const struct ps_csv_file *file, struct ps_error *err)
+int ps_csv_read_rows(const struct ps_csv_file *file)
 {
     struct ps_sink *sink = file->sink;
     size_t width = file->names.count;
@@ -242,9 +284,10 @@ int ps_csv_read_rows(const struct ps_csv_file *file, struct ps_error *err)
     r.has_label = sink->import->like && ps_reference_finds_label(sink);
     for (size_t i = 0; !sink->import->like && i < width; i++)
         r.has_label |= file->columns[i]->role != PS_FIELD_FEATURE && !file->columns[i]->is_dropped;
-    int result = check_previous_file(sink, err) < 0 ? -1 : read_rows(&r, err);
+    int result = check_previous_file(sink) < 0 ? -1 : read_rows(&r);
     if (result == 0 && r.blank_count > 0 && !r.has_label)
-        result = ps_string_keep_first(&sink->csv_with_blank_end, &sink->arena, r.text->name, err);
+        result =
+            ps_string_keep_first(&sink->csv_with_blank_end, &sink->arena, r.text->name, sink->err);
     ps_csv_row_free(&r.row);
     ps_csv_row_free(&r.plain_row);
     return result;

@@ -5,4 +5,4 @@
 #include "import/readers/csv/layout.h"
 
 /* Reads to the end of the file. */
-PS_MUST_CHECK int ps_csv_read_rows(const struct ps_csv_file *file, struct ps_error *err);
+PS_MUST_CHECK int ps_csv_read_rows(const struct ps_csv_file *file);

@@ -275,8 +275,7 @@ static int fail_separator(uint64_t line, const char *separator, struct ps_error 
                          (uintmax_t)line, separator);
 }
 
-static int check_separator(const struct ps_csv_file *file, const struct ps_csv_sample_row *row,
-                           struct ps_error *err)
+static int check_separator(const struct ps_csv_file *file, const struct ps_csv_sample_row *row)
 {
     uint8_t byte = file->sample.width == 1 ? find_other_separator(file, row) : 0;
     if (!byte)
@@ -286,12 +285,12 @@ static int check_separator(const struct ps_csv_file *file, const struct ps_csv_s
         memcpy(separator, (char[]){'^', (char)(byte + '@')}, 2);
     else if (strchr(text_of(row->cells[0]), byte)[1] == (char)byte)
         separator[1] = (char)byte;
-    return fail_separator(row->line, separator, err);
+    return fail_separator(row->line, separator, file->sink->err);
 }
 
-int ps_csv_check_header(const struct ps_csv_file *file, const struct ps_csv_sample_row *row,
-                        struct ps_error *err)
+int ps_csv_check_header(const struct ps_csv_file *file, const struct ps_csv_sample_row *row)
 {
+    struct ps_error *err = file->sink->err;
     const struct ps_import *options = file->sink->import;
     bool is_guessed = !options->separator && options->format != PS_IMPORT_TSV;
     const char *format = is_vowpal_wabbit(file, row) ? "Vowpal Wabbit" : NULL;
@@ -303,7 +302,7 @@ int ps_csv_check_header(const struct ps_csv_file *file, const struct ps_csv_samp
             "line %ju looks like %s's text, which is not read; convert it to libsvm "
             "or JSON Lines, or name a table's --separator or its --columns",
             (uintmax_t)row->line, format);
-    if (is_guessed && check_separator(file, row, err) < 0)
+    if (is_guessed && check_separator(file, row) < 0)
         return -1;
     const struct ps_span *evidence = ps_csv_data_evidence(file, row);
     /* Under --like and after a first file, unknown names are refused later. */

@@ -22,4 +22,4 @@ bool ps_csv_column_is_numeric(const struct ps_csv_file *file, const struct ps_cs
 
 /* Fails, with the likeliest cause, unless the row is the header. */
 PS_MUST_CHECK int ps_csv_check_header(const struct ps_csv_file *file,
-                                      const struct ps_csv_sample_row *row, struct ps_error *err);
+                                      const struct ps_csv_sample_row *row);

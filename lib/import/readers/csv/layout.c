@@ -1,6 +1,7 @@
 #include "import/readers/csv/layout.h"
 
 #include "import/readers/csv/header_detection.h"
+#include "import/schema/reference_schema.h"
 
 /* Titles, and the details of an export, fill few of a row's cells. */
 static bool is_preamble(const struct ps_csv_file *file, const struct ps_csv_sample_row *row,
@@ -40,17 +41,8 @@ static bool has_any_name(const struct ps_csv_sample_row *row, const struct ps_te
     return false;
 }
 
-static bool is_label_of(const struct ps_schema *like, const char *column)
-{
-    for (size_t f = 0; f < like->field_count; f++)
-        if (like->fields[f].role != PS_FIELD_FEATURE &&
-            strcmp(ps_field_source(&like->fields[f], 0), column) == 0)
-            return true;
-    return false;
-}
-
 /* A file without a header has the columns of --like's data, perhaps without the labels. */
-static int recall_names(struct ps_csv_file *file, struct ps_error *err)
+static int recall_names(struct ps_csv_file *file)
 {
     const struct ps_schema *like = file->sink->import->like;
     struct ps_texts all = {0}, inputs = {0};
@@ -58,8 +50,10 @@ static int recall_names(struct ps_csv_file *file, struct ps_error *err)
         const char *name = like->import_options.items[i].value;
         if (strcmp(like->import_options.items[i].key, "column") != 0)
             continue;
-        if (ps_texts_add(&all, &file->arena, name, err) < 0 ||
-            (!is_label_of(like, name) && ps_texts_add(&inputs, &file->arena, name, err) < 0))
+        const struct ps_field *field = ps_reference_field_of(like, name);
+        bool is_input = !field || field->role == PS_FIELD_FEATURE;
+        if (ps_texts_add(&all, &file->arena, name, file->sink->err) < 0 ||
+            (is_input && ps_texts_add(&inputs, &file->arena, name, file->sink->err) < 0))
             return -1;
     }
     const struct ps_csv_sample_row *row = first_row(file, false);
@@ -70,8 +64,7 @@ static int recall_names(struct ps_csv_file *file, struct ps_error *err)
     return 0;
 }
 
-static int take_header(struct ps_csv_file *file, const struct ps_csv_sample_row *row,
-                       struct ps_error *err)
+static int take_header(struct ps_csv_file *file, const struct ps_csv_sample_row *row)
 {
     file->has_header = true;
     for (size_t i = 0; i < row->used_count; i++) {
@@ -79,16 +72,15 @@ static int take_header(struct ps_csv_file *file, const struct ps_csv_sample_row 
         if (i == 0 && PS_STARTS_WITH(name, "# "))
             name = ps_string_from(name, 2);
         name = ps_string_trim(name);
-        const char *copy = ps_arena_copy(&file->arena, name.data, name.size, err);
-        if (!copy || ps_texts_add(&file->names, &file->arena, copy, err) < 0)
+        const char *copy = ps_arena_copy(&file->arena, name.data, name.size, file->sink->err);
+        if (!copy || ps_texts_add(&file->names, &file->arena, copy, file->sink->err) < 0)
             return -1;
     }
     return 0;
 }
 
 /* Refuses a second header row, such as one of units. Under --like the encoder refuses its texts. */
-static int check_for_units(const struct ps_csv_file *file, const struct ps_csv_sample_row *row,
-                           struct ps_error *err)
+static int check_for_units(const struct ps_csv_file *file, const struct ps_csv_sample_row *row)
 {
     if (row == file->sample.end || row->is_comment || file->sink->import->data_line ||
         file->sink->import->like || ps_csv_data_evidence(file, row))
@@ -97,23 +89,23 @@ static int check_for_units(const struct ps_csv_file *file, const struct ps_csv_s
     if (!evidence)
         return 0;
     return ps_fail_usage(
-        err,
+        file->sink->err,
         "line %ju has `%s` above numbers, so it looks like a header or units; say where "
         "the data starts with --data-line, or where the header is with --header-line",
         (uintmax_t)row->line, ps_string_quote(*evidence).text);
 }
 
 /* `row` is the first sampled row that is neither header nor preamble. Blank rows may precede it. */
-static int find_data(struct ps_csv_file *file, const struct ps_csv_sample_row *row,
-                     struct ps_error *err)
+static int find_data(struct ps_csv_file *file, const struct ps_csv_sample_row *row)
 {
     if (file->sink->import->data_line)
         file->data_line = file->sink->import->data_line;
     else if (row > file->sample.rows)
         file->data_line = row[-1].line + 1;
-    if (check_for_units(file, row, err) < 0)
+    if (check_for_units(file, row) < 0)
         return -1;
-    file->is_numeric = ps_arena_allocate(&file->arena, file->names.count, sizeof(bool), err);
+    file->is_numeric =
+        ps_arena_allocate(&file->arena, file->names.count, sizeof(bool), file->sink->err);
     if (!file->is_numeric)
         return -1;
     while (row < file->sample.end && row->line < file->data_line)
@@ -123,35 +115,37 @@ static int find_data(struct ps_csv_file *file, const struct ps_csv_sample_row *r
     return 0;
 }
 
-static int find_header(struct ps_csv_file *file, struct ps_error *err)
+static int find_header(struct ps_csv_file *file)
 {
     const struct ps_import *options = file->sink->import;
     bool has_names = file->names.count > 0, is_empty = file->sample.end == file->sample.rows;
     if (has_names && is_empty && !options->header_line) /* its rows are all empty */
-        return find_data(file, file->sample.rows, err);
+        return find_data(file, file->sample.rows);
     const struct ps_csv_sample_row *row =
         options->header_line ? file->sample.rows : first_row(file, has_names);
     if (options->header_line && (is_empty || row->line != options->header_line))
-        return ps_fail_usage(err, "--header-line: line %ju is blank, or not among the first",
+        return ps_fail_usage(file->sink->err,
+                             "--header-line: line %ju is blank, or not among the first",
                              (uintmax_t)options->header_line);
     if (!row)
-        return ps_fail(err, "it holds no table: its first lines are all blank, titles or comments");
+        return ps_fail(file->sink->err,
+                       "it holds no table: its first lines are all blank, titles or comments");
     file->preamble_count = (size_t)(row - file->sample.rows);
     if (!has_names && row->error)
-        return ps_fail(err, "line %ju: %s", (uintmax_t)row->line, row->error);
-    if (!has_names && !options->header_line && ps_csv_check_header(file, row, err) < 0)
+        return ps_fail(file->sink->err, "line %ju: %s", (uintmax_t)row->line, row->error);
+    if (!has_names && !options->header_line && ps_csv_check_header(file, row) < 0)
         return -1;
-    if (!has_names && take_header(file, row, err) < 0)
+    if (!has_names && take_header(file, row) < 0)
         return -1;
     if (file->names.count == 0)
-        return ps_fail(err, "line %ju names no column", (uintmax_t)row->line);
+        return ps_fail(file->sink->err, "line %ju names no column", (uintmax_t)row->line);
     if (!has_names || options->header_line ||
         (!ps_csv_data_evidence(file, row) && has_any_name(row, &file->names)))
         file->header_line = row++->line;
-    return find_data(file, row, err);
+    return find_data(file, row);
 }
 
-int ps_csv_layout_detect(struct ps_csv_file *file, struct ps_csv_head head, struct ps_error *err)
+int ps_csv_layout_detect(struct ps_csv_file *file, struct ps_csv_head head)
 {
     const struct ps_import *options = file->sink->import;
     file->dialect.separator = PS_IMPORT_SEPARATOR_BYTES[options->separator];
@@ -170,13 +164,14 @@ int ps_csv_layout_detect(struct ps_csv_file *file, struct ps_csv_head head, stru
     }
     file->data_line = head.first_line;
 
-    int result = ps_csv_sample_take(&file->sample, &file->dialect, &head, err);
+    int result = ps_csv_sample_take(&file->sample, &file->dialect, &head, file->sink->err);
     if (result == 0 && options->columns)
-        result = ps_string_split(&file->names, &file->arena, options->columns, ",", err);
+        result =
+            ps_string_split(&file->names, &file->arena, options->columns, ",", file->sink->err);
     else if (result == 0 && options->like && !options->header_line)
-        result = recall_names(file, err);
+        result = recall_names(file);
     if (result == 0)
-        result = find_header(file, err);
+        result = find_header(file);
     ps_arena_free(&file->sample.arena);
     return result;
 }

@@ -25,5 +25,4 @@ struct ps_csv_file {
 };
 
 /* Fills the layout, except `columns`, from the text that `head` holds. */
-PS_MUST_CHECK int ps_csv_layout_detect(struct ps_csv_file *file, struct ps_csv_head head,
-                                       struct ps_error *err);
+PS_MUST_CHECK int ps_csv_layout_detect(struct ps_csv_file *file, struct ps_csv_head head);

@@ -10,102 +10,103 @@
 enum { SAMPLE_SIZE = 64 << 10, SAMPLE_LINES = 16 };
 
 /* The sample does not depend on how a pipe divides the bytes, so neither does the layout. */
-static int detect_layout(struct ps_csv_file *file, struct ps_error *err)
+static int detect_layout(struct ps_csv_file *file)
 {
     struct ps_stream *text = &file->lines->text;
     const struct ps_import *options = file->sink->import;
     struct ps_csv_head head = {0};
     for (size_t size = SAMPLE_SIZE;; size *= 2) {
-        if (ps_stream_peek(text, size + 1, err) < 0)
+        if (ps_stream_peek(text, size + 1, file->sink->err) < 0)
             return -1;
         head.text = (struct ps_span){text->ahead.data, PS_MIN(size, text->ahead.size)};
         head.is_complete = text->ahead.size <= size;
         size_t line_count = ps_text_line_count(head.text);
         if (line_count == 0 && size >= PS_TEXT_LINE_SIZE_MAX)
-            return ps_lines_extend(file->lines, err);
+            return ps_lines_extend(file->lines, file->sink->err);
         if (line_count >= SAMPLE_LINES + PS_MAX(options->header_line, options->data_line) ||
             size >= PS_TEXT_LINE_SIZE_MAX || head.is_complete)
             break;
     }
 
-    if (ps_csv_layout_detect(file, head, err) < 0)
-        return ps_fail_prefix(err, "%s", text->name);
+    if (ps_csv_layout_detect(file, head) < 0)
+        return ps_fail_prefix(file->sink->err, "%s", text->name);
     file->sink->has_semicolons = file->dialect.separator == ';';
     return 0;
 }
 
 /* A later file has the first file's columns, in any order. --like ignores further columns. */
-static struct ps_column *column_named(struct ps_sink *sink, const char *name, struct ps_error *err)
+static struct ps_column *column_named(struct ps_sink *sink, const char *name)
 {
     struct ps_column *column = sink->first_csv ? ps_columns_find(sink, name) : NULL;
     if (column)
         return column;
     if (sink->first_csv && !sink->import->like) {
-        ps_error_set(err, PS_ERROR_FAILED, "it has the column `%s`, which %s lacks", name,
+        ps_error_set(sink->err, PS_ERROR_FAILED, "it has the column `%s`, which %s lacks", name,
                      sink->first_csv);
         return NULL;
     }
-    column = ps_columns_get(sink, ps_text_span(name), err);
+    column = ps_columns_get(sink, ps_text_span(name));
     if (!column || sink->first_csv)
         return column;
-    return ps_texts_add(&sink->header, &sink->arena, column->source, err) < 0 ? NULL : column;
+    return ps_texts_add(&sink->header, &sink->arena, column->source, sink->err) < 0 ? NULL : column;
 }
 
 /* Fails if a column comes twice or not at all. The cells, unused so far, mark the columns seen. */
-static int check_columns(struct ps_csv_file *file, struct ps_error *err)
+static int check_columns(struct ps_csv_file *file)
 {
     struct ps_sink *sink = file->sink;
     for (size_t i = 0; i < file->names.count; i++) {
         struct ps_column *column = file->columns[i];
         if (column->cell.kind)
             return ps_fail_usage(
-                err, "two columns are named `%s`; name them with --columns and --header-line",
+                sink->err, "two columns are named `%s`; name them with --columns and --header-line",
                 column->source);
         column->cell.kind = PS_CELL_TOKEN;
     }
     for (size_t i = 0; i < sink->column_count; i++) {
         struct ps_column *column = sink->columns[i];
         if (!column->cell.kind && !column->is_dropped && !ps_reference_omits(sink, column))
-            return ps_fail(err, "it lacks the column `%s` of %s", column->source, sink->first_csv);
+            return ps_fail(sink->err, "it lacks the column `%s` of %s", column->source,
+                           sink->first_csv);
         column->cell.kind = PS_CELL_ABSENT;
     }
     return 0;
 }
 
-static int find_columns(struct ps_csv_file *file, struct ps_error *err)
+static int find_columns(struct ps_csv_file *file)
 {
     struct ps_sink *sink = file->sink;
     for (size_t i = 0, count = 0; i < file->names.count; i++) {
         const char *name = file->names.items[i];
         char default_name[32];
         snprintf(default_name, sizeof default_name, "column%zu", i + 1);
-        struct ps_column *column = column_named(sink, *name ? name : default_name, err);
-        if (!column ||
-            !ps_arena_push(&file->arena, &file->columns, &count, sizeof(struct ps_column *), err))
+        struct ps_column *column = column_named(sink, *name ? name : default_name);
+        if (!column || !ps_arena_push(&file->arena, &file->columns, &count,
+                                      sizeof(struct ps_column *), sink->err))
             return -1;
         file->columns[i] = column;
         column->is_tentative = !*name;
     }
-    if (check_columns(file, err) < 0)
+    if (check_columns(file) < 0)
         return -1;
     if (!sink->first_csv)
         file->columns[0]->holds_row_numbers = file->columns[0]->is_tentative;
-    return ps_string_keep_first(&sink->first_csv, &sink->arena, file->lines->text.name, err);
+    return ps_string_keep_first(&sink->first_csv, &sink->arena, file->lines->text.name, sink->err);
 }
 
-int ps_csv_read(struct ps_source *source, struct ps_lines *lines, struct ps_error *err)
+int ps_csv_read(struct ps_source *source, struct ps_lines *lines)
 {
     struct ps_csv_file file = {&source->sink, lines};
-    int result = detect_layout(&file, err);
-    if (result == 0 && find_columns(&file, err) < 0)
-        result = ps_fail_prefix(err, "%s", lines->text.name);
+    int result = detect_layout(&file);
+    if (result == 0 && find_columns(&file) < 0)
+        result = ps_fail_prefix(source->sink.err, "%s", lines->text.name);
     if (result == 0 && file.preamble_count > 0 && !file.sink->is_inferring)
         ps_log_printf(file.sink->log, PS_LOG_NOTE,
                       "%s: the table starts at line %ju; the lines above are skipped",
                       lines->text.name,
                       (uintmax_t)(file.header_line ? file.header_line : file.data_line));
     if (result == 0)
-        result = ps_csv_read_rows(&file, err);
+        result = ps_csv_read_rows(&file);
     ps_arena_free(&file.arena);
     return result;
 }

@@ -29,7 +29,6 @@ static int keep_row(struct ps_csv_sample *sample, const struct ps_csv_row *row, 
 
 static void find_width(struct ps_csv_sample *sample)
 {
-
     for (const struct ps_csv_sample_row *row = sample->rows; row < sample->end; row++) {
         size_t count = 0;
         for (const struct ps_csv_sample_row *other = sample->rows; other < sample->end; other++)

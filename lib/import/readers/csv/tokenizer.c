@@ -212,7 +212,6 @@ static int rate_split(const struct ps_csv_row *row, int found)
 static int split_detecting_quotes(struct ps_csv_row *row, struct ps_span text, bool is_last,
                                   struct ps_error *err)
 {
-
     bool has_misread_backslash = row->has_met_doubled_backslash;
     int found = split_general(row, text, is_last, err), double_rating = rate_split(row, found);
     if (found == 0)
