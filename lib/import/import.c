@@ -1,5 +1,5 @@
 /* Runs an import: detects the format, and hands each file to its reader, once to infer the schema
- * and once to write the shard. */
+ * and once to write the shard. Then logs a summary. */
 #include "base/out_of_memory.h"
 #include "import/detect/data_split.h"
 #include "import/detect/dataset_format.h"
@@ -7,8 +7,9 @@
 #include "import/detect/ignored_files.h"
 #include "import/schema/option_checks.h"
 #include "import/schema/schema_builder.h"
-#include "import/summary.h"
 #include "os/file_id.h"
+
+enum { FIELDS_SHOWN = 100, CLASSES_SHOWN = 20, NAME_WIDTH_MAX = 32 }; /* in the summary */
 
 struct run {
     struct ps_source source;
@@ -129,14 +130,13 @@ static int visit(void *context, const struct ps_walk_entry *entry)
 {
     struct run *run = context;
     struct ps_source *source = &run->source;
-    struct ps_error *err = source->sink.err;
     const struct ps_format *format = &ps_formats[source->format];
     int kind;
     if (find_kind(source, entry, &kind) < 0)
         return -1;
     if (kind != (int)format->family)
         return ignore(run, entry, kind);
-    int is_selected = ps_data_split_select(&run->split, entry->path, source->format, err);
+    int is_selected = ps_data_split_select(&run->split, entry->path, source->format);
     if (is_selected <= 0)
         return is_selected;
     if (needs_random_access(source->format))
@@ -146,7 +146,8 @@ static int visit(void *context, const struct ps_walk_entry *entry)
     if (format->read_file)
         return format->read_file(source, entry);
     struct ps_lines lines;
-    int result = ps_lines_open(&lines, entry->stream, source->import->encoding, false, err);
+    int result =
+        ps_lines_open(&lines, entry->stream, source->import->encoding, false, run->walk.err);
     if (result == 0)
         result = format->read_text(source, &lines);
     ps_lines_close(&lines);
@@ -174,14 +175,13 @@ static int resolve_format(struct ps_source *source)
 static int fail_without_records(const struct run *run)
 {
     const struct ps_import *options = run->source.import;
-    ps_error_set(run->source.sink.err, PS_ERROR_FAILED, "%s%s",
-                 ps_path_display_name(options->paths.items[0]),
+    struct ps_error *err = run->source.sink.err;
+    ps_error_set(err, PS_ERROR_FAILED, "%s%s", ps_path_display_name(options->paths.items[0]),
                  options->paths.count > 1 ? ", like the rest," : "");
-    ps_error_append(run->source.sink.err, " has no %srecords",
-                    run->source.sink.skipped_count ? "good " : "");
-    ps_error_append(run->source.sink.err, "%s", options->split ? " of that --split" : "");
+    ps_error_append(err, " has no %srecords", run->source.sink.skipped_count ? "good " : "");
+    ps_error_append(err, "%s", options->split ? " of that --split" : "");
     if (run->ignored.example)
-        ps_error_append(run->source.sink.err, "; files in no known format were ignored, such as %s",
+        ps_error_append(err, "; files in no known format were ignored, such as %s",
                         run->ignored.example);
     return -1;
 }
@@ -218,20 +218,80 @@ static int run_passes(struct run *run)
     return run_pass(run);
 }
 
+static void describe_field(struct ps_error *text, const struct ps_field *field,
+                           const struct ps_field_mapping *mapping)
+{
+    if (field->role == PS_FIELD_LABEL)
+        ps_error_append(text, "label of %zu classes", field->class_count);
+    else
+        ps_error_append(text, "%s%s", field->role == PS_FIELD_TARGET ? "target, " : "",
+                        ps_field_type(field).text);
+    for (size_t k = 0; field->class_names && k < PS_MIN(field->class_count, CLASSES_SHOWN + 1);
+         k++) {
+        const char *name = k < CLASSES_SHOWN ? field->class_names[k] : "...";
+        ps_error_append(text, "%s%.60s", k ? ", " : ": ", name);
+    }
+    if (field->sources.count > 1)
+        ps_error_append(text, ", from %s to %s", field->sources.items[0],
+                        field->sources.items[field->sources.count - 1]);
+    if (mapping->missing_count > 0)
+        ps_error_append(text, ", %ju missing", (uintmax_t)mapping->missing_count);
+}
+
+/* Logs what the import has written and what it has left out, so that the user can check the
+ * inferred types before training on them. */
+static void print_summary(const struct run *run)
+{
+    const struct ps_sink *sink = &run->source.sink;
+    const struct ps_log *log = sink->log;
+    const struct ps_schema *schema = &sink->schema;
+    size_t shown = PS_MIN(schema->field_count, FIELDS_SHOWN), width = 0;
+    bool has_label = false;
+    for (size_t f = 0; f < schema->field_count; f++) {
+        width = PS_MAX(width, strnlen(schema->fields[f].name, NAME_WIDTH_MAX));
+        has_label |= schema->fields[f].role != PS_FIELD_FEATURE;
+    }
+    ps_log_printf(log, PS_LOG_NOTE, "%ju records of %s", (uintmax_t)sink->record_count,
+                  ps_formats[run->source.format].name);
+    for (size_t f = 0; f < shown; f++) {
+        struct ps_error text = {0}; /* serves as a string builder */
+        describe_field(&text, &schema->fields[f], &sink->mappings[f]);
+        ps_log_printf(log, PS_LOG_NOTE, "  %-*s  %s", (int)width, schema->fields[f].name,
+                      text.text);
+    }
+    if (shown < schema->field_count)
+        ps_log_printf(log, PS_LOG_NOTE, "  and %zu more, which `ps-shard info` lists",
+                      schema->field_count - shown);
+    if (!has_label)
+        ps_log_printf(log, PS_LOG_NOTE,
+                      "there is no label, so the shard is for prediction only; --label or --target "
+                      "names one");
+    if (run->ignored.example)
+        ps_log_printf(log, PS_LOG_NOTE, "other files ignored: %zu, such as %s",
+                      run->ignored.count + run->walk.hidden_count, run->ignored.example);
+    else if (run->walk.hidden_count > 0)
+        ps_log_printf(log, PS_LOG_NOTE, "other files ignored: %zu", run->walk.hidden_count);
+    if (run->split.excluded_count > 0)
+        ps_log_printf(log, PS_LOG_NOTE, "files of other splits left out: %zu, such as %s",
+                      run->split.excluded_count, run->split.excluded_example);
+    if (sink->skipped_count > 0)
+        ps_log_printf(log, PS_LOG_WARNING, "bad records skipped: %ju",
+                      (uintmax_t)sink->skipped_count);
+}
+
 static int run_import(const struct ps_import *import, const struct ps_file *out,
                       const struct ps_log *log, struct ps_error *err)
 {
     struct run run = {.source = {import, import->format}, .walk = {import, err}};
     struct ps_source *source = &run.source;
     source->sink = (struct ps_sink){.import = import, .log = log, .out = out, .err = err};
-    run.ignored.sink = &source->sink;
-    run.split = (struct ps_data_split){import->split, &source->sink.arena};
+    run.ignored.sink = run.split.sink = &source->sink;
     errno = 0;
     int result = ps_sink_finish(&source->sink, run_passes(&run));
     if (result < 0 && ps_out_of_memory_is_cause(err))
         ps_error_prefix(err, "cannot import %s", import->paths.items[0]);
     if (result == 0)
-        ps_import_print_summary(source, &run.ignored, run.walk.hidden_count, &run.split);
+        print_summary(&run);
     ps_ignored_free(&run.ignored);
     ps_walk_close(&run.walk);
     ps_seekables_close(&source->files);

@@ -1,7 +1,5 @@
 #include "import/detect/data_split.h"
 
-#include "import/parse/strings.h"
-
 #include <ctype.h>
 
 enum ps_import_split ps_data_split_of_name(struct ps_span name, struct ps_span *word)
@@ -52,21 +50,24 @@ enum ps_import_split ps_data_split_of_path(const char *path, enum ps_import_form
 }
 
 int ps_data_split_select(struct ps_data_split *filter, const char *path,
-                         enum ps_import_format format, struct ps_error *err)
+                         enum ps_import_format format)
 {
     static const char *const names[] = {NULL, "training", "validation", "test"};
-    enum ps_import_split split = ps_data_split_of_path(path, format);
-    if (!split || filter->wanted == PS_SPLIT_ALL || filter->wanted == split)
+    enum ps_import_split wanted = filter->sink->import->split,
+                         split = ps_data_split_of_path(path, format);
+    if (!split || wanted == PS_SPLIT_ALL || wanted == split)
         return 1;
-    if (filter->wanted != PS_SPLIT_AUTO) {
+    if (wanted != PS_SPLIT_AUTO) {
         filter->excluded_count++;
-        return ps_string_keep_first(&filter->excluded_example, filter->arena, path, err);
+        ps_sink_keep_first(filter->sink, &filter->excluded_example, path);
+        return 0;
     }
     for (enum ps_import_split other = PS_SPLIT_TRAIN; other < PS_SPLIT_ALL; other++)
         if (other != split && filter->examples[other])
-            return ps_fail_usage(err,
+            return ps_fail_usage(filter->sink->err,
                                  "there is both %s data (%s) and %s data (%s); choose with --split "
                                  "train, valid, test or all",
                                  names[other], filter->examples[other], names[split], path);
-    return ps_string_keep_first(&filter->examples[split], filter->arena, path, err) < 0 ? -1 : 1;
+    ps_sink_keep_first(filter->sink, &filter->examples[split], path);
+    return 1;
 }

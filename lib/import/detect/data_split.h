@@ -4,12 +4,11 @@
  * would spoil every evaluation, and nothing would show it. */
 #pragma once
 
-#include "import/import.h"
+#include "import/sink/state.h"
 
-/* Starts zeroed but for its first two members. */
+/* Starts zeroed but for its sink, which lends --split, the arena and the error. */
 struct ps_data_split {
-    enum ps_import_split wanted;
-    struct ps_arena *arena;             /* borrowed, for the examples */
+    struct ps_sink *sink;
     const char *examples[PS_SPLIT_ALL]; /* the first path of each split */
     size_t excluded_count;
     const char *excluded_example;
@@ -17,7 +16,7 @@ struct ps_data_split {
 
 /* Returns 1 if the file is to be imported, 0 if it belongs to another split, or -1. */
 PS_MUST_CHECK int ps_data_split_select(struct ps_data_split *filter, const char *path,
-                                       enum ps_import_format format, struct ps_error *err);
+                                       enum ps_import_format format);
 
 /* The split that a path names, or PS_SPLIT_AUTO. An image's own name and its class do not count. */
 enum ps_import_split ps_data_split_of_path(const char *path, enum ps_import_format format);

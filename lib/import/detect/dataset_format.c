@@ -35,11 +35,10 @@ static int count_entry(void *context, const struct ps_walk_entry *entry)
     c->pair_count += makes_pair(c, entry, kind);
     c->last_kind = kind;
     c->last_path = ps_arena_print(&c->arena, err, "%s", entry->path);
-    if (!c->last_path || (kind > 0 && ps_string_keep_first(&c->examples[kind], &c->arena,
-                                                           entry->stream->name, err) < 0))
+    if (kind > 0 && c->counts[kind]++ == 0)
+        c->examples[kind] = ps_arena_print(&c->arena, err, "%s", entry->stream->name);
+    if (!c->last_path || (kind > 0 && !c->examples[kind]))
         return -1;
-    if (kind > 0)
-        c->counts[kind]++;
     c->total += kind > 0 || c->pair_count > 0;
     /* To reach the next file of an archive, all of this file would have to be decompressed. */
     bool is_streamed = kind > 0 && kind != PS_IMPORT_IMAGES && !ps_formats[kind].finish;

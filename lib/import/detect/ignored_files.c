@@ -76,7 +76,8 @@ static int check_known_format(struct ps_ignored *s, const struct ps_walk_entry *
         return 0;
     if (kind == PS_IMPORT_IMAGES && !s->sink->import->format) {
         s->image_count++;
-        return ps_string_keep_first(&s->image_example, &s->sink->arena, name, s->sink->err);
+        ps_sink_keep_first(s->sink, &s->image_example, name);
+        return 0;
     }
     /* A caption or a bounding box may look like CSV. */
     if (s->format == PS_IMPORT_IMAGES && ps_formats[kind].read_text &&
@@ -129,8 +130,7 @@ int ps_ignored_add(struct ps_ignored *s, const struct ps_walk_entry *entry, int 
 {
     const char *name = entry->stream->name, *base = entry->base;
     s->count++;
-    if (ps_string_keep_first(&s->example, &s->sink->arena, name, s->sink->err) < 0)
-        return -1;
+    ps_sink_keep_first(s->sink, &s->example, name);
     enum ps_import_split wanted = s->sink->import->split,
                          split = ps_data_split_of_path(entry->path, 0);
     bool is_of_other_split = split && wanted && wanted != PS_SPLIT_ALL && split != wanted;

@@ -17,9 +17,8 @@ PS_MUST_CHECK int ps_encode_numbers(const struct ps_cell_encoder *e, const struc
 PS_MUST_CHECK int ps_encode_texts(const struct ps_cell_encoder *e, const struct ps_cell *cell);
 PS_MUST_CHECK int ps_encode_jpeg(const struct ps_cell_encoder *e, struct ps_span file);
 
-/* Decodes an image file into a cell of the field's shape, which borrows the sink's image. */
-PS_MUST_CHECK int ps_encode_pixels(const struct ps_cell_encoder *e, struct ps_span file,
-                                   struct ps_cell *pixels);
+/* Decodes an image file into the sink's image, with the field's shape. */
+PS_MUST_CHECK int ps_encode_pixels(const struct ps_cell_encoder *e, struct ps_span file);
 
 /* The fast path for a float, where the decimal mark is known or the token has none. It refuses
  * integers that a double may round. */

@@ -1,7 +1,7 @@
 /* Encodes an image file as pixels or as JPEG, resized as the options say. */
 #include "import/encode/encoder.h"
 
-int ps_encode_pixels(const struct ps_cell_encoder *e, struct ps_span file, struct ps_cell *pixels)
+int ps_encode_pixels(const struct ps_cell_encoder *e, struct ps_span file)
 {
     struct ps_image *image = &e->sink->image;
     const struct ps_shape *shape = &e->field->shape;
@@ -16,11 +16,9 @@ int ps_encode_pixels(const struct ps_cell_encoder *e, struct ps_span file, struc
         return ps_fail(e->err,
                        "the image is %zux%zu, and not of the field's size; use --resize %zux%zu",
                        image->width, image->height, shape->sizes[1], shape->sizes[0]);
-    if (ps_image_resize(image, shape->sizes[0], shape->sizes[1], e->err) < 0 ||
-        ps_image_set_channels(image, channels, e->err) < 0)
+    if (ps_image_resize(image, shape->sizes[0], shape->sizes[1], e->err) < 0)
         return -1;
-    *pixels = ps_cell_of_numbers(PS_U8, ps_buffer_span(&image->pixels), NULL);
-    return 0;
+    return ps_image_set_channels(image, channels, e->err);
 }
 
 int ps_encode_jpeg(const struct ps_cell_encoder *e, struct ps_span file)

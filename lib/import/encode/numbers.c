@@ -80,15 +80,6 @@ static int put_integer(const struct ps_cell_encoder *e, int64_t integer, struct 
     return put_number(e, &number, token);
 }
 
-/* Under --like there is no first pass, so the first token with a decimal mark decides the mark. */
-static int resolve_mark(const struct ps_cell_encoder *e, struct ps_span token)
-{
-    if (ps_column_stats_note_marks(e->sink, e->column, token) < 0)
-        return -1;
-    e->sink->proven_marks |= e->column->stats.proven_marks;
-    return ps_column_type_resolve_mark(e->sink, e->column);
-}
-
 static int put_with_mark(const struct ps_cell_encoder *e, struct ps_span token,
                          enum ps_import_mark mark)
 {
@@ -112,19 +103,19 @@ static int put_token(const struct ps_cell_encoder *e, struct ps_span token)
         return put_integer(e, count, token);
     if (!ps_dtype_is_integer(e->field->dtype) && ps_encode_decimal(e->column, token, &f64))
         return put_number(e, &(struct ps_number){.kind = PS_NUMBER_FLOAT, .f64 = f64}, token);
-    if (!e->column->mark && resolve_mark(e, token) < 0)
-        return -1;
+    /* Under --like there is no first pass, so the first token with a decimal mark decides it. */
+    if (!e->column->mark) {
+        ps_column_stats_add_number(e->sink, e->column, token);
+        e->sink->proven_marks |= e->column->stats.proven_marks;
+        if (ps_column_type_resolve_mark(e->sink, e->column) < 0)
+            return -1;
+    }
     return put_with_mark(e, token, e->column->mark);
-}
-
-static int check_axes(const struct ps_cell_encoder *e, const struct ps_cell *cell)
-{
-    return e->sink->import->like ? ps_reference_check_axes(e->field, e->column, cell, e->err) : 0;
 }
 
 static int put_items(const struct ps_cell_encoder *e, const struct ps_cell *cell)
 {
-    if (check_axes(e, cell) < 0)
+    if (ps_reference_check_axes(e->sink, e->field, e->column, cell) < 0)
         return -1;
     for (struct ps_cursor items = {cell->bytes}; items.rest.size > 0;) {
         struct ps_span item = ps_string_trim(ps_get_span(&items));
@@ -142,11 +133,9 @@ static int put_token_list(const struct ps_cell_encoder *e, struct ps_span list)
 {
     struct ps_sink *sink = e->sink;
     bool has_commas = (sink->decimal ? sink->decimal : sink->proven_marks) == PS_MARK_COMMA;
-    int is_literal = 0;
-    if (!has_commas || ps_field_is_canonical(e->field))
-        is_literal = ps_list_literal_read(&sink->list, list, false, e->err);
-    if (is_literal)
-        return is_literal < 0 ? -1 : put_items(e, &sink->list.cell);
+    bool may_be_literal = !has_commas || ps_field_is_canonical(e->field);
+    if (may_be_literal && ps_list_literal_read(&sink->list, list, false))
+        return put_items(e, &sink->list.cell);
     const char *separators = has_commas ? "|; []\n" : "|;, []\n";
     if (sink->item_separator)
         separators = sink->item_separator;
@@ -178,8 +167,10 @@ static int put_numbers(const struct ps_cell_encoder *e, const struct ps_cell *ce
 
 static int put_pixels(const struct ps_cell_encoder *e, struct ps_span file)
 {
-    struct ps_cell pixels;
-    return ps_encode_pixels(e, file, &pixels) < 0 ? -1 : put_numbers(e, &pixels);
+    if (ps_encode_pixels(e, file) < 0)
+        return -1;
+    struct ps_cell pixels = ps_cell_of_numbers(PS_U8, ps_buffer_span(&e->sink->image.pixels), NULL);
+    return put_numbers(e, &pixels);
 }
 
 /* The bytes have exactly the array's size, but may still be an image file of that size. */
@@ -203,7 +194,9 @@ int ps_encode_numbers(const struct ps_cell_encoder *e, const struct ps_cell *cel
         return put_token(e, cell->bytes);
     size_t count = is_array ? ps_shape_count(&field->shape) / e->mapping->column_count : 0;
     if (cell->kind == PS_CELL_NUMBERS && cell->bytes.size > 0)
-        return check_axes(e, cell) < 0 ? -1 : put_numbers(e, cell);
+        return ps_reference_check_axes(e->sink, e->field, e->column, cell) < 0
+                   ? -1
+                   : put_numbers(e, cell);
     bool may_be_raw = cell->kind == PS_CELL_STRING && e->column->may_be_raw && count > 1;
     if (may_be_raw && cell->bytes.size == ps_field_size(field))
         return put_raw(e, cell->bytes);

@@ -32,7 +32,7 @@ static int encode_field(struct ps_cell_encoder *e, struct ps_span *value)
         return e->sink->place.unit ? ps_fail_prefix(e->err, "`%s`", name) : -1;
     }
     *value = ps_buffer_span(&mapping->buffer);
-    if (mapping->buffer.failed)
+    if (mapping->buffer.failed || e->sink->list.items.failed)
         return ps_fail(e->err, "out of memory");
     if (field->form == PS_FORM_ARRAY && value->size != mapping->size)
         return ps_fail(e->err, "`%s` has %zu values, where %s has %zu", field->name,

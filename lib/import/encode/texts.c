@@ -54,10 +54,8 @@ static int put_list(const struct ps_cell_encoder *e, const struct ps_cell *cell)
     struct ps_span text = cell->bytes;
     bool is_token = cell->kind == PS_CELL_TOKEN;
     if (ps_field_is_canonical(e->field) && !e->column->may_be_raw) {
-        int is_literal =
-            ps_list_literal_read(&sink->list, text, is_token && !sink->item_separator, e->err);
-        if (is_literal)
-            return is_literal < 0 ? -1 : put_items(e, &sink->list.cell);
+        if (ps_list_literal_read(&sink->list, text, is_token && !sink->item_separator))
+            return put_items(e, &sink->list.cell);
         if (PS_STARTS_WITH(text, "['") || PS_STARTS_WITH(text, "[\""))
             return ps_fail(e->err, "`%s` starts like a list of texts, but is malformed",
                            ps_string_quote(text).text);

@@ -97,17 +97,12 @@ static bool take_quoted(struct parser *p)
     return true;
 }
 
-static struct ps_span take_until(struct parser *p, const char *stops)
-{
-    const uint8_t *start = p->at;
-    while (p->at < p->end && !is_at(p, stops))
-        p->at++;
-    return ps_string_trim(ps_string_between(start, p->at));
-}
-
 static bool take_bare(struct parser *p)
 {
-    struct ps_span token = take_until(p, p->takes_bare_texts ? p->bare_stops : ", \t\n[](){}");
+    const uint8_t *start = p->at;
+    while (p->at < p->end && !is_at(p, p->takes_bare_texts ? p->bare_stops : ", \t\n[](){}"))
+        p->at++;
+    struct ps_span token = ps_string_trim(ps_string_between(start, p->at));
     if (PS_STARTS_WITH(token, "np.") && token.data[token.size - 1] == '_') /* np.True_ */
         token = (struct ps_span){token.data + 3, token.size - 4};
     if (ps_string_is_one_of(token, "None null nan <NA>")) {
@@ -199,11 +194,10 @@ static bool parse(struct parser *p)
     return is_taken && p->at == p->end && (!p->has_texts || p->list->shape.rank == 1);
 }
 
-int ps_list_literal_read(struct ps_list_literal *list, struct ps_span text, bool takes_bare_texts,
-                         struct ps_error *err)
+bool ps_list_literal_read(struct ps_list_literal *list, struct ps_span text, bool takes_bare_texts)
 {
     if (!ps_list_literal_may_be(text))
-        return 0;
+        return false;
     const struct parser start = {.list = list, .at = text.data, .end = text.data + text.size};
     struct parser p = start;
     bool is_list = parse(&p);
@@ -212,10 +206,8 @@ int ps_list_literal_read(struct ps_list_literal *list, struct ps_span text, bool
         p.takes_bare_texts = true;
         is_list = parse(&p);
     }
-    if (ps_buffer_check(&list->items, err) < 0)
-        return -1;
     enum ps_cell_kind kind = p.has_texts || p.item_count == 0 ? PS_CELL_STRINGS : PS_CELL_NUMERALS;
     list->cell =
         (struct ps_cell){kind, .bytes = ps_buffer_span(&list->items), .shape = &list->shape};
-    return is_list;
+    return is_list && !list->items.failed;
 }

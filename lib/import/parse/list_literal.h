@@ -22,7 +22,7 @@ static inline bool ps_list_literal_may_be(struct ps_span text)
                              (text.data[0] == 's' && text.data[text.size - 1] == ')'));
 }
 
-/* Returns 1, 0 if the text is not a list, or -1. With takes_bare_texts, [a b, c] is a list of two,
- * as Spark prints it; otherwise a text needs quotes, so that [deleted] stays a text. */
-PS_MUST_CHECK int ps_list_literal_read(struct ps_list_literal *list, struct ps_span text,
-                                       bool takes_bare_texts, struct ps_error *err);
+/* Returns false if the text is not a list, or if list->items has failed. With takes_bare_texts, [a
+ * b, c] is a list of two, as Spark prints it; otherwise a text needs quotes, so that [deleted]
+ * stays a text. */
+bool ps_list_literal_read(struct ps_list_literal *list, struct ps_span text, bool takes_bare_texts);

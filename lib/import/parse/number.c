@@ -89,17 +89,6 @@ static struct ps_number number_of_f64(double f64)
                               .f64 = f64};
 }
 
-/* Whether the fraction is absent or all zeros. *digit_count is then the length of the integer. */
-static bool is_integer(const struct scan *s, size_t *digit_count)
-{
-    size_t count = s->count;
-    int exponent = s->exponent;
-    for (; exponent < 0 && count > 0 && s->digits[count - 1] == '0'; exponent++)
-        count--;
-    *digit_count = count;
-    return exponent >= 0 || count == 0;
-}
-
 static void finish_integer(const struct scan *s, size_t digit_count, bool is_negative,
                            struct ps_number *number)
 {
@@ -122,8 +111,11 @@ static void finish_integer(const struct scan *s, size_t digit_count, bool is_neg
 static bool finish_number(struct scan *s, bool is_negative, bool has_exponent,
                           struct ps_number *number)
 {
-    size_t digit_count;
-    bool is_integral = is_integer(s, &digit_count);
+    size_t digit_count = s->count; /* without the zeros that end a fraction */
+    int exponent = s->exponent;
+    for (; exponent < 0 && digit_count > 0 && s->digits[digit_count - 1] == '0'; exponent++)
+        digit_count--;
+    bool is_integral = exponent >= 0 || digit_count == 0;
     double size = nearest_double(s);
     number->f64 = is_negative ? -size : size;
     if (is_integral && has_exponent) {

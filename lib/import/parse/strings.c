@@ -119,11 +119,3 @@ int ps_string_split(struct ps_texts *items, struct ps_arena *arena, const char *
     }
     return 0;
 }
-
-int ps_string_keep_first(const char **kept, struct ps_arena *arena, const char *text,
-                         struct ps_error *err)
-{
-    if (!*kept)
-        *kept = ps_arena_print(arena, err, "%s", text);
-    return *kept ? 0 : -1;
-}

@@ -55,7 +55,3 @@ struct ps_span ps_string_next_item(struct ps_span *list, const char *separators)
 /* Appends the trimmed items of a list, except blank ones. The list may be NULL. */
 PS_MUST_CHECK int ps_string_split(struct ps_texts *items, struct ps_arena *arena, const char *list,
                                   const char *separators, struct ps_error *err);
-
-/* Sets *kept to a copy of the text, unless *kept is set already. */
-PS_MUST_CHECK int ps_string_keep_first(const char **kept, struct ps_arena *arena, const char *text,
-                                       struct ps_error *err);

@@ -77,23 +77,6 @@ static struct ps_column *add_label(struct ps_source *source, const struct label 
     return column;
 }
 
-/* Fills `columns` with the image's column, and then each label's. */
-static int add_columns(struct ps_source *source, struct ps_column **columns)
-{
-    const char *choice = source->import->label ? source->import->label : "fine";
-    if (source->format == PS_IMPORT_CIFAR100) {
-        if (strcmp(choice, "fine") != 0 && strcmp(choice, "coarse") != 0)
-            return ps_fail_usage(source->sink.err, "--label: expected fine or coarse, not `%s`",
-                                 choice);
-        source->sink.label = NULL;
-    }
-    *columns = ps_columns_get(&source->sink, ps_text_span("image"));
-    for (size_t i = 0; *columns && i < PS_COUNT_OF(labels); i++)
-        if (labels[i].format == source->format)
-            *++columns = add_label(source, &labels[i], choice);
-    return *columns ? 0 : -1;
-}
-
 static int read_file(struct ps_source *source, const struct ps_seekable *input,
                      struct ps_column *const *columns)
 {
@@ -124,8 +107,21 @@ static int read_file(struct ps_source *source, const struct ps_seekable *input,
 
 int ps_cifar_read(struct ps_source *source)
 {
-    struct ps_column *columns[1 + PS_COUNT_OF(labels)] = {0};
-    if (add_columns(source, columns) < 0)
+    struct ps_sink *sink = &source->sink;
+    const char *choice = source->import->label ? source->import->label : "fine";
+    if (source->format == PS_IMPORT_CIFAR100) {
+        if (strcmp(choice, "fine") != 0 && strcmp(choice, "coarse") != 0)
+            return ps_fail_usage(sink->err, "--label: expected fine or coarse, not `%s`", choice);
+        sink->label = NULL;
+    }
+    /* The image's column, and then each label's. */
+    struct ps_column *columns[1 + PS_COUNT_OF(labels)] = {
+        ps_columns_get(sink, ps_text_span("image"))};
+    size_t count = 1;
+    for (size_t i = 0; columns[count - 1] && i < PS_COUNT_OF(labels); i++)
+        if (labels[i].format == source->format)
+            columns[count++] = add_label(source, &labels[i], choice);
+    if (!columns[count - 1])
         return -1;
     for (size_t i = 0; i < source->files.count; i++)
         if (source->files.items[i].kind != PS_FILE_KIND_CLASS_NAMES &&

@@ -110,8 +110,8 @@ static int read_pair(struct ps_source *source, const struct array *features,
     struct ps_column *column = ps_columns_get(sink, ps_text_span(name)), *label_column = NULL;
     if (column && labels)
         label_column = ps_columns_get(sink, ps_text_span("label"));
-    uint8_t *record = ps_pixels_reserve(&source->scratch, features->record_size, sink->err),
-            label[4];
+    uint8_t *record = ps_pixels_reserve(&source->scratch, features->record_size, sink->err);
+    uint8_t label[4];
     if (!column || (labels && !label_column) || !record)
         return -1;
     if (labels)

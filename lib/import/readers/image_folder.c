@@ -11,8 +11,9 @@ static int put_class(struct ps_source *source, const struct ps_walk_entry *entry
 {
     struct ps_sink *sink = &source->sink;
     size_t depth = 0;
-    for (const char *at = entry->path; *at; at++)
-        depth += *at == '/';
+    struct ps_span folder = {0}; /* the innermost */
+    for (const char *at = entry->path; at < entry->base; at += folder.size + 1, depth++)
+        folder = ps_string_between(at, strchr(at, '/'));
     if (depth == 0)
         return 0;
     struct ps_column *label = ps_columns_get(sink, ps_text_span("label"));
@@ -25,10 +26,7 @@ static int put_class(struct ps_source *source, const struct ps_walk_entry *entry
                        "it is %zu folders deep and the first image %zu, so its class is unclear; "
                        "put each image directly in its class's folder, or use --drop label",
                        depth, source->image_depth);
-    const char *end = entry->base - 1, *start = end;
-    while (start > entry->path && start[-1] != '/')
-        start--;
-    ps_sink_put(sink, label, ps_cell_of_bytes(PS_CELL_STRING, ps_string_between(start, end)));
+    ps_sink_put(sink, label, ps_cell_of_bytes(PS_CELL_STRING, folder));
     return 0;
 }
 

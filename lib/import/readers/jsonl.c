@@ -33,36 +33,32 @@ static struct ps_span span_of(const json_t *string)
     return (struct ps_span){(const uint8_t *)json_string_value(string), json_string_length(string)};
 }
 
-static void count_leaf(struct leaves *l, const json_t *leaf)
+static void count_leaves(struct leaves *l, const json_t *value, size_t depth)
 {
+    if (json_is_array(value)) {
+        size_t size = json_array_size(value);
+        if (depth == l->shape.rank && depth < PS_RANK_MAX && l->count == 0)
+            l->shape.sizes[l->shape.rank++] = size;
+        l->is_ragged |= depth >= l->shape.rank || l->shape.sizes[depth] != size;
+        for (size_t i = 0; !l->is_ragged && i < size; i++)
+            count_leaves(l, json_array_get(value, i), depth + 1);
+        return;
+    }
     l->count++;
-    l->has_objects |= json_is_object(leaf);
-    l->boolean_count += json_is_boolean(leaf);
-    l->null_count += json_is_null(leaf);
-    if (json_is_string(leaf)) {
-        struct ps_span text = span_of(leaf);
+    l->is_ragged |= depth != l->shape.rank;
+    l->has_objects |= json_is_object(value);
+    l->boolean_count += json_is_boolean(value);
+    l->null_count += json_is_null(value);
+    if (json_is_string(value)) {
+        struct ps_span text = span_of(value);
         bool is_numeral = ps_json_numbers_unwrap(&text);
         l->has_numerals |= is_numeral;
         l->has_strings |= !is_numeral;
-    } else if (json_is_number(leaf)) {
-        struct ps_number number = number_of(leaf);
+    } else if (json_is_number(value)) {
+        struct ps_number number = number_of(value);
         l->has_fractions |= !number.is_exact;
         l->has_rounded |= number.is_rounded;
     }
-}
-
-static void count_leaves(struct leaves *l, const json_t *value, size_t depth)
-{
-    if (!json_is_array(value)) {
-        l->is_ragged |= depth != l->shape.rank;
-        count_leaf(l, value);
-        return;
-    }
-    if (depth == l->shape.rank && depth < PS_RANK_MAX && l->count == 0)
-        l->shape.sizes[l->shape.rank++] = json_array_size(value);
-    l->is_ragged |= depth >= l->shape.rank || l->shape.sizes[depth] != json_array_size(value);
-    for (size_t i = 0; !l->is_ragged && i < json_array_size(value); i++)
-        count_leaves(l, json_array_get(value, i), depth + 1);
 }
 
 static void put_as_text(struct ps_buffer *out, const json_t *leaf)
@@ -92,10 +88,10 @@ static void put_leaves(struct ps_buffer *out, const json_t *value, const struct 
         ps_put_f64(out, number_of(value).f64);
 }
 
-/* JSON has one kind of number, so 7.0 is the integer 7. [] counts as a list of texts. */
+/* JSON has one kind of number, so 7.0 is the integer 7. */
 static struct ps_cell cell_for(const struct leaves *l)
 {
-    if (l->has_strings || (l->count == 0 && l->shape.rank == 1))
+    if (l->has_strings)
         return (struct ps_cell){.kind = PS_CELL_STRINGS};
     if (l->has_numerals || (l->has_fractions && l->has_rounded))
         return (struct ps_cell){.kind = PS_CELL_NUMERALS};
@@ -112,6 +108,10 @@ static int put_value(struct reader *r, struct ps_column *column, const json_t *v
         struct ps_span text = span_of(value);
         enum ps_cell_kind kind = ps_json_numbers_unwrap(&text) ? PS_CELL_TOKEN : PS_CELL_STRING;
         ps_sink_put(r->sink, column, ps_cell_of_bytes(kind, text));
+        return 0;
+    }
+    if (json_is_array(value) && json_array_size(value) == 0) {
+        ps_sink_put(r->sink, column, ps_cell_of_bytes(PS_CELL_STRINGS, ps_text_span("")));
         return 0;
     }
     struct leaves l = {0};

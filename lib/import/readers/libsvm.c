@@ -98,21 +98,6 @@ bool ps_libsvm_has_pairs(struct ps_span line)
     return true;
 }
 
-static bool is_long_id(struct ps_span key, const struct ps_number *id)
-{
-    return id->kind == PS_NUMBER_ID && !id->is_exact && key.data[0] >= '1' && key.data[0] <= '9';
-}
-
-static void put_id(struct reader *r, struct ps_span key, const struct ps_number *id)
-{
-    if (!r->has_long_ids)
-        ps_put_bytes_fast(&r->id_values, &id->i64, sizeof id->i64);
-    else if (id->is_exact)
-        ps_put_text(&r->id_values, ps_number_text(id).text);
-    else
-        ps_put_span(&r->id_values, key);
-}
-
 /* Returns 1 at the first id that i64 cannot hold, so that the line is read again as numerals. */
 static int put_pair(struct reader *r, struct ps_span token)
 {
@@ -125,8 +110,9 @@ static int put_pair(struct reader *r, struct ps_span token)
             ps_sink_put(r->sink, query, ps_cell_of_bytes(PS_CELL_TOKEN, value));
         return query ? 0 : -1;
     }
+    /* An id that is not exact must be too long for i64, without a sign or a leading zero. */
     if (!has_value || !ps_number_parse_plain(key, &id) ||
-        (id.is_exact ? id.i64 < 0 : !is_long_id(key, &id)))
+        (id.is_exact ? id.i64 < 0 : id.kind != PS_NUMBER_ID || !strchr("123456789", *key.data)))
         return ps_fail(r->sink->err,
                        "`%s` is not id:value, with an integer id from 0 up and a number",
                        ps_string_quote(token).text);
@@ -136,7 +122,12 @@ static int put_pair(struct reader *r, struct ps_span token)
     if (!isfinite(f32))
         return ps_fail(r->sink->err, "the value of `%s` does not fit the type f32",
                        ps_string_quote(token).text);
-    put_id(r, key, &id);
+    if (!r->has_long_ids)
+        ps_put_bytes_fast(&r->id_values, &id.i64, sizeof id.i64);
+    else if (id.is_exact)
+        ps_put_text(&r->id_values, ps_number_text(&id).text);
+    else
+        ps_put_span(&r->id_values, key);
     ps_put_bytes_fast(&r->weight_values, &f32, 4);
     return 0;
 }

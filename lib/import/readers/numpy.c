@@ -95,32 +95,30 @@ static const uint8_t *stored_row(struct array *a, size_t row, size_t count, stru
     return out;
 }
 
-static int cell_of_texts(struct ps_sink *sink, struct array *a, const uint8_t *stored,
-                         struct ps_cell *cell)
+static int put_texts(struct ps_sink *sink, struct array *a, const uint8_t *stored)
 {
+    bool is_list = a->shape.rank > 0;
     a->values.size = 0;
     for (size_t i = 0; i < a->element_count; i++) {
         sink->name.size = 0;
-        ps_npy_put_text(&a->npy, a->shape.rank ? &sink->name : &a->values,
-                        stored + i * a->npy.width);
-        if (a->shape.rank)
+        ps_npy_put_text(&a->npy, is_list ? &sink->name : &a->values, stored + i * a->npy.width);
+        if (is_list)
             ps_put_span(&a->values, ps_buffer_span(&sink->name));
     }
-    cell->kind = a->shape.rank ? PS_CELL_STRINGS : PS_CELL_STRING;
-    cell->bytes = a->values.size ? ps_buffer_span(&a->values) : ps_text_span("");
+    struct ps_span bytes = a->values.size ? ps_buffer_span(&a->values) : ps_text_span("");
+    ps_sink_put(sink, a->column,
+                ps_cell_of_bytes(is_list ? PS_CELL_STRINGS : PS_CELL_STRING, bytes));
     return ps_buffer_check(&a->values, sink->err);
 }
 
 static int put_row(struct ps_sink *sink, struct array *a, size_t row, size_t count)
 {
     const uint8_t *stored = stored_row(a, row, count, sink->err);
-    struct ps_cell cell = {0};
-    if (!stored || (a->npy.is_text ? cell_of_texts(sink, a, stored, &cell)
-                                   : ps_npy_convert(&a->npy, stored, &a->shape, &a->values, &cell,
-                                                    sink->err)) < 0) {
-        sink->place.name = a->input->file.name;
+    struct ps_cell cell;
+    if (stored && a->npy.is_text)
+        return put_texts(sink, a, stored);
+    if (!stored || ps_npy_convert(&a->npy, stored, &a->shape, &a->values, &cell, sink->err) < 0)
         return -1;
-    }
     ps_sink_put(sink, a->column, cell);
     return 0;
 }
@@ -156,8 +154,9 @@ static int read_together(struct ps_sink *sink, struct array **arrays, size_t arr
 }
 
 /* Reads the first array of each column side by side, then the second, and so on. */
-static int read_groups(struct ps_source *source, struct array *arrays, struct array **chosen)
+static int read_groups(struct ps_source *source, struct array *arrays)
 {
+    struct array *chosen[PS_SEEKABLES_MAX];
     size_t first_count = 0;
     for (size_t occurrence = 0;; occurrence++) {
         size_t count = 0;
@@ -186,9 +185,7 @@ int ps_numpy_read(struct ps_source *source)
     struct ps_arena *arena = &source->sink.arena;
     size_t count = source->files.count;
     struct array *arrays = ps_arena_allocate(arena, count, sizeof *arrays, source->sink.err);
-    struct array **chosen =
-        ps_arena_allocate(arena, count, sizeof(struct array *), source->sink.err);
-    if (!arrays || !chosen)
+    if (!arrays)
         return -1;
     for (size_t i = 0; i < count; i++) {
         arrays[i].input = &source->files.items[i];
@@ -197,5 +194,5 @@ int ps_numpy_read(struct ps_source *source)
         for (size_t k = 0; k < i; k++)
             arrays[i].occurrence += arrays[k].column == arrays[i].column;
     }
-    return read_groups(source, arrays, chosen);
+    return read_groups(source, arrays);
 }

@@ -135,18 +135,24 @@ static enum parse_result read_example(struct ps_buffer *values, struct ps_buffer
     return has_sequences ? SEQUENCE_EXAMPLE : EXAMPLE;
 }
 
-static bool has_int64_min(const struct ps_cell *cell)
+/* Writers store an unsigned id as the int64 of the same bits. So 2^63 arrives as INT64_MIN, which
+ * is our marker for a missing value, and stays an id only as decimal text. But data that is
+ * imported --like an older shard keeps the keys that it has always had. */
+static bool needs_numerals(const struct ps_sink *sink, const struct ps_column *column,
+                           const struct ps_cell *cell)
 {
     if (cell->kind != PS_CELL_NUMBERS || cell->dtype != PS_I64)
         return false;
-    for (size_t at = 0; at < cell->bytes.size; at += sizeof(int64_t))
-        if ((int64_t)ps_load_integer(cell->bytes.data + at, sizeof(int64_t)) == PS_MISSING_I64)
-            return true;
+    for (size_t at = 0; at < cell->bytes.size; at += sizeof(int64_t)) {
+        if ((int64_t)ps_load_integer(cell->bytes.data + at, sizeof(int64_t)) != PS_MISSING_I64)
+            continue;
+        const struct ps_schema *like = sink->import->like;
+        int position = like ? ps_schema_find(like, column->name) : -1;
+        return position < 0 || ps_field_is_canonical(&like->fields[position]);
+    }
     return false;
 }
 
-/* Writers store an unsigned id as the int64 of the same bits. So 2^63 arrives as INT64_MIN, which
- * is our marker for a missing value, and stays an id only as decimal text. */
 static int put_as_numerals(struct ps_sink *sink, struct ps_column *column, struct ps_span integers)
 {
     size_t count = integers.size / sizeof(int64_t);
@@ -164,14 +170,6 @@ static int put_as_numerals(struct ps_sink *sink, struct ps_column *column, struc
     return result;
 }
 
-/* Data that is imported --like an older shard keeps the keys that it has always had. */
-static bool reads_min_as_missing(const struct ps_sink *sink, const struct ps_column *column)
-{
-    const struct ps_schema *like = sink->import->like;
-    int position = like ? ps_schema_find(like, column->name) : -1;
-    return position >= 0 && !ps_field_is_canonical(&like->fields[position]);
-}
-
 /* `features` is an array of struct feature. */
 static int put_features(struct ps_sink *sink, const uint8_t *values, struct ps_span features)
 {
@@ -184,7 +182,7 @@ static int put_features(struct ps_sink *sink, const uint8_t *values, struct ps_s
         column->may_be_raw = true;
         column->is_tentative = false; /* a feature may have the raw column's name */
         feature.cell.bytes.data = feature.cell.kind ? values + feature.offset : NULL;
-        if (!has_int64_min(&feature.cell) || reads_min_as_missing(sink, column))
+        if (!needs_numerals(sink, column, &feature.cell))
             ps_sink_put(sink, column, feature.cell);
         else if (put_as_numerals(sink, column, feature.cell.bytes) < 0)
             return -1;

@@ -29,9 +29,8 @@ static int put_part(struct ps_source *source, const struct ps_webdataset_part *p
         if (!ps_string_is_utf8(file))
             return ps_fail(source->sink.err, "its `%s` is not UTF-8 text", column->source);
     } else if (ps_npy_has_magic(file)) {
-        return put_npy(source, column, file) < 0
-                   ? ps_fail_prefix(source->sink.err, "`%s`", column->source)
-                   : 0;
+        int result = put_npy(source, column, file);
+        return result < 0 ? ps_fail_prefix(source->sink.err, "`%s`", column->source) : 0;
     }
     ps_sink_put(&source->sink, column, ps_cell_of_bytes(part->kind, file));
     return 0;

@@ -53,11 +53,6 @@ static int fail_with_dot(const char *sample_name, const struct ps_column *column
     return -1;
 }
 
-static bool is_in_first(const struct ps_webdataset_sample *sample, const struct ps_column *column)
-{
-    return ps_dictionary_find(&sample->first_columns, ps_text_span(column->source)) >= 0;
-}
-
 static bool has_column(const struct ps_webdataset_sample *sample, const struct ps_column *column)
 {
     for (size_t i = 0; i < sample->part_count; i++)
@@ -75,7 +70,7 @@ static int check_own_files(const struct ps_webdataset_sample *sample, const stru
         if (!is_ambiguous(sink, column))
             continue;
         if (sample->first_name && must_be_in_all(column, has_plain_name) &&
-            !is_in_first(sample, column))
+            !column->is_in_first_sample)
             return fail_with_dot(name_of(sample), column, sample->first_name, sink->err);
         bool is_numbered = !has_plain_name && isdigit((uint8_t)*column->source); /* cat.1.jpg */
         bool is_lost_label = !has_label && ps_filename_has_extension(column->source, "cls");
@@ -97,7 +92,7 @@ int ps_webdataset_check_dots(struct ps_webdataset_sample *sample, struct ps_sink
         /* If --skip-bad leaves the sample out, its columns go with it. */
         for (size_t i = 0; i < sample->part_count; i++) {
             struct ps_column *column = sample->parts[i].column;
-            column->is_tentative |= is_ambiguous(sink, column) && !is_in_first(sample, column);
+            column->is_tentative |= is_ambiguous(sink, column) && !column->is_in_first_sample;
         }
         return -1;
     }
@@ -110,13 +105,13 @@ int ps_webdataset_check_dots(struct ps_webdataset_sample *sample, struct ps_sink
     /* The first valid sample sets the columns that the others must have. */
     for (size_t i = 0; !sample->first_name && i < sample->part_count; i++) {
         struct ps_column *column = sample->parts[i].column;
-        if (ps_dictionary_add(&sample->first_columns, ps_text_span(column->source), sink->err) < 0)
-            return -1;
+        column->is_in_first_sample = true;
         if (is_ambiguous(sink, column) && must_be_in_all(column, has_plain_name) &&
             ps_columns_push(sink, &sample->required, &sample->required_count, column) < 0)
             return -1;
     }
-    return ps_string_keep_first(&sample->first_name, &sink->arena, name_of(sample), sink->err);
+    ps_sink_keep_first(sink, &sample->first_name, name_of(sample));
+    return 0;
 }
 
 /* The result is in `name`. */
@@ -158,7 +153,6 @@ void ps_webdataset_sample_free(struct ps_webdataset_sample *sample)
     ps_buffer_free(&sample->key);
     ps_buffer_free(&sample->name);
     ps_buffer_free(&sample->bytes);
-    ps_dictionary_free(&sample->first_columns);
     ps_dictionary_free(&sample->seen);
     free(sample->parts);
 }

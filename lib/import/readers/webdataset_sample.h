@@ -22,7 +22,6 @@ struct ps_webdataset_sample {
 
     /* The first valid sample, with which the others are compared. */
     const char *first_name;
-    struct ps_dictionary first_columns;
     struct ps_column **required; /* those of its dotted columns that every sample must have */
     size_t required_count;
 

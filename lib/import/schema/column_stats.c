@@ -11,14 +11,14 @@ enum {
     EXACT_TOKEN_SIZE = 15, /* no integer of up to this many characters is rounded */
 };
 
-static int note_example(struct ps_sink *sink, const char **example, struct ps_span token)
+static void note_example(struct ps_sink *sink, const char **example, struct ps_span token)
 {
     if (*example)
-        return 0;
+        return;
     struct ps_error text;
     ps_error_set(&text, PS_ERROR_FAILED, "`%s`", ps_string_quote(token).text);
     ps_sink_locate(sink, &text);
-    return ps_string_keep_first(example, &sink->arena, text.text, sink->err);
+    ps_sink_keep_first(sink, example, text.text);
 }
 
 static bool is_fraction(const struct ps_number *number)
@@ -27,53 +27,46 @@ static bool is_fraction(const struct ps_number *number)
 }
 
 /* `marks` are the decimal marks under which the token has this value. */
-static int note_number(struct ps_sink *sink, struct ps_column_stats *stats,
-                       const struct ps_number *number, unsigned marks, struct ps_span token)
+static void note_number(struct ps_sink *sink, struct ps_column_stats *stats,
+                        const struct ps_number *number, unsigned marks, struct ps_span token)
 {
     stats->has_ids |= number->kind == PS_NUMBER_ID;
     stats->fraction_marks |= is_fraction(number) ? marks : 0;
-    return number->is_rounded ? note_example(sink, &stats->rounded_example, token) : 0;
+    if (number->is_rounded)
+        note_example(sink, &stats->rounded_example, token);
 }
 
-/* How a token parses under each decimal mark that its column may have. */
-struct parsed {
-    unsigned fitting_marks;
-    bool has_mark, has_fraction;
-};
-
-static int read_number(struct ps_sink *sink, struct ps_column *column, struct ps_span token,
-                       struct parsed *r)
+bool ps_column_stats_add_number(struct ps_sink *sink, struct ps_column *column,
+                                struct ps_span token)
 {
     struct ps_column_stats *stats = &column->stats;
-    unsigned proving_marks = 0;
+    unsigned fitting_marks = 0, proving_marks = 0;
+    bool has_mark = false, has_fraction = false;
     for (unsigned mark = PS_MARK_POINT; mark <= PS_MARK_COMMA; mark++) {
         struct ps_number number;
         if ((column->mark && column->mark != mark) || !ps_number_parse(token, mark, &number))
             continue;
-        r->has_mark = number.has_fraction_mark || number.has_group_mark;
-        r->has_fraction |= is_fraction(&number);
-        r->fitting_marks |= r->has_mark ? mark : PS_BOTH_MARKS;
+        has_mark = number.has_fraction_mark || number.has_group_mark;
+        has_fraction |= is_fraction(&number);
+        fitting_marks |= has_mark ? mark : PS_BOTH_MARKS;
         proving_marks |= number.has_fraction_mark ? mark : 0;
-        if (note_number(sink, stats, &number, r->has_mark ? mark : PS_BOTH_MARKS, token) < 0)
-            return -1;
-        if (!r->has_mark || (stats->proven_marks == mark && proving_marks))
+        note_number(sink, stats, &number, has_mark ? mark : PS_BOTH_MARKS, token);
+        if (!has_mark || (stats->proven_marks == mark && proving_marks))
             break;
     }
-    if (!r->has_mark)
-        return 0;
-    stats->proven_marks |= r->fitting_marks == proving_marks ? proving_marks : 0;
-    unsigned excluded = stats->excluded_marks | (PS_BOTH_MARKS & ~r->fitting_marks);
+    stats->number_count += fitting_marks != 0;
+    stats->fraction_count += has_fraction;
+    if (!has_mark)
+        return fitting_marks != 0;
+    stats->proven_marks |= fitting_marks == proving_marks ? proving_marks : 0;
+    unsigned excluded = stats->excluded_marks | (PS_BOTH_MARKS & ~fitting_marks);
     if (excluded == PS_BOTH_MARKS && stats->excluded_marks != PS_BOTH_MARKS)
         stats->mark_example = NULL; /* report this value, which contradicts the earlier ones */
     stats->excluded_marks = excluded;
     if (!stats->has_comma && !stats->proven_marks)
         stats->has_comma = memchr(token.data, ',', token.size);
-    return note_example(sink, &stats->mark_example, token);
-}
-
-int ps_column_stats_note_marks(struct ps_sink *sink, struct ps_column *column, struct ps_span token)
-{
-    return read_number(sink, column, token, &(struct parsed){0});
+    note_example(sink, &stats->mark_example, token);
+    return true;
 }
 
 static void note_array(struct ps_column_stats *stats, enum ps_dtype dtype, struct ps_shape shape)
@@ -102,7 +95,7 @@ static bool holds_fraction(const struct ps_column *column, const struct ps_shape
            (!number.is_exact || (cell->dtype == PS_F32 && fabs(number.f64) > 0x1p24));
 }
 
-static int scan_numbers(struct ps_sink *sink, struct ps_column *column)
+static void scan_numbers(struct ps_sink *sink, struct ps_column *column)
 {
     struct ps_column_stats *stats = &column->stats;
     const struct ps_cell *cell = &column->cell;
@@ -122,15 +115,13 @@ static int scan_numbers(struct ps_sink *sink, struct ps_column *column)
         if (isnan(number.f64) || (stats->array_example && !number.is_rounded))
             continue;
         const char **example = number.is_rounded ? &stats->rounded_example : &stats->array_example;
-        if (note_example(sink, example, ps_text_span(ps_number_text(&number).text)) < 0)
-            return -1;
+        note_example(sink, example, ps_text_span(ps_number_text(&number).text));
         stats->array_example = stats->array_example ? stats->array_example : *example;
     }
-    return 0;
 }
 
-static int scan_numerals(struct ps_sink *sink, struct ps_column_stats *stats,
-                         const struct ps_cell *cell)
+static void scan_numerals(struct ps_sink *sink, struct ps_column_stats *stats,
+                          const struct ps_cell *cell)
 {
     bool has_fraction = false;
     for (struct ps_cursor items = {cell->bytes}; items.rest.size > 0;) {
@@ -139,13 +130,11 @@ static int scan_numerals(struct ps_sink *sink, struct ps_column_stats *stats,
         if (!ps_number_parse_plain(item, &number))
             continue;
         has_fraction |= is_fraction(&number);
-        if (note_number(sink, stats, &number, PS_BOTH_MARKS, item) < 0 ||
-            note_example(sink, &stats->array_example, item) < 0)
-            return -1;
+        note_number(sink, stats, &number, PS_BOTH_MARKS, item);
+        note_example(sink, &stats->array_example, item);
     }
     stats->fraction_count += has_fraction;
     note_array(stats, has_fraction ? PS_F64 : PS_I64, *cell->shape);
-    return 0;
 }
 
 static void scan_strings(struct ps_column_stats *stats, const struct ps_cell *cell)
@@ -158,23 +147,20 @@ static void scan_strings(struct ps_column_stats *stats, const struct ps_cell *ce
 }
 
 /* For a token or a string that is not a number. */
-static int scan_text(struct ps_sink *sink, struct ps_column *column, struct ps_span text)
+static void scan_text(struct ps_sink *sink, struct ps_column *column, struct ps_span text)
 {
     struct ps_column_stats *stats = &column->stats;
     const struct ps_cell *list = &sink->list.cell;
-    int is_list =
-        column->may_be_raw ? 0 : ps_list_literal_read(&sink->list, text, false, sink->err);
-    if (is_list < 0)
-        return -1;
-    if (!is_list) {
+    if (column->may_be_raw || !ps_list_literal_read(&sink->list, text, false)) {
         stats->text_count++;
-        return note_example(sink, &stats->text_example, text);
+        note_example(sink, &stats->text_example, text);
+        return;
     }
     stats->literal_count += list->bytes.size > 0;
     if (list->kind == PS_CELL_NUMERALS)
-        return scan_numerals(sink, stats, list);
-    scan_strings(stats, list);
-    return 0;
+        scan_numerals(sink, stats, list);
+    else
+        scan_strings(stats, list);
 }
 
 /* Only --type makes a list of a token that has no brackets. */
@@ -201,26 +187,18 @@ static inline void note_spelling(const struct ps_sink *sink, struct ps_column_st
         stats->has_noncanonical_items = has_noncanonical_item(sink, text);
 }
 
-static int scan_token(struct ps_sink *sink, struct ps_column *column, struct ps_span token)
+static void scan_token(struct ps_sink *sink, struct ps_column *column, struct ps_span token)
 {
     struct ps_column_stats *stats = &column->stats;
-    struct parsed parsed = {0};
     note_spelling(sink, stats, token, true);
     if (ps_sink_is_missing(sink, token, false)) {
         stats->has_blank_tokens |= !ps_sink_is_missing(sink, token, true);
-        return 0;
-    }
-    if (ps_id_to_boolean(token, &(bool){0})) {
+    } else if (ps_id_to_boolean(token, &(bool){0})) {
         stats->boolean_count++;
-        return note_example(sink, &stats->boolean_example, token);
+        note_example(sink, &stats->boolean_example, token);
+    } else if (!ps_column_stats_add_number(sink, column, token)) {
+        scan_text(sink, column, token);
     }
-    if (read_number(sink, column, token, &parsed) < 0)
-        return -1;
-    if (!parsed.fitting_marks)
-        return scan_text(sink, column, token);
-    stats->number_count++;
-    stats->fraction_count += parsed.has_fraction;
-    return 0;
 }
 
 static bool is_plainly_text(const struct ps_column_stats *stats)
@@ -260,10 +238,13 @@ static int scan_string(struct ps_sink *sink, struct ps_column *column, struct ps
     struct ps_number number;
     if (is_plainly_text(stats))
         return 0;
-    if (!ps_number_parse_plain(string, &number))
-        return scan_text(sink, column, string);
-    stats->numeral_count++;
-    return note_number(sink, stats, &number, PS_BOTH_MARKS, string);
+    if (ps_number_parse_plain(string, &number)) {
+        stats->numeral_count++;
+        note_number(sink, stats, &number, PS_BOTH_MARKS, string);
+    } else {
+        scan_text(sink, column, string);
+    }
+    return 0;
 }
 
 static bool scan_number_fast(struct ps_column_stats *stats, struct ps_span token)
@@ -311,25 +292,26 @@ static int scan_cell(struct ps_sink *sink, struct ps_column *column)
     const struct ps_cell *cell = &column->cell;
     if (column->role == PS_FIELD_LABEL)
         return ps_labels_collect(sink, column);
-    if (cell->kind == PS_CELL_TOKEN)
-        return scan_token_fast(sink, column) ? 0 : scan_token(sink, column, cell->bytes);
-    if (cell->kind == PS_CELL_STRING)
+    if (cell->kind == PS_CELL_TOKEN) {
+        if (!scan_token_fast(sink, column))
+            scan_token(sink, column, cell->bytes);
+    } else if (cell->kind == PS_CELL_STRING) {
         return scan_string(sink, column, cell->bytes);
-    if (cell->kind == PS_CELL_STRINGS) {
+    } else if (cell->kind == PS_CELL_STRINGS) {
         stats->has_native_lists |= cell->bytes.size > 0;
         scan_strings(stats, cell);
-        return 0;
-    }
-    if (cell->kind == PS_CELL_NUMERALS) {
+    } else if (cell->kind == PS_CELL_NUMERALS) {
         stats->has_native_lists |= cell->shape->rank > 0;
-        return scan_numerals(sink, stats, cell);
+        scan_numerals(sink, stats, cell);
+    } else if (cell->is_boolean && !cell->shape) {
+        stats->has_noncanonical = true;
+        stats->boolean_count++;
+        const char *boolean = cell->bytes.data[0] ? "true" : "false";
+        note_example(sink, &stats->boolean_example, ps_text_span(boolean));
+    } else {
+        scan_numbers(sink, column);
     }
-    if (!cell->is_boolean || cell->shape)
-        return scan_numbers(sink, column);
-    stats->has_noncanonical = true;
-    stats->boolean_count++;
-    const char *boolean = cell->bytes.data[0] ? "true" : "false";
-    return note_example(sink, &stats->boolean_example, ps_text_span(boolean));
+    return 0;
 }
 
 int ps_column_stats_update(struct ps_sink *sink)

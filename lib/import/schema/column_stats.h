@@ -52,6 +52,6 @@ struct ps_column_stats {
 /* Adds the sink's current record to the statistics of its columns. */
 PS_MUST_CHECK int ps_column_stats_update(struct ps_sink *sink);
 
-/* Notes which decimal marks a token allows, if the token is a number. */
-PS_MUST_CHECK int ps_column_stats_note_marks(struct ps_sink *sink, struct ps_column *column,
-                                             struct ps_span token);
+/* If the token is a number, counts it, notes which decimal marks it allows, and returns true. */
+bool ps_column_stats_add_number(struct ps_sink *sink, struct ps_column *column,
+                                struct ps_span token);

@@ -86,28 +86,21 @@ static int read_label(struct ps_sink *sink, const struct ps_cell *cell,
     return ps_buffer_check(&sink->name, sink->err);
 }
 
-/* True and true are one class, under the spelling that came first. */
-static int unify_boolean(struct ps_sink *sink, struct ps_column_stats *stats, struct ps_span *label)
-{
-    bool boolean;
-    if (!ps_id_to_boolean(*label, &boolean))
-        return 0;
-    const char *name = (const char *)label->data;
-    if (ps_string_keep_first(&stats->boolean_labels[boolean], &sink->arena, name, sink->err) < 0)
-        return -1;
-    *label = ps_text_span(stats->boolean_labels[boolean]);
-    return 0;
-}
-
 int ps_labels_collect(struct ps_sink *sink, struct ps_column *column)
 {
     struct ps_dictionary *labels = &column->stats.labels;
     struct ps_span label;
     if (sink->import->classes || column->class_count)
         return 0;
-    if (read_label(sink, &column->cell, &(struct ps_dictionary){0}, &label) < 0 ||
-        unify_boolean(sink, &column->stats, &label) < 0 ||
-        (label.size > 0 && ps_dictionary_add(labels, label, sink->err) < 0))
+    if (read_label(sink, &column->cell, &(struct ps_dictionary){0}, &label) < 0)
+        return -1;
+    /* True and true are one class, under the spelling that came first. */
+    bool boolean;
+    if (ps_id_to_boolean(label, &boolean)) {
+        ps_sink_keep_first(sink, &column->stats.boolean_labels[boolean], (const char *)label.data);
+        label = ps_text_span(column->stats.boolean_labels[boolean]);
+    }
+    if (label.size > 0 && ps_dictionary_add(labels, label, sink->err) < 0)
         return -1;
     if (labels->count > NAMED_CLASSES_MAX || labels->bytes.size > NAMES_SIZE_MAX)
         return ps_fail_usage(sink->err,
@@ -221,16 +214,6 @@ static int define_observed_classes(struct ps_sink *sink, const struct ps_column 
     return are_counts ? 0 : name_classes(sink, labels, are_numerals, field);
 }
 
-/* Where class names are numerals, a later --like cannot tell whether a label is a name or an index,
- * so the schema records which it was. */
-static int note_indices(struct ps_sink *sink)
-{
-    for (size_t i = 0; i < sink->classes.count; i++)
-        if (ps_number_parse_plain(ps_text_span(sink->classes.items[i]), &(struct ps_number){0}))
-            return ps_sink_store_option(sink, "labels", "positions");
-    return 0;
-}
-
 int ps_labels_define_classes(struct ps_sink *sink, const struct ps_column *column,
                              struct ps_field *field)
 {
@@ -249,8 +232,15 @@ int ps_labels_define_classes(struct ps_sink *sink, const struct ps_column *colum
     }
     if (field->class_count == 0 || field->class_count > PS_CLASSES_MAX)
         return ps_fail_usage(sink->err, "--classes: expected 1 to %d classes", PS_CLASSES_MAX);
-    bool needs_note = column->has_class_indices && !column->class_count && field->class_names;
-    return needs_note ? note_indices(sink) : 0;
+    /* Where class names are numerals, a later --like cannot tell whether a label is a name or an
+     * index, so the schema records which it was. */
+    bool has_numerals = false;
+    for (size_t i = 0; field->class_names && i < sink->classes.count; i++)
+        has_numerals |=
+            ps_number_parse_plain(ps_text_span(sink->classes.items[i]), &(struct ps_number){0});
+    if (has_numerals && column->has_class_indices && !column->class_count)
+        ps_sink_store_option(sink, "labels", "positions");
+    return 0;
 }
 
 static int index_classes(struct ps_sink *sink, const struct ps_field *field,

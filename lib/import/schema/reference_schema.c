@@ -1,10 +1,5 @@
 #include "import/schema/reference_schema.h"
 
-static bool field_matches(const struct ps_field *field, const char *pattern)
-{
-    return ps_column_matches(&(struct ps_column){ps_field_source(field, 0), field->name}, pattern);
-}
-
 const struct ps_field *ps_reference_field_of(const struct ps_schema *like, const char *column)
 {
     for (size_t f = 0; f < like->field_count; f++)
@@ -13,13 +8,20 @@ const struct ps_field *ps_reference_field_of(const struct ps_schema *like, const
     return NULL;
 }
 
+static bool matches_any(const struct ps_field *field, const struct ps_texts *patterns)
+{
+    struct ps_column column = {ps_field_source(field, 0), field->name};
+    return ps_column_matches_any(&column, patterns);
+}
+
 static int check_role(const struct ps_schema *like, const char *name, enum ps_field_role role,
                       struct ps_error *err)
 {
     if (!name)
         return 0;
     for (size_t f = 0; f < like->field_count; f++)
-        if (like->fields[f].role == role && field_matches(&like->fields[f], name))
+        if (like->fields[f].role == role &&
+            matches_any(&like->fields[f], &(struct ps_texts){&name, 1}))
             return 0;
     const char *option = role == PS_FIELD_LABEL ? "label" : "target";
     return ps_fail_usage(
@@ -58,15 +60,9 @@ static struct ps_column *find_column(struct ps_sink *sink, const struct ps_field
     return !by_source || (by_name && by_name->name != by_name->source) ? by_name : by_source;
 }
 
-static bool is_dropped(const struct ps_sink *sink, const struct ps_field *field)
-{
-    struct ps_column column = {ps_field_source(field, 0), field->name};
-    return ps_column_matches_any(&column, &sink->drop);
-}
-
 static bool is_found_label(struct ps_sink *sink, const struct ps_field *field)
 {
-    return field->role != PS_FIELD_FEATURE && !is_dropped(sink, field) &&
+    return field->role != PS_FIELD_FEATURE && !matches_any(field, &sink->drop) &&
            find_column(sink, field, 0);
 }
 
@@ -93,7 +89,7 @@ static int choose_fields(struct ps_sink *sink)
         return -1;
     for (size_t f = 0; f < like->field_count; f++) {
         const struct ps_field *field = &like->fields[f];
-        if (field->role == PS_FIELD_FEATURE ? is_dropped(sink, field)
+        if (field->role == PS_FIELD_FEATURE ? matches_any(field, &sink->drop)
                                             : !is_found_label(sink, field))
             continue;
         struct ps_field_mapping *mapping = &sink->mappings[schema->field_count];
@@ -111,15 +107,15 @@ static int choose_fields(struct ps_sink *sink)
     return ps_columns_append_names(sink);
 }
 
-int ps_reference_check_axes(const struct ps_field *field, const struct ps_column *column,
-                            const struct ps_cell *cell, struct ps_error *err)
+int ps_reference_check_axes(const struct ps_sink *sink, const struct ps_field *field,
+                            const struct ps_column *column, const struct ps_cell *cell)
 {
     const struct ps_shape *shape =
         cell->kind == PS_CELL_NUMBERS || cell->kind == PS_CELL_NUMERALS ? cell->shape : NULL;
-    if (!shape || shape->rank < 2 || shape->rank != field->shape.rank ||
+    if (!sink->import->like || !shape || shape->rank < 2 || shape->rank != field->shape.rank ||
         ps_shape_equal(shape, &field->shape))
         return 0;
-    return ps_fail(err, "`%s` has the shape %s, where --like has %s", column->source,
+    return ps_fail(sink->err, "`%s` has the shape %s, where --like has %s", column->source,
                    ps_shape_text(shape).text, ps_shape_text(&field->shape).text);
 }
 
@@ -136,7 +132,7 @@ int ps_reference_map_columns(struct ps_sink *sink)
                 mapping->columns[i] = find_column(sink, &sink->schema.fields[f], i);
         const struct ps_column *first = mapping->columns[0];
         if (first &&
-            ps_reference_check_axes(&sink->schema.fields[f], first, &first->cell, sink->err) < 0)
+            ps_reference_check_axes(sink, &sink->schema.fields[f], first, &first->cell) < 0)
             return ps_fail_prefix(sink->err, "%s", sink->place.name);
     }
     for (size_t f = 0; f < like->field_count; f++) {

@@ -12,10 +12,11 @@ const struct ps_field *ps_reference_field_of(const struct ps_schema *like, const
 /* Makes the schema at the first record, and maps the columns that are new since the last call. */
 PS_MUST_CHECK int ps_reference_map_columns(struct ps_sink *sink);
 
-/* Fails if the cell has the field's rank but another shape, as a channels-first image would. */
-PS_MUST_CHECK int ps_reference_check_axes(const struct ps_field *field,
+/* Under --like, fails if the cell has the field's rank but another shape, as a channels-first image
+ * would. */
+PS_MUST_CHECK int ps_reference_check_axes(const struct ps_sink *sink, const struct ps_field *field,
                                           const struct ps_column *column,
-                                          const struct ps_cell *cell, struct ps_error *err);
+                                          const struct ps_cell *cell);
 
 /* Whether there is --like, and a first record has shown that no field needs the column. */
 bool ps_reference_omits(const struct ps_sink *sink, const struct ps_column *column);

@@ -6,12 +6,6 @@
 
 #include <stdlib.h>
 
-static bool is_empty(const struct ps_column_stats *stats)
-{
-    return !stats->number_count && !stats->numeral_count && !stats->array_count &&
-           !stats->boolean_count && !stats->text_count && !stats->text_list_count;
-}
-
 static bool is_wanted(const struct ps_sink *sink, const struct ps_column *column)
 {
     const struct ps_column_stats *stats = &column->stats;
@@ -31,7 +25,9 @@ static bool is_wanted(const struct ps_sink *sink, const struct ps_column *column
             column->name);
         return false;
     }
-    if (column->is_tentative && column->role == PS_FIELD_FEATURE && is_empty(stats))
+    uint64_t value_count = stats->number_count + stats->numeral_count + stats->array_count +
+                           stats->boolean_count + stats->text_count + stats->text_list_count;
+    if (column->is_tentative && column->role == PS_FIELD_FEATURE && value_count == 0)
         return false;
     return column->role == PS_FIELD_TARGET || (sink->fields.count == 0 && !column->is_optional);
 }
@@ -172,9 +168,8 @@ static int type_field(struct ps_sink *sink, struct ps_field *field,
                              field->name, mapping->column_count, ps_field_type(field).text);
     field->spelling = ps_column_type_spelling(first, field, !type || *type != '[');
     bool has_lists = first->stats.literal_count > 0 || first->stats.has_native_lists;
-    if (field->form == PS_FORM_TEXTS && !has_lists &&
-        ps_sink_store_option(sink, PS_ORIGIN_BARE_ITEMS, field->name) < 0)
-        return -1;
+    if (field->form == PS_FORM_TEXTS && !has_lists)
+        ps_sink_store_option(sink, PS_ORIGIN_BARE_ITEMS, field->name);
     bool has_scalars = is_joined || (field->form == PS_FORM_ARRAY && field->shape.rank == 0);
     for (size_t i = 0; has_scalars && i < mapping->column_count; i++)
         if (ps_column_type_resolve_mark(sink, mapping->columns[i]) < 0)
@@ -213,24 +208,9 @@ static int choose_fields(struct ps_sink *sink)
     return sink->schema.field_count > 0 ? 0 : ps_fail(sink->err, "no column is left to import");
 }
 
-/* A later import --like this shard reads its data with the same options. */
-static int store_options(struct ps_sink *sink)
-{
-    static const char *const marks[] = {[PS_MARK_POINT] = "point", [PS_MARK_COMMA] = "comma"};
-    const struct ps_import *options = sink->import;
-    if (ps_sink_store_option(sink, "resize", options->resize) < 0 ||
-        ps_sink_store_option(sink, "missing", options->missing) < 0 ||
-        ps_sink_store_option(sink, "item-separator", options->item_separator) < 0 ||
-        ps_sink_store_option(sink, "decimal", marks[options->decimal]) < 0)
-        return -1;
-    for (size_t i = 0; i < sink->header.count; i++)
-        if (ps_sink_store_option(sink, "column", sink->header.items[i]) < 0)
-            return -1;
-    return 0;
-}
-
 int ps_schema_from_stats(struct ps_sink *sink)
 {
+    const struct ps_import *options = sink->import;
     bool has_label = false, has_images = false;
     for (size_t i = 0; i < sink->column_count; i++) {
         const struct ps_column *column = sink->columns[i];
@@ -240,15 +220,23 @@ int ps_schema_from_stats(struct ps_sink *sink)
     }
     if (ps_import_check_columns(sink) < 0 || choose_fields(sink) < 0)
         return -1;
-    if (!has_label && (sink->import->classes || sink->import->map_label.count))
+    if (!has_label && (options->classes || options->map_label.count))
         return ps_fail_usage(
             sink->err, "--%s is given, but the data has no labels; --label names their column",
-            sink->import->classes ? "classes" : "map-label");
-    if (!has_images && sink->import->resize)
+            options->classes ? "classes" : "map-label");
+    if (!has_images && options->resize)
         return ps_fail_usage(sink->err,
                              "--resize is given, but the data has no JPEG or PNG images");
     for (size_t f = 0; f < sink->schema.field_count; f++)
         if (type_field(sink, &sink->schema.fields[f], &sink->mappings[f]) < 0)
             return -1;
-    return store_options(sink);
+    /* A later import --like this shard reads its data with the same options. */
+    static const char *const marks[] = {[PS_MARK_POINT] = "point", [PS_MARK_COMMA] = "comma"};
+    ps_sink_store_option(sink, "resize", options->resize);
+    ps_sink_store_option(sink, "missing", options->missing);
+    ps_sink_store_option(sink, "item-separator", options->item_separator);
+    ps_sink_store_option(sink, "decimal", marks[options->decimal]);
+    for (size_t i = 0; i < sink->header.count; i++)
+        ps_sink_store_option(sink, "column", sink->header.items[i]);
+    return 0;
 }

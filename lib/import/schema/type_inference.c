@@ -91,13 +91,12 @@ void ps_column_type_shape(const struct ps_sink *sink, const struct ps_column *co
         field->dtype = PS_F64;
 }
 
-static int fail_mixed(const struct ps_column *column, const char *text_example,
-                      struct ps_error *err)
+static int fail_mixed(const struct ps_sink *sink, const struct ps_column *column, const char *text)
 {
-    return ps_fail_usage(err,
+    return ps_fail_usage(sink->err,
                          "%s is not a number, though `%s` holds floats; for numbers use --type "
                          "'%s=f64' with --missing or --skip-bad, or else --type '%s=text'",
-                         text_example, column->source, column->source, column->source);
+                         text, column->source, column->source, column->source);
 }
 
 /* Integers among texts are ids, which keep their keys as texts. Floats would lose their meaning. */
@@ -116,7 +115,7 @@ static int type_texts(const struct ps_sink *sink, const struct ps_column *column
                              example, column->source, column->source, column->source);
     bool has_tensors = stats->array_count > 0 && stats->has_native_lists && stats->shape.rank > 1;
     if (example && (has_tensors || 2 * stats->fraction_count > number_count + text_count))
-        return fail_mixed(column, example, sink->err);
+        return fail_mixed(sink, column, example);
     if (example && number_count >= text_count)
         ps_log_printf(
             sink->log, PS_LOG_WARNING,
@@ -148,7 +147,7 @@ int ps_column_type_infer(const struct ps_sink *sink, struct ps_column *column,
     const struct ps_column_stats *stats = &column->stats;
     if (stats->image_count > 0 || stats->has_binary) {
         if (stats->array_example && stats->text_example)
-            return fail_mixed(column, stats->text_example, sink->err);
+            return fail_mixed(sink, column, stats->text_example);
         ps_column_type_shape(sink, column, field);
         return 0;
     }

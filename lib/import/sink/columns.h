@@ -17,12 +17,13 @@ struct ps_column {
 
     /* Hints that a reader may set. */
     bool is_list, is_image;
-    bool may_be_raw;        /* a string may be the raw bytes of an array */
-    bool is_optional;       /* imported only if --fields names the column */
-    bool is_tentative;      /* omitted if empty or, as a label, of one class */
-    bool holds_row_numbers; /* so far; omitted unless an option names the column */
-    bool is_second_label;   /* --classes does not apply */
-    bool has_class_indices; /* a number is a class's index, even if the class names are numerals */
+    bool may_be_raw;         /* a string may be the raw bytes of an array */
+    bool is_optional;        /* imported only if --fields names the column */
+    bool is_tentative;       /* omitted if empty or, as a label, of one class */
+    bool holds_row_numbers;  /* so far; omitted unless an option names the column */
+    bool is_second_label;    /* --classes does not apply */
+    bool has_class_indices;  /* a number is a class's index, even if the class names are numerals */
+    bool is_in_first_sample; /* of a WebDataset */
     size_t class_count;
     const char **class_names;
 

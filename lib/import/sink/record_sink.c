@@ -21,8 +21,10 @@ int ps_sink_finish(struct ps_sink *sink, int result)
 {
     if (result == 0 && sink->import->like)
         result = ps_reference_check_mapped(sink);
-    /* After a failed allocation names came out empty, so any other error is a consequence. */
-    if (sink->name.failed || sink->folded.failed)
+    /* After a failed allocation names came out empty and lists as texts, so any other error is a
+     * consequence. */
+    if (sink->is_out_of_memory || sink->name.failed || sink->folded.failed ||
+        sink->list.items.failed)
         result = ps_fail(sink->err, "out of memory");
     return sink->writer ? ps_shard_writer_close(sink->writer, result, sink->err) : result;
 }

@@ -14,11 +14,21 @@ const char *ps_sink_option(const struct ps_sink *sink, const char *given, const 
                : ps_settings_find(&sink->import->like->import_options, key);
 }
 
-int ps_sink_store_option(struct ps_sink *sink, const char *key, const char *value)
+void ps_sink_store_option(struct ps_sink *sink, const char *key, const char *value)
 {
     struct ps_setting setting = {key, value};
-    return value ? ps_settings_add(&sink->schema.import_options, &sink->arena, setting, sink->err)
-                 : 0;
+    if (value &&
+        ps_settings_add(&sink->schema.import_options, &sink->arena, setting, sink->err) < 0)
+        sink->is_out_of_memory = true;
+}
+
+void ps_sink_keep_first(struct ps_sink *sink, const char **kept, const char *text)
+{
+    if (*kept)
+        return;
+    const char *copy = ps_arena_copy(&sink->arena, text, strlen(text), sink->err);
+    sink->is_out_of_memory |= !copy;
+    *kept = copy ? copy : "";
 }
 
 static int add_missing(struct ps_sink *sink, const char *list)

@@ -86,6 +86,7 @@ struct ps_sink {
     size_t mapped_column_count;
     struct ps_shard_writer *writer;
     uint64_t record_count, skipped_count;
+    bool is_out_of_memory; /* a function without a result has failed; ps_sink_finish reports that */
 
     /* Scratch space. */
     struct ps_image image;
@@ -100,7 +101,10 @@ void ps_sink_free(struct ps_sink *sink);
 const char *ps_sink_option(const struct ps_sink *sink, const char *given, const char *key);
 
 /* Stores an option in the schema, for a later --like. A NULL value is not stored. */
-PS_MUST_CHECK int ps_sink_store_option(struct ps_sink *sink, const char *key, const char *value);
+void ps_sink_store_option(struct ps_sink *sink, const char *key, const char *value);
+
+/* Unless *kept is set already, sets it to a copy of the text, or to "" if memory runs out. */
+void ps_sink_keep_first(struct ps_sink *sink, const char **kept, const char *text);
 
 /* Puts the current place in front of an error message, and returns -1. */
 int ps_sink_locate(const struct ps_sink *sink, struct ps_error *err);

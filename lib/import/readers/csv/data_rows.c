@@ -95,7 +95,7 @@ static int check_stray_quotes(struct reader *r)
     struct ps_span text = {r->text->ahead.data, r->row.size};
     size_t filled_count = 0, blank_count = 0, fitting_count = 0, record_count = 0;
     for (struct ps_span rest = text; rest.size > 0;) {
-        if (ps_csv_row_split(&r->plain_row, rest, true, r->sink->err) < 0)
+        if (ps_csv_row_split(&r->plain_row, rest, true) < 0)
             return -1;
         struct ps_span line = {rest.data, r->plain_row.size};
         rest = ps_string_from(rest, line.size);
@@ -238,10 +238,9 @@ static int read_rows(struct reader *r)
         bool is_data = line >= r->file->data_line;
         r->row.dialect.has_no_quotes =
             r->sink->import->no_quotes || (!is_data && line != r->file->header_line);
-        int found =
-            is_data && takes_any_comment(r)
-                ? ps_csv_row_split_comment(&r->row, text->ahead, text->has_ended, r->sink->err)
-                : ps_csv_row_split(&r->row, text->ahead, text->has_ended, r->sink->err);
+        int found = is_data && takes_any_comment(r)
+                        ? ps_csv_row_split_comment(&r->row, text->ahead, text->has_ended)
+                        : ps_csv_row_split(&r->row, text->ahead, text->has_ended);
         /* Totals wait until it is known whether they are the last row. */
         if (found > 0 && is_totals(&r->row) && text->ahead.size < r->row.size + TAIL_SIZE &&
             !text->has_ended)
@@ -260,34 +259,28 @@ static int read_rows(struct reader *r)
     }
 }
 
-/* A blank last line of a one-column file may be a record, which would shift all later files'
- * records. */
-static int check_previous_file(struct ps_sink *sink)
-{
-    const char *name = sink->csv_with_blank_end;
-    sink->csv_with_blank_end = NULL;
-    if (!name || sink->record_count == 0)
-        return 0;
-    return ps_fail(sink->err,
-                   "%s ends with a blank line, which in its one column may be a record; remove "
-                   "the line, or write \"\" for a missing value",
-                   name);
-}
-
 int ps_csv_read_rows(const struct ps_csv_file *file)
 {
     struct ps_sink *sink = file->sink;
     size_t width = file->names.count;
+    /* A blank last line of a one-column file may be a record, which would shift all later files'
+     * records. */
+    if (sink->csv_with_blank_end && sink->record_count > 0)
+        return ps_fail(sink->err,
+                       "%s ends with a blank line, which in its one column may be a record; remove "
+                       "the line, or write \"\" for a missing value",
+                       sink->csv_with_blank_end);
+    sink->csv_with_blank_end = NULL;
     struct reader r = {.file = file, .sink = sink, .text = &file->lines->text, .row_number = -1};
-    r.row = (struct ps_csv_row){file->dialect, width};
-    r.plain_row = (struct ps_csv_row){{file->dialect.separator, .has_no_quotes = true}, width};
+    r.row = (struct ps_csv_row){file->dialect, width, sink->err};
+    r.plain_row = r.row;
+    r.plain_row.dialect.has_no_quotes = true;
     r.has_label = sink->import->like && ps_reference_finds_label(sink);
     for (size_t i = 0; !sink->import->like && i < width; i++)
         r.has_label |= file->columns[i]->role != PS_FIELD_FEATURE && !file->columns[i]->is_dropped;
-    int result = check_previous_file(sink) < 0 ? -1 : read_rows(&r);
+    int result = read_rows(&r);
     if (result == 0 && r.blank_count > 0 && !r.has_label)
-        result =
-            ps_string_keep_first(&sink->csv_with_blank_end, &sink->arena, r.text->name, sink->err);
+        ps_sink_keep_first(sink, &sink->csv_with_blank_end, r.text->name);
     ps_csv_row_free(&r.row);
     ps_csv_row_free(&r.plain_row);
     return result;

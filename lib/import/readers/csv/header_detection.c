@@ -67,18 +67,28 @@ bool ps_csv_column_is_numeric(const struct ps_csv_file *file, const struct ps_cs
     return c.count > 0 && c.number_count == c.count;
 }
 
-const struct ps_span *ps_csv_header_evidence(const struct ps_csv_file *file,
-                                             const struct ps_csv_sample_row *row)
+/* A second header has a text above only numbers, and no number of its own. */
+int ps_csv_check_data_start(const struct ps_csv_file *file, const struct ps_csv_sample_row *row)
 {
+    const struct ps_import *options = file->sink->import;
+    if (row == file->sample.end || row->is_comment || options->data_line || options->like ||
+        ps_csv_data_evidence(file, row))
+        return 0;
     const struct ps_span *evidence = NULL;
     for (size_t i = 0; i < row->count; i++) {
         if (ps_number_is_valid(row->cells[i]))
-            return NULL;
+            return 0;
         if (!evidence && !ps_sink_is_missing(file->sink, row->cells[i], false) &&
             ps_csv_column_is_numeric(file, row + 1, i))
             evidence = &row->cells[i];
     }
-    return evidence;
+    if (!evidence)
+        return 0;
+    return ps_fail_usage(
+        file->sink->err,
+        "line %ju has `%s` above numbers, so it looks like a header or units; say where "
+        "the data starts with --data-line, or where the header is with --header-line",
+        (uintmax_t)row->line, ps_string_quote(*evidence).text);
 }
 
 /* Whether the options, or their defaults, expect a column of this name. */

@@ -11,10 +11,10 @@
 const struct ps_span *ps_csv_data_evidence(const struct ps_csv_file *file,
                                            const struct ps_csv_sample_row *row);
 
-/* Returns a cell that shows the row to be a header: a text above only numbers, in a row without
- * numbers. Or NULL. */
-const struct ps_span *ps_csv_header_evidence(const struct ps_csv_file *file,
-                                             const struct ps_csv_sample_row *row);
+/* Fails if the first row of data is a second header, such as a row of units. Under --like the
+ * encoder refuses its texts instead. */
+PS_MUST_CHECK int ps_csv_check_data_start(const struct ps_csv_file *file,
+                                          const struct ps_csv_sample_row *row);
 
 /* Whether the column holds only numbers from row `first` on, missing values and comments aside. */
 bool ps_csv_column_is_numeric(const struct ps_csv_file *file, const struct ps_csv_sample_row *first,

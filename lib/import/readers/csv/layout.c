@@ -79,22 +79,6 @@ static int take_header(struct ps_csv_file *file, const struct ps_csv_sample_row 
     return 0;
 }
 
-/* Refuses a second header row, such as one of units. Under --like the encoder refuses its texts. */
-static int check_for_units(const struct ps_csv_file *file, const struct ps_csv_sample_row *row)
-{
-    if (row == file->sample.end || row->is_comment || file->sink->import->data_line ||
-        file->sink->import->like || ps_csv_data_evidence(file, row))
-        return 0;
-    const struct ps_span *evidence = ps_csv_header_evidence(file, row);
-    if (!evidence)
-        return 0;
-    return ps_fail_usage(
-        file->sink->err,
-        "line %ju has `%s` above numbers, so it looks like a header or units; say where "
-        "the data starts with --data-line, or where the header is with --header-line",
-        (uintmax_t)row->line, ps_string_quote(*evidence).text);
-}
-
 /* `row` is the first sampled row that is neither header nor preamble. Blank rows may precede it. */
 static int find_data(struct ps_csv_file *file, const struct ps_csv_sample_row *row)
 {
@@ -102,7 +86,7 @@ static int find_data(struct ps_csv_file *file, const struct ps_csv_sample_row *r
         file->data_line = file->sink->import->data_line;
     else if (row > file->sample.rows)
         file->data_line = row[-1].line + 1;
-    if (check_for_units(file, row) < 0)
+    if (ps_csv_check_data_start(file, row) < 0)
         return -1;
     file->is_numeric =
         ps_arena_allocate(&file->arena, file->names.count, sizeof(bool), file->sink->err);

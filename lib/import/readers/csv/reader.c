@@ -91,7 +91,8 @@ static int find_columns(struct ps_csv_file *file)
         return -1;
     if (!sink->first_csv)
         file->columns[0]->holds_row_numbers = file->columns[0]->is_tentative;
-    return ps_string_keep_first(&sink->first_csv, &sink->arena, file->lines->text.name, sink->err);
+    ps_sink_keep_first(sink, &sink->first_csv, file->lines->text.name);
+    return 0;
 }
 
 int ps_csv_read(struct ps_source *source, struct ps_lines *lines)

@@ -46,14 +46,13 @@ static void find_width(struct ps_csv_sample *sample)
 }
 
 /* The quotes of what may be a comment need not pair up. */
-static int split_row(struct ps_csv_row *row, struct ps_span text, bool is_complete,
-                     struct ps_error *err)
+static int split_row(struct ps_csv_row *row, struct ps_span text, bool is_complete)
 {
-    int found = ps_csv_row_split_comment(row, text, is_complete, err);
+    int found = ps_csv_row_split_comment(row, text, is_complete);
     if (found <= 0 || !row->error || !PS_STARTS_WITH(text, "# "))
         return found;
     row->dialect.has_no_quotes = true;
-    return ps_csv_row_split(row, text, true, err);
+    return ps_csv_row_split(row, text, true);
 }
 
 static int take_rows(struct ps_csv_sample *sample, struct ps_csv_dialect dialect,
@@ -61,13 +60,13 @@ static int take_rows(struct ps_csv_sample *sample, struct ps_csv_dialect dialect
 {
     ps_arena_free(&sample->arena);
     *sample = (struct ps_csv_sample){.end = sample->rows};
-    struct ps_csv_row row = {.dialect = dialect};
+    struct ps_csv_row row = {.dialect = dialect, .err = err};
     struct ps_span text = head->text;
     int found = 1;
     const struct ps_csv_sample_row *limit = sample->rows + PS_CSV_SAMPLE_ROWS_MAX;
     for (uint64_t line = 1; found > 0 && sample->end < limit; line += row.line_count) {
         row.dialect.has_no_quotes = dialect.has_no_quotes || line < head->first_line;
-        found = split_row(&row, text, head->is_complete, err);
+        found = split_row(&row, text, head->is_complete);
         if (found <= 0)
             break;
         if (line >= head->first_line && (row.error || ps_csv_row_filled_count(&row) > 0) &&
@@ -80,11 +79,13 @@ static int take_rows(struct ps_csv_sample *sample, struct ps_csv_dialect dialect
     return found < 0 ? -1 : 0;
 }
 
-/* Picks the separator that gives the most rows the same width. A comma loses a tie, as it is
+/* The best separator gives the most rows the same width. A comma loses a tie, as it is
  * likelier than a tab or a semicolon to occur within cells. */
-static int guess_separator(struct ps_csv_sample *sample, struct ps_csv_dialect *dialect,
-                           const struct ps_csv_head *head, struct ps_error *err)
+int ps_csv_sample_take(struct ps_csv_sample *sample, struct ps_csv_dialect *dialect,
+                       const struct ps_csv_head *head, struct ps_error *err)
 {
+    if (dialect->separator)
+        return take_rows(sample, *dialect, head, err);
     size_t best_count = 0;
     char best = ',';
     for (const char *separator = "\t;,|"; *separator; separator++) {
@@ -101,14 +102,6 @@ static int guess_separator(struct ps_csv_sample *sample, struct ps_csv_dialect *
         }
     }
     dialect->separator = best;
-    return 0;
-}
-
-int ps_csv_sample_take(struct ps_csv_sample *sample, struct ps_csv_dialect *dialect,
-                       const struct ps_csv_head *head, struct ps_error *err)
-{
-    if (!dialect->separator && guess_separator(sample, dialect, head, err) < 0)
-        return -1;
     return take_rows(sample, *dialect, head, err);
 }
 

@@ -166,8 +166,7 @@ static void start_row(struct ps_csv_row *row)
 }
 
 /* The text ends with a line feed. */
-static int split_general(struct ps_csv_row *row, struct ps_span text, bool is_last,
-                         struct ps_error *err)
+static int split_general(struct ps_csv_row *row, struct ps_span text, bool is_last)
 {
     const uint8_t *at = text.data;
     uint8_t separator = (uint8_t)row->dialect.separator;
@@ -176,7 +175,7 @@ static int split_general(struct ps_csv_row *row, struct ps_span text, bool is_la
         if (row->count > PS_COLUMNS_MAX)
             return ps_csv_row_reject(row, text, PS_CSV_TOO_WIDE);
         if (row->count == row->capacity &&
-            ps_grow(&row->cells, &row->capacity, row->count + 1, sizeof *row->cells, err) < 0)
+            ps_grow(&row->cells, &row->capacity, row->count + 1, sizeof *row->cells, row->err) < 0)
             return -1;
         struct ps_span *cell = &row->cells[row->count++];
         const uint8_t *start = skip_blanks(at, row->dialect.separator);
@@ -196,7 +195,7 @@ static int split_general(struct ps_csv_row *row, struct ps_span text, bool is_la
             break;
     }
     row->size = (size_t)(at + 1 - text.data);
-    return ps_buffer_check(&row->unquoted, err) < 0 ? -1 : 1;
+    return ps_buffer_check(&row->unquoted, row->err) < 0 ? -1 : 1;
 }
 
 /* Scores the last split: 0 without a valid row, and more for the usual width and for one line. */
@@ -209,11 +208,10 @@ static int rate_split(const struct ps_csv_row *row, int found)
 }
 
 /* A row with \" is split in both ways, and the better way holds from then on. */
-static int split_detecting_quotes(struct ps_csv_row *row, struct ps_span text, bool is_last,
-                                  struct ps_error *err)
+static int split_detecting_quotes(struct ps_csv_row *row, struct ps_span text, bool is_last)
 {
     bool has_misread_backslash = row->has_met_doubled_backslash;
-    int found = split_general(row, text, is_last, err), double_rating = rate_split(row, found);
+    int found = split_general(row, text, is_last), double_rating = rate_split(row, found);
     if (found == 0)
         row->has_met_doubled_backslash = has_misread_backslash; /* the row will be split again */
     if (found < 0 || !row->has_backslash_quote) {
@@ -222,20 +220,19 @@ static int split_detecting_quotes(struct ps_csv_row *row, struct ps_span text, b
         return found;
     }
     row->dialect.quotes = PS_QUOTES_BACKSLASH;
-    int other_found = split_general(row, text, is_last, err),
+    int other_found = split_general(row, text, is_last),
         backslash_rating = rate_split(row, other_found);
     if (other_found < 0 || (backslash_rating > double_rating && !has_misread_backslash))
         return other_found;
     row->dialect.quotes = double_rating > backslash_rating ? PS_QUOTES_DOUBLE : PS_QUOTES_AUTO;
     if (backslash_rating > 0 && backslash_rating >= double_rating)
         return ps_csv_row_reject(row, text, AMBIGUOUS_BACKSLASH);
-    found = double_rating == 0 && other_found == 0 ? 0 : split_general(row, text, is_last, err);
+    found = double_rating == 0 && other_found == 0 ? 0 : split_general(row, text, is_last);
     row->has_met_doubled_backslash = has_misread_backslash;
     return found;
 }
 
-int ps_csv_row_split(struct ps_csv_row *row, struct ps_span text, bool is_last,
-                     struct ps_error *err)
+int ps_csv_row_split(struct ps_csv_row *row, struct ps_span text, bool is_last)
 {
     const uint8_t *end = text.size ? memchr(text.data, '\n', text.size) : NULL;
     if (!end)
@@ -245,22 +242,21 @@ int ps_csv_row_split(struct ps_csv_row *row, struct ps_span text, bool is_last,
         (!row->dialect.has_no_quotes && memchr(line.data, '"', line.size))) {
         end = memrchr(end, '\n', text.size - line.size);
         text.size = (size_t)(end + 1 - text.data);
-        return row->dialect.quotes ? split_general(row, text, is_last, err)
-                                   : split_detecting_quotes(row, text, is_last, err);
+        return row->dialect.quotes ? split_general(row, text, is_last)
+                                   : split_detecting_quotes(row, text, is_last);
     }
     start_row(row);
-    if (ps_grow(&row->cells, &row->capacity, line.size + 1, sizeof *row->cells, err) < 0)
+    if (ps_grow(&row->cells, &row->capacity, line.size + 1, sizeof *row->cells, row->err) < 0)
         return -1;
     split_unquoted(row, line);
     return 1;
 }
 
-int ps_csv_row_split_comment(struct ps_csv_row *row, struct ps_span text, bool is_last,
-                             struct ps_error *err)
+int ps_csv_row_split_comment(struct ps_csv_row *row, struct ps_span text, bool is_last)
 {
     const uint8_t *end = PS_STARTS_WITH(text, "# ") ? memchr(text.data, '\n', text.size) : NULL;
-    return ps_csv_row_split(row, end ? ps_string_between(text.data, end + 1) : text, end || is_last,
-                            err);
+    return ps_csv_row_split(row, end ? ps_string_between(text.data, end + 1) : text,
+                            end || is_last);
 }
 
 size_t ps_csv_row_filled_count(const struct ps_csv_row *row)

@@ -10,10 +10,11 @@ struct ps_csv_dialect {
     enum ps_import_quotes quotes; /* the first row that tells resolves PS_QUOTES_AUTO */
 };
 
-/* Starts zeroed but for its first two members. */
+/* Starts zeroed but for its first three members. */
 struct ps_csv_row {
     struct ps_csv_dialect dialect;
-    size_t width; /* the usual count of cells, or 0 if that is not known */
+    size_t width;         /* the usual count of cells, or 0 if that is not known */
+    struct ps_error *err; /* for a failed allocation */
 
     struct ps_span *cells; /* they point into the text, or into `unquoted` */
     size_t count, capacity;
@@ -31,15 +32,14 @@ extern const char PS_CSV_TOO_WIDE[];
 
 /* Splits the first row of the text. Returns 1, 0 if the text has no complete row, or -1. If
  * is_last, nothing follows the text, and an open quote makes the row malformed. */
-PS_MUST_CHECK int ps_csv_row_split(struct ps_csv_row *row, struct ps_span text, bool is_last,
-                                   struct ps_error *err);
+PS_MUST_CHECK int ps_csv_row_split(struct ps_csv_row *row, struct ps_span text, bool is_last);
 
 /* Marks the first row of the text as malformed. Returns 1, as a split of such a row does. */
 int ps_csv_row_reject(struct ps_csv_row *row, struct ps_span text, const char *error);
 
 /* As ps_csv_row_split, but a line that starts with "# " is one row even with an open quote. */
 PS_MUST_CHECK int ps_csv_row_split_comment(struct ps_csv_row *row, struct ps_span text,
-                                           bool is_last, struct ps_error *err);
+                                           bool is_last);
 
 /* The number of non-empty cells, and the number of cells up to the last non-empty one. */
 size_t ps_csv_row_filled_count(const struct ps_csv_row *row);
