@@ -165,9 +165,8 @@ static int take_line(struct reader *r, struct ps_span line)
     if (json_is_object(value))
         result = put_members(r, value);
     else if (PS_STARTS_WITH(line, "[") || line.size == 1)
-        result =
-            ps_fail(r->sink->err, "expected one object on each line; `jq -c '.[]'` makes those "
-                                  "of an array, and `jq -c .` of indented objects");
+        result = ps_fail(r->sink->err, "expected one object on each line; `jq -c '.[]'` makes "
+                                       "those of an array, and `jq -c .` of indented objects");
     else
         result = ps_fail(r->sink->err, "it is not a valid JSON object: %s, at column %d",
                          failure.text, failure.column);

@@ -84,10 +84,11 @@ static int add_part(struct ps_source *source, const char *extension, struct ps_s
 
 int ps_webdataset_read(struct ps_source *source, const struct ps_walk_entry *entry)
 {
+    struct ps_sink *sink = &source->sink;
     struct ps_webdataset_sample *sample = &source->sample;
     size_t size = ps_webdataset_key_size(entry->path);
     const char *extension = entry->path + size + 1, *name = entry->stream->name;
-    source->sink.has_open_columns = source->sink.sorts_columns = true;
+    sink->has_open_columns = sink->sorts_columns = true;
     if (sample->part_count == 0 || size != sample->key.size ||
         memcmp(entry->path, sample->key.data, size) != 0) {
         if (ps_webdataset_finish(source) < 0)
@@ -98,10 +99,10 @@ int ps_webdataset_read(struct ps_source *source, const struct ps_walk_entry *ent
                      strlen(name) - PS_MIN(strlen(extension) + 1, strlen(name)));
         ps_put_u8(&sample->name, 0);
     }
-    if (ps_buffer_check(&sample->key, source->sink.err) < 0 ||
-        ps_buffer_check(&sample->name, source->sink.err) < 0 ||
-        ps_stream_peek(entry->stream, PS_RECORD_SIZE_MAX + 1, source->sink.err) < 0)
+    if (ps_buffer_check(&sample->key, sink->err) < 0 ||
+        ps_buffer_check(&sample->name, sink->err) < 0 ||
+        ps_stream_peek(entry->stream, PS_RECORD_SIZE_MAX + 1, sink->err) < 0)
         return -1;
     int result = add_part(source, extension, entry->stream->ahead);
-    return result < 0 ? ps_fail_prefix(source->sink.err, "%s", name) : 0;
+    return result < 0 ? ps_fail_prefix(sink->err, "%s", name) : 0;
 }

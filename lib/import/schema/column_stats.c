@@ -274,6 +274,8 @@ static bool scan_token_fast(const struct ps_sink *sink, struct ps_column *column
 {
     struct ps_column_stats *stats = &column->stats;
     struct ps_span token = column->cell.bytes;
+    if (column->cell.kind != PS_CELL_TOKEN || column->role == PS_FIELD_LABEL)
+        return false;
     if (token.size == 0)
         return true;
     if (is_plainly_text(stats)) {
@@ -293,8 +295,7 @@ static int scan_cell(struct ps_sink *sink, struct ps_column *column)
     if (column->role == PS_FIELD_LABEL)
         return ps_labels_collect(sink, column);
     if (cell->kind == PS_CELL_TOKEN) {
-        if (!scan_token_fast(sink, column))
-            scan_token(sink, column, cell->bytes);
+        scan_token(sink, column, cell->bytes);
     } else if (cell->kind == PS_CELL_STRING) {
         return scan_string(sink, column, cell->bytes);
     } else if (cell->kind == PS_CELL_STRINGS) {
@@ -318,7 +319,7 @@ int ps_column_stats_update(struct ps_sink *sink)
 {
     for (size_t i = 0; i < sink->filled_count; i++) {
         struct ps_column *column = sink->filled[i];
-        if (!column->is_dropped && scan_cell(sink, column) < 0)
+        if (!column->is_dropped && !scan_token_fast(sink, column) && scan_cell(sink, column) < 0)
             return sink->place.unit ? ps_fail_prefix(sink->err, "`%s`", column->source) : -1;
     }
     return 0;

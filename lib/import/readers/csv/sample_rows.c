@@ -69,7 +69,7 @@ static int take_rows(struct ps_csv_sample *sample, struct ps_csv_dialect dialect
         found = split_row(&row, text, head->is_complete);
         if (found <= 0)
             break;
-        if (line >= head->first_line && (row.error || ps_csv_row_filled_count(&row) > 0) &&
+        if (line >= head->first_line && (row.error || ps_csv_row_used_count(&row) > 0) &&
             keep_row(sample, &row, line, err) < 0)
             found = -1;
         text = ps_string_from(text, row.size);
