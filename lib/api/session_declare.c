@@ -132,11 +132,11 @@ struct declaration {
     size_t count, done_count;
 };
 
-static const float *give_chunk(void *context, const struct ps_dense_chunk *piece,
+static const float *give_chunk(void *context, const struct ps_dense_chunk *chunk,
                                struct ps_error *err)
 {
     const struct declaration *w = context;
-    return (const float *)(const void *)w->session->initial_weights.data + piece->slice.first;
+    return (const float *)(const void *)w->session->initial_weights.data + chunk->slice.first;
 }
 
 static int compare_entries(const void *a, const void *b)

@@ -26,10 +26,10 @@ static int list_batch(struct ps_session *s, struct ps_error *err)
     }
     const struct ps_dataset *data =
         ps_dataset_client_get(&s->dataset_client, job, PS_DATA_TRAIN, err);
-    struct ps_sampler_config rules = {job->options.seed, job->step_plan.batch_size,
-                                      job->step_plan.lane_count, PS_WINDOW_SIZE};
+    struct ps_sampler_config config = {job->options.seed, job->step_plan.batch_size,
+                                       job->step_plan.lane_count, PS_WINDOW_SIZE};
     if (data && !s->sampler)
-        s->sampler = ps_sampler_new(ps_dataset_catalog(data), rules, err);
+        s->sampler = ps_sampler_new(ps_dataset_catalog(data), config, err);
     if (!data || !s->sampler)
         return -1;
     ps_sampler_batch(s->sampler, s->epoch, batch, s->records, s->records + s->record_count);

@@ -8,13 +8,13 @@
 struct stripe {
     uint64_t first, count; /* positions in the sequence of shuffled chunks */
     uint64_t window_count; /* of records in each window but the last */
-    bool is_in_use;
+    bool is_in_use;        /* in this epoch */
 };
 
 struct ps_sampler {
     struct ps_arena arena;
     const struct ps_catalog *catalog;
-    struct ps_sampler_config rules;
+    struct ps_sampler_config config;
     struct stripe *stripes;
     size_t stripe_count, used_stripe_count;
     bool is_even;
@@ -27,7 +27,7 @@ struct ps_sampler {
 static void cut_stripes(struct ps_sampler *s, uint64_t window_records)
 {
     uint64_t record_count = ps_catalog_record_count(s->catalog);
-    size_t batch_size = s->rules.batch_size, slot_count = s->rules.lane_count;
+    size_t batch_size = s->config.batch_size, slot_count = s->config.lane_count;
     assert(slot_count > 0 && s->stripe_count > 0);
     uint64_t batch_count = ps_divide_up(record_count, batch_size);
     for (size_t lane = 0; lane < slot_count && lane < batch_count; lane++)
@@ -46,19 +46,19 @@ static void cut_stripes(struct ps_sampler *s, uint64_t window_records)
     }
 }
 
-struct ps_sampler *ps_sampler_new(const struct ps_catalog *catalog, struct ps_sampler_config rules,
+struct ps_sampler *ps_sampler_new(const struct ps_catalog *catalog, struct ps_sampler_config config,
                                   struct ps_error *err)
 {
     struct ps_sampler *s = ps_allocate(1, sizeof *s, err);
     if (!s)
         return NULL;
-    uint64_t window_records = ps_divide_up(rules.window_size, ps_catalog_record_size(catalog));
+    uint64_t window_records = ps_divide_up(config.window_size, ps_catalog_record_size(catalog));
     uint64_t window_count = ps_divide_up(ps_catalog_record_count(catalog), window_records);
-    *s = (struct ps_sampler){.catalog = catalog, .rules = rules, .epoch = UINT64_MAX};
+    *s = (struct ps_sampler){.catalog = catalog, .config = config, .epoch = UINT64_MAX};
     if (catalog->is_stream)
         return s;
     s->is_even = window_count > 1;
-    s->stripe_count = PS_MIN(window_count, rules.lane_count);
+    s->stripe_count = PS_MIN(window_count, config.lane_count);
     s->stripes = ps_arena_allocate(&s->arena, s->stripe_count, sizeof *s->stripes, err);
     s->chunks = ps_arena_allocate(&s->arena, catalog->chunk_count, sizeof *s->chunks, err);
     s->starts = ps_arena_allocate(&s->arena, catalog->chunk_count, sizeof *s->starts, err);
@@ -79,7 +79,7 @@ void ps_sampler_free(struct ps_sampler *s)
 
 static uint64_t epoch_key(const struct ps_sampler *s, const char *purpose)
 {
-    return ps_random_draw(ps_random_key(s->rules.seed, purpose), s->epoch);
+    return ps_random_draw(ps_random_key(s->config.seed, purpose), s->epoch);
 }
 
 /* A permutation in which each two neighbours come from the two halves of [0, total), in a random
@@ -117,12 +117,12 @@ static void enter_epoch(struct ps_sampler *s, uint64_t epoch)
 
 static size_t list_stream(struct ps_sampler *s, uint64_t batch, uint64_t *records, uint64_t *keys)
 {
-    uint64_t key = ps_random_key(s->rules.seed, "stream");
-    for (size_t i = 0; i < s->rules.batch_size; i++) {
-        records[i] = batch * s->rules.batch_size + i;
+    uint64_t key = ps_random_key(s->config.seed, "stream");
+    for (size_t i = 0; i < s->config.batch_size; i++) {
+        records[i] = batch * s->config.batch_size + i;
         keys[i] = ps_random_draw(key, records[i]);
     }
-    return s->rules.batch_size;
+    return s->config.batch_size;
 }
 
 size_t ps_sampler_batch(struct ps_sampler *s, uint64_t epoch, uint64_t batch, uint64_t *records,
@@ -132,18 +132,18 @@ size_t ps_sampler_batch(struct ps_sampler *s, uint64_t epoch, uint64_t batch, ui
         return list_stream(s, batch, records, keys);
     if (epoch != s->epoch)
         enter_epoch(s, epoch);
-    size_t lane = batch % s->rules.lane_count, number = lane % s->stripe_count;
+    size_t lane = batch % s->config.lane_count, number = lane % s->stripe_count;
     struct stripe *stripe = &s->stripes[number];
     if (!stripe->is_in_use)
         s->used_stripe_count++;
     stripe->is_in_use = true;
 
-    uint64_t stripe_lanes = ps_divide_up(s->rules.lane_count - number, s->stripe_count);
-    uint64_t batches_before = batch / s->rules.lane_count * stripe_lanes + lane / s->stripe_count;
-    uint64_t at = batches_before * s->rules.batch_size;
+    uint64_t stripe_lanes = ps_divide_up(s->config.lane_count - number, s->stripe_count);
+    uint64_t batches_before = batch / s->config.lane_count * stripe_lanes + lane / s->stripe_count;
+    uint64_t at = batches_before * s->config.batch_size;
     uint64_t window_key = epoch_key(s, "windows"), record_key = epoch_key(s, "records");
     size_t count = 0;
-    for (; count < s->rules.batch_size && at < stripe->count; count++, at++) {
+    for (; count < s->config.batch_size && at < stripe->count; count++, at++) {
         uint64_t window = at - at % stripe->window_count, first = stripe->first + window;
         uint64_t position =
             first + ps_random_permute(ps_random_draw(window_key, first),
@@ -159,5 +159,5 @@ size_t ps_sampler_batch(struct ps_sampler *s, uint64_t epoch, uint64_t batch, ui
 size_t ps_sampler_working_size(const struct ps_sampler *s)
 {
     /* A batch may reach into the next window, and a window's ends cut through chunks. */
-    return s->used_stripe_count * (s->rules.window_size + s->rules.window_size / 8);
+    return s->used_stripe_count * (s->config.window_size + s->config.window_size / 8);
 }

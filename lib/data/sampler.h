@@ -26,7 +26,7 @@ struct ps_sampler;
 
 /* The catalog is borrowed. */
 PS_MUST_CHECK struct ps_sampler *ps_sampler_new(const struct ps_catalog *catalog,
-                                                struct ps_sampler_config rules,
+                                                struct ps_sampler_config config,
                                                 struct ps_error *err);
 void ps_sampler_free(struct ps_sampler *sampler);
 

@@ -27,7 +27,7 @@ static int count_strata(struct ps_split *s, struct ps_shard_concat *input, struc
         int64_t number = ps_dictionary_add(&s->keys, key_of(s, input->values, digest), err);
         if (number == STRATA_MAX)
             return ps_fail(err, "`%s` has more than %d distinct values, which is the limit",
-                           s->rules.field, STRATA_MAX);
+                           s->config.field, STRATA_MAX);
         if (number < 0 ||
             ps_grow(&s->strata, &s->capacity, s->keys.count, sizeof *s->strata, err) < 0)
             return -1;
@@ -39,11 +39,11 @@ static int count_strata(struct ps_split *s, struct ps_shard_concat *input, struc
 /* Rounding the running total gives each stratum its share to within a record, and all their sum. */
 static void set_quotas(struct ps_split *s, uint64_t wanted)
 {
-    uint64_t key = ps_random_key(s->rules.seed, "strata"), passed = 0;
+    uint64_t key = ps_random_key(s->config.seed, "strata"), passed = 0;
     for (size_t i = 0; i < s->keys.count; i++) {
         struct ps_stratum *stratum = &s->strata[ps_random_permute(key, s->keys.count, i)];
         passed += stratum->count;
-        if (!s->rules.keeps_groups)
+        if (!s->config.keeps_groups)
             stratum->quota =
                 (uint64_t)roundl((long double)wanted * passed / s->record_count) - s->chosen_count;
         else if (2 * s->chosen_count + stratum->count <= 2 * wanted) /* that comes no further off */
@@ -52,25 +52,25 @@ static void set_quotas(struct ps_split *s, uint64_t wanted)
     }
 }
 
-int ps_split_open(struct ps_split *s, struct ps_split_config rules, struct ps_shard_concat *input,
+int ps_split_open(struct ps_split *s, struct ps_split_config config, struct ps_shard_concat *input,
                   struct ps_error *err)
 {
     const struct ps_schema *schema = &input->schema;
-    *s = (struct ps_split){.rules = rules,
-                           .field = rules.field ? ps_schema_find(schema, rules.field) : -1};
-    if (rules.field && s->field < 0) {
-        ps_error_set(err, PS_ERROR_USAGE, "there is no field `%s`", rules.field);
+    *s = (struct ps_split){.config = config,
+                           .field = config.field ? ps_schema_find(schema, config.field) : -1};
+    if (config.field && s->field < 0) {
+        ps_error_set(err, PS_ERROR_USAGE, "there is no field `%s`", config.field);
         for (size_t f = 0; f < schema->field_count; f++)
             ps_error_append(err, "%s`%s`", f ? ", " : "; the fields are ", schema->fields[f].name);
         return -1;
     }
     if (count_strata(s, input, err) < 0)
         return -1;
-    if (rules.count > s->record_count)
+    if (config.count > s->record_count)
         return ps_fail(err, "--count is %ju, and there are only %ju records",
-                       (uintmax_t)rules.count, (uintmax_t)s->record_count);
-    set_quotas(s, rules.count ? rules.count
-                              : (uint64_t)round(rules.fraction * (double)s->record_count));
+                       (uintmax_t)config.count, (uintmax_t)s->record_count);
+    set_quotas(s, config.count ? config.count
+                               : (uint64_t)round(config.fraction * (double)s->record_count));
     return ps_shard_concat_rewind(input, err);
 }
 
@@ -90,6 +90,6 @@ int ps_split_next(struct ps_split *s, const struct ps_span *values, struct ps_er
     uint64_t position = stratum->seen_count++;
     if (stratum->quota == 0 || stratum->quota == stratum->count)
         return stratum->quota > 0;
-    uint64_t key = ps_random_draw(ps_random_key(s->rules.seed, "split"), (uint64_t)number);
+    uint64_t key = ps_random_draw(ps_random_key(s->config.seed, "split"), (uint64_t)number);
     return ps_random_permute(key, stratum->count, position) < stratum->quota;
 }

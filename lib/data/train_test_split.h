@@ -18,7 +18,7 @@ struct ps_split_config {
 struct ps_split {
     uint64_t record_count, chosen_count;
 
-    struct ps_split_config rules;
+    struct ps_split_config config;
     int field;
     struct ps_dictionary keys;
     struct ps_stratum {
@@ -28,7 +28,7 @@ struct ps_split {
 };
 
 /* Reads all the records, and rewinds. Whether it fails or not, the split must be closed. */
-PS_MUST_CHECK int ps_split_open(struct ps_split *split, struct ps_split_config rules,
+PS_MUST_CHECK int ps_split_open(struct ps_split *split, struct ps_split_config config,
                                 struct ps_shard_concat *input, struct ps_error *err);
 void ps_split_close(struct ps_split *split);
 
