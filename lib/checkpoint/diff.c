@@ -41,12 +41,11 @@ static struct ps_difference *add(struct comparison *c, const char *name, bool is
         return NULL;
     *d = (struct ps_difference){name, is_table};
     for (size_t i = 0; i < 2; i++) {
-        const struct ps_tensor *tensor = is_table ? NULL : ps_layout_find(c->layouts[i], name);
-        const struct ps_table_spec *table =
-            is_table ? ps_layout_find_table(c->layouts[i], name) : NULL;
-        d->is_in[i] = tensor || table;
+        const struct ps_tensor *tensor = ps_layout_find(c->layouts[i], name);
+        const struct ps_table_spec *table = ps_layout_find_table(c->layouts[i], name);
+        d->is_in[i] = is_table ? table != NULL : tensor != NULL;
         if (d->is_in[i])
-            d->shapes[i] = tensor ? tensor->shape : (struct ps_shape){1, {table->width}};
+            d->shapes[i] = is_table ? (struct ps_shape){1, {table->width}} : tensor->shape;
     }
     d->is_compared = d->is_in[0] && d->is_in[1] && ps_shape_equal(&d->shapes[0], &d->shapes[1]);
     return d;
@@ -121,9 +120,9 @@ static int compare(struct comparison *c, struct ps_error *err)
         if (!ps_layout_find_table(first, second->tables[t].name) &&
             !add(c, second->tables[t].name, true, err))
             return -1;
-    return ps_weights_reader_finish(&c->readers[0], err) < 0
-               ? -1
-               : ps_weights_reader_finish(&c->readers[1], err);
+    if (ps_weights_reader_finish(&c->readers[0], err) < 0)
+        return -1;
+    return ps_weights_reader_finish(&c->readers[1], err);
 }
 
 static bool tables_are_in_order(const struct ps_layout *first, const struct ps_layout *second)
