@@ -49,7 +49,7 @@ enum ps_coordinator_client_event {
     PS_COORDINATOR_CLIENT_OTHER, /* the owner must handle the input too, or instead */
     PS_COORDINATOR_CLIENT_QUIET,
     PS_COORDINATOR_CLIENT_MESSAGE, /* from the coordinator, for the owner */
-    PS_COORDINATOR_CLIENT_LOST,    /* all that the coordinator has said is void */
+    PS_COORDINATOR_CLIENT_LOST,    /* the role's task or slice is void */
 };
 
 void ps_coordinator_client_start(struct ps_coordinator_client *client, const struct ps_port *port,

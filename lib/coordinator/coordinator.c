@@ -105,8 +105,9 @@ void ps_coordinator_restored(struct ps_coordinator *c, const struct ps_training_
         c->position = *position;
         c->shutdown.waiting_since_ms = NAN;
         c->stats.throughput = (struct ps_throughput){.at_ms = NAN};
-        c->snapshots =
-            (struct ps_snapshots){.saved_version = position->version, .saved_at_ms = c->now_ms};
+        c->snapshots = (struct ps_snapshots){.saving_version = position->version,
+                                             .saved_version = position->version,
+                                             .saved_at_ms = c->now_ms};
         ps_steps_start(c);
         ps_sidecar_start(c);
         ps_validation_start(c);
@@ -162,13 +163,6 @@ void ps_coordinator_advance(struct ps_coordinator *c)
         ps_shutdown_tell_members(c);
 }
 
-static enum ps_message_type expected_answer(const struct ps_coordinator *c)
-{
-    if (c->phase == PS_COORDINATOR_ASSIGNING)
-        return PS_MSG_READY;
-    return c->steps.is_measuring ? PS_MSG_MEASURED : PS_MSG_PINNED;
-}
-
 static bool take_server_message(struct ps_coordinator *c, struct ps_cluster_member *server,
                                 const struct ps_message *m)
 {
@@ -182,7 +176,10 @@ static bool take_server_message(struct ps_coordinator *c, struct ps_cluster_memb
     }
     if (m->generation != c->membership.cluster.generation)
         return true;
-    if (!server->owes_answer || m->type != expected_answer(c))
+    enum ps_message_type expected = c->steps.is_measuring ? PS_MSG_MEASURED : PS_MSG_PINNED;
+    if (c->phase == PS_COORDINATOR_ASSIGNING)
+        expected = PS_MSG_READY;
+    if (!server->owes_answer || m->type != expected)
         return false;
     if (m->type == PS_MSG_MEASURED) {
         struct ps_cursor cursor = {.rest = m->body};

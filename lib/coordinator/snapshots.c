@@ -32,12 +32,6 @@ void ps_snapshots_tick(struct ps_coordinator *c)
         c->snapshots.wanted |= PS_SNAPSHOT_FOR_VALIDATION;
 }
 
-/* The latest version that is saved or being saved. */
-static uint64_t latest_save(const struct ps_snapshots *s)
-{
-    return s->is_saving ? s->saving_version : s->saved_version;
-}
-
 void ps_coordinator_request_checkpoint(struct ps_coordinator *c)
 {
     c->snapshots.wanted |= PS_SNAPSHOT_FOR_SAVE;
@@ -47,7 +41,7 @@ void ps_coordinator_request_checkpoint(struct ps_coordinator *c)
 void ps_coordinator_ensure_checkpoint(struct ps_coordinator *c, uint64_t version)
 {
     if (c->phase == PS_COORDINATOR_TRAINING && !(c->snapshots.pinning & PS_SNAPSHOT_FOR_SAVE) &&
-        latest_save(&c->snapshots) < PS_MIN(version, c->position.version))
+        c->snapshots.saving_version < PS_MIN(version, c->position.version))
         ps_coordinator_request_checkpoint(c);
 }
 
@@ -102,7 +96,7 @@ bool ps_snapshots_advance(struct ps_coordinator *c)
         s->wanted = PS_SNAPSHOT_FOR_SAVE;
     if (await_final_check(c))
         return false;
-    if (latest_save(s) == c->position.version)
+    if (s->saving_version == c->position.version)
         s->wanted &= ~(unsigned)PS_SNAPSHOT_FOR_SAVE;
     if (s->wanted & PS_SNAPSHOT_FOR_SAVE && !is_stopping)
         s->wanted |= PS_SNAPSHOT_FOR_SIDECAR;

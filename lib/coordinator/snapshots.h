@@ -15,7 +15,7 @@ enum ps_snapshot_use {
 struct ps_snapshots {
     unsigned wanted, pinning; /* sets of ps_snapshot_use; the latter await the servers' answers */
     bool is_saving;
-    uint64_t saving_version, saved_version;
+    uint64_t saving_version, saved_version; /* they are equal unless a save is under way */
     double saved_at_ms;
 };
 

@@ -9,7 +9,7 @@ struct ps_job_status {
     const char *state;
     double records_per_second, seconds_left;
     double shares[PS_ACTIVITY_COUNT];
-    enum ps_activity bottleneck; /* PS_ACTIVITY_WAITING if there is no verdict */
+    enum ps_activity bottleneck; /* PS_ACTIVITY_WAITING if none is known */
 };
 
 /* Its texts hold until the coordinator's next step. */

@@ -39,14 +39,6 @@ void ps_coordinator_set_stream_limit(struct ps_coordinator *c, uint64_t version)
     ps_coordinator_advance(c);
 }
 
-static void average_loss(struct ps_training_state *p, double loss)
-{
-    if (isnan(p->loss_average))
-        p->loss_average = loss;
-    else if (!isnan(loss)) /* else the whole step was skipped */
-        p->loss_average += fmax(LOSS_WEIGHT, 1 / (double)p->version) * (loss - p->loss_average);
-}
-
 static void count_step(struct ps_coordinator *c, struct ps_job_event event)
 {
     struct ps_steps *s = &c->steps;
@@ -57,7 +49,11 @@ static void count_step(struct ps_coordinator *c, struct ps_job_event event)
     p->skipped_batch_count += s->skipped_batch_count;
     p->skipped_record_count += s->skipped_record_count;
     s->skipped_batch_count = s->skipped_record_count = 0;
-    average_loss(p, ps_metrics_loss(&s->metrics));
+    double loss = ps_metrics_loss(&s->metrics);
+    if (isnan(p->loss_average))
+        p->loss_average = loss;
+    else if (!isnan(loss)) /* else the whole step was skipped */
+        p->loss_average += fmax(LOSS_WEIGHT, 1 / (double)p->version) * (loss - p->loss_average);
     ps_job_stats_note_step(c, s->metrics.record_count);
     event.kind = PS_EVENT_STEP;
     event.metrics = &s->metrics;

@@ -18,6 +18,7 @@ struct candidate {
 
 struct worker {
     uint64_t id; /* 0 where there is no worker */
+    ps_peer peer;
     char name[80];
     bool is_ready;
     struct candidate *candidate; /* that it has loaded, unless that is finished */
@@ -78,11 +79,6 @@ static void fail(struct ps_eval_coordinator *s, const struct ps_error *failure)
     s->view.failure = &s->failure;
 }
 
-static ps_peer peer_of(const struct ps_eval_coordinator *s, const struct worker *w)
-{
-    return (ps_peer)(w - s->workers);
-}
-
 /* Loading a candidate costs time. So a worker keeps to its own, then takes one that nobody has
  * begun, and only then helps with the one that has the most tasks left. */
 static uint64_t priority(const struct candidate *c, const struct worker *w)
@@ -97,18 +93,18 @@ static uint64_t priority(const struct candidate *c, const struct worker *w)
 static void lease(struct ps_eval_coordinator *s, struct worker *w, struct candidate *c,
                   uint64_t task)
 {
+    struct ps_message set_candidate = {PS_MSG_SET_CANDIDATE,
+                                       .body = ps_buffer_span(&c->description)};
     if (w->candidate != c)
-        ps_port_send(
-            &s->config.port, peer_of(s, w),
-            (struct ps_message){PS_MSG_SET_CANDIDATE, .body = ps_buffer_span(&c->description)});
+        ps_port_send(&s->config.port, w->peer, set_candidate);
     c->is_begun = true;
     w->candidate = c;
     ps_task_lease_grant(&w->lease, &c->tasks.queue, task, ++s->last_id, s->now_ms);
+    uint64_t count = ps_candidate_tasks_records_of(&c->tasks, task);
     struct ps_msg_evaluate evaluate = {.attempt = w->lease.attempt,
                                        .first_record = task * c->tasks.task_records,
-                                       .record_count =
-                                           ps_candidate_tasks_records_of(&c->tasks, task)};
-    ps_port_send(&s->config.port, peer_of(s, w),
+                                       .record_count = count};
+    ps_port_send(&s->config.port, w->peer,
                  (struct ps_message){PS_MSG_EVALUATE, .evaluate = evaluate});
 }
 
@@ -183,7 +179,7 @@ static void lose(struct ps_eval_coordinator *s, struct worker *w, enum ps_depart
 static void dismiss(struct ps_eval_coordinator *s, struct worker *w, enum ps_departure departure,
                     const char *reason)
 {
-    ps_port_close(&s->config.port, peer_of(s, w));
+    ps_port_close(&s->config.port, w->peer);
     lose(s, w, departure, reason);
 }
 
@@ -205,7 +201,7 @@ static void take_join(struct ps_eval_coordinator *s, ps_peer peer, const struct 
         send_last(s, peer, ps_refusal(err.text));
     } else {
         struct worker *w = &s->workers[peer];
-        *w = (struct worker){.id = ++s->last_id, .lease.heard_at_ms = s->now_ms};
+        *w = (struct worker){.id = ++s->last_id, .peer = peer, .lease.heard_at_ms = s->now_ms};
         ps_text_sanitize(w->name, sizeof w->name, m->join.name);
         ps_port_send(&s->config.port, peer,
                      (struct ps_message){PS_MSG_EVAL_WELCOME, .body = s->config.welcome});
@@ -244,7 +240,7 @@ static bool take_message(struct ps_eval_coordinator *s, struct worker *w,
     if (m->type == PS_MSG_REPORT)
         return ps_task_lease_renew(&w->lease, m->report.attempt, s->now_ms) && take_report(s, w, m);
     if (m->type == PS_MSG_PING) {
-        ps_port_send(&s->config.port, peer_of(s, w), (struct ps_message){PS_MSG_PONG});
+        ps_port_send(&s->config.port, w->peer, (struct ps_message){PS_MSG_PONG});
     } else if (m->type == PS_MSG_READY && !w->is_ready) {
         w->is_ready = true;
         s->view.worker_count++;
@@ -343,7 +339,7 @@ void ps_eval_coordinator_end(struct ps_eval_coordinator *s, const struct ps_erro
         fail(s, failure);
     for (size_t i = 0; i < s->worker_capacity; i++) {
         if (s->workers[i].id) {
-            send_last(s, (ps_peer)i, ps_end_message(s->view.failure));
+            send_last(s, s->workers[i].peer, ps_end_message(s->view.failure));
             lose(s, &s->workers[i], PS_DEPARTURE_DISMISSED, NULL);
         }
     }

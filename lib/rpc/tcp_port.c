@@ -52,8 +52,9 @@ void ps_tcp_port_place(struct ps_tcp_port *tcp, ps_body_target *body_target, voi
 
 int ps_tcp_port_open(struct ps_tcp_port *tcp, const struct ps_shared_key *key, struct ps_error *err)
 {
-    *tcp = (struct ps_tcp_port){.port = {tcp, dial, send_message, close_peer, flush},
-                                .clock_ms = ps_clock_ms()};
+    struct ps_port port = {
+        .context = tcp, .dial = dial, .send = send_message, .close = close_peer, .flush = flush};
+    *tcp = (struct ps_tcp_port){.port = port, .clock_ms = ps_clock_ms()};
     ps_buffer_extend(&tcp->head, PS_HEAD_SIZE_MAX);
     tcp->loop = ps_buffer_check(&tcp->head, err) == 0 ? ps_loop_new(key, err) : NULL;
     return tcp->loop ? 0 : -1;

@@ -182,9 +182,8 @@ static float *destination_of(const struct ps_server *s, struct ps_staged_gradien
         return NULL;
     /* A refused gradient is computed again under the same attempt, and so starts over. */
     bool follows = push->offset + count == s->slice.end - staged->filled_count;
-    return follows || push->offset + count == s->slice.end
-               ? staged->values + (push->offset - s->slice.first)
-               : NULL;
+    bool starts = push->offset + count == s->slice.end;
+    return starts || follows ? staged->values + (push->offset - s->slice.first) : NULL;
 }
 
 void *ps_server_place(const struct ps_server *s, ps_peer peer, const struct ps_message *m)
@@ -270,10 +269,9 @@ static enum ps_request_status take_request(struct ps_server *s, ps_peer peer,
                                            const struct ps_message *m, struct ps_error *err)
 {
     s->received_size += m->body.size;
+    const char *hint = "that is not server 0; --connect takes the server that was given the job";
     if (m->type == PS_MSG_JOIN || m->type == PS_MSG_CONTROL)
-        return reply(
-            s, peer,
-            ps_refusal("that is not server 0; --connect takes the server that was given the job"));
+        return reply(s, peer, ps_refusal(hint));
     if (!s->store || m->generation != s->generation)
         return PS_REQUEST_MALFORMED; /* closing makes the client join again */
     if (is_read(m))

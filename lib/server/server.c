@@ -198,15 +198,6 @@ static int unpin(struct ps_server *s, uint64_t version, struct ps_error *err)
     return 0;
 }
 
-static int skip(struct ps_server *s, uint64_t batch, struct ps_error *err)
-{
-    if (ps_gradient_staging_classify(&s->staging, batch) != PS_PUSH_NEW)
-        return 0;
-    if (ps_server_apply_batch(s, batch, NULL, 1, err) < 0)
-        return -1;
-    return ps_server_update_tables(s, err);
-}
-
 static int take_command(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
 {
     bool is_step = m->type == PS_MSG_MEASURE || m->type == PS_MSG_COMMIT;
@@ -217,8 +208,13 @@ static int take_command(struct ps_server *s, const struct ps_message *m, struct 
         return start(s, m->start.version, err);
     if (is_step && s->has_started && m->commit.version == s->version)
         return take_step(s, m, err);
-    if (m->type == PS_MSG_SKIP && s->has_started)
-        return skip(s, m->skip.batch, err);
+    if (m->type == PS_MSG_SKIP && s->has_started) {
+        if (ps_gradient_staging_classify(&s->staging, m->skip.batch) != PS_PUSH_NEW)
+            return 0;
+        if (ps_server_apply_batch(s, m->skip.batch, NULL, 1, err) < 0)
+            return -1;
+        return ps_server_update_tables(s, err);
+    }
     if (m->type == PS_MSG_PIN && s->has_started && m->pin.version == s->version)
         return pin(s, m->pin.count, err);
     if (m->type == PS_MSG_UNPIN && s->has_started)
