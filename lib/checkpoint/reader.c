@@ -81,8 +81,9 @@ static int open_folder(struct ps_checkpoint *c, struct ps_dirfd_path folder, str
 static int open_stream(struct ps_checkpoint *c, struct ps_dirfd_path file, struct ps_error *err)
 {
     struct ps_file *stream = &c->files[c->file_count++];
-    int result = file.base == AT_FDCWD ? ps_file_open(stream, file.name, err) /* it may be - */
-                                       : ps_dirfd_path_open(stream, file, O_RDONLY, err);
+    bool is_plain_name = file.base == AT_FDCWD && strcmp(file.path, file.name) == 0;
+    int result = is_plain_name ? ps_file_open(stream, file.name, err) /* it may be - */
+                               : ps_dirfd_path_open(stream, file, O_RDONLY, err);
     if (result < 0 || read_manifest(c, err) < 0)
         return -1;
     if (c->manifest.row_files.count > 1)
