@@ -215,14 +215,6 @@ static int check_padding(const struct ps_archive *a, uint64_t start, uint64_t en
                    a->stream->name, (uintmax_t)start);
 }
 
-/* libarchive gives a mere warning when it has skipped damage, and so members. Only its warning
- * about a name's encoding is harmless. */
-static bool is_header_valid(struct archive *archive, int status)
-{
-    const char *warning = status == ARCHIVE_WARN ? archive_error_string(archive) : NULL;
-    return status == ARCHIVE_OK || (warning && strstr(warning, "be converted"));
-}
-
 static enum ps_archive_member_type type_of_member(struct archive_entry *entry)
 {
     mode_t type = archive_entry_filetype(entry);
@@ -244,7 +236,10 @@ static int next_member(struct ps_archive *a, struct ps_archive_member *member, s
     struct archive_entry *entry;
     locale_t before = uselocale(a->utf8);
     int status = archive_read_next_header(a->archive, &entry);
-    bool is_read = is_header_valid(a->archive, status);
+    /* libarchive gives a mere warning when it has skipped damage, and so members. Only its warning
+     * about a name's encoding is harmless. */
+    const char *warning = status == ARCHIVE_WARN ? archive_error_string(a->archive) : NULL;
+    bool is_read = status == ARCHIVE_OK || (warning && strstr(warning, "be converted"));
     if (is_read && a->kind != PS_ARCHIVE_FILTER) {
         member->path = archive_entry_pathname(entry) ? archive_entry_pathname(entry) : "?";
         member->kind = type_of_member(entry);
