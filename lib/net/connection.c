@@ -35,16 +35,21 @@ void ps_connection_free(struct ps_connection *c)
     free(c);
 }
 
+/* A socket's failure is transient, as the peer may come back. */
+static int fail_on_socket(struct ps_error *err, const char *what)
+{
+    ps_error_set_errno(err, "%s", what);
+    err->kind = PS_ERROR_PASSING;
+    return -1;
+}
+
 int ps_connection_dial_next(struct ps_connection *c, struct ps_error *err)
 {
     int descriptor = ps_dial_next(&c->dial);
-    if (descriptor >= 0) {
-        c->descriptor = descriptor;
-        return 0;
-    }
-    ps_error_set_errno(err, "cannot connect");
-    err->kind = PS_ERROR_PASSING;
-    return -1;
+    if (descriptor < 0)
+        return fail_on_socket(err, "cannot connect");
+    c->descriptor = descriptor;
+    return 0;
 }
 
 bool ps_connection_has_next_address(const struct ps_connection *c)
@@ -144,11 +149,7 @@ int ps_connection_receive(struct ps_connection *c, struct ps_error *err)
     }
     if (size == 0)
         return ps_fail_transient(err, "it closed the connection");
-    if (errno == EAGAIN || errno == EINTR)
-        return 0;
-    ps_error_set_errno(err, "the connection broke");
-    err->kind = PS_ERROR_PASSING;
-    return -1;
+    return errno == EAGAIN || errno == EINTR ? 0 : fail_on_socket(err, "the connection broke");
 }
 
 bool ps_connection_discard(struct ps_connection *c)

@@ -24,11 +24,11 @@ struct ps_loop *ps_loop_new(const struct ps_shared_key *key, struct ps_error *er
     struct ps_loop *loop = ps_allocate(1, sizeof *loop, err);
     if (!loop)
         return NULL;
-    *loop = (struct ps_loop){.key = key,
-                             .ciphers = ciphers,
-                             .listener = -1,
-                             .current = PS_LOOP_NO_PEER,
-                             .sweep_ms = INFINITY};
+    *loop = (struct ps_loop){
+        .channel_config = {.key = key, .ciphers = ciphers, .version = PS_PROTOCOL_VERSION},
+        .listener = -1,
+        .current = PS_LOOP_NO_PEER,
+        .sweep_ms = INFINITY};
     pthread_mutex_init(&loop->lock, NULL);
     loop->epoll = epoll_create1(EPOLL_CLOEXEC);
     loop->waker = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
@@ -115,11 +115,18 @@ int ps_loop_add(struct ps_loop *loop, struct ps_connection *c, uint32_t *peer, s
     return 0;
 }
 
+static void remove_unflushed(struct ps_loop *loop, const struct ps_connection *c)
+{
+    for (size_t i = 0; i < loop->unflushed_count; i++)
+        if (loop->unflushed[i] == c)
+            loop->unflushed[i] = loop->unflushed[--loop->unflushed_count];
+}
+
 struct ps_connection *ps_loop_detach(struct ps_loop *loop, uint32_t peer)
 {
     struct ps_connection *c = loop->connections[peer];
     loop->connections[peer] = NULL;
-    ps_connection_batch_remove(&loop->unflushed, c);
+    remove_unflushed(loop, c);
     ps_loop_epoll_ctl(loop, EPOLL_CTL_DEL, c->descriptor, 0, peer);
     if (loop->current == peer)
         loop->current = PS_LOOP_NO_PEER;
@@ -143,28 +150,32 @@ void ps_loop_flush_peer(struct ps_loop *loop, uint32_t peer)
     update_interest(loop, loop->connections[peer]);
 }
 
-void ps_loop_flush(struct ps_loop *loop)
+static void flush_task(void *connections, size_t task, size_t thread)
 {
-    ps_connection_batch_flush(&loop->unflushed, loop->pool);
-    while (loop->unflushed.count > 0)
-        update_interest(loop, loop->unflushed.connections[--loop->unflushed.count]);
+    ps_connection_flush(((struct ps_connection **)connections)[task]);
 }
 
-struct ps_connection *ps_loop_new_connection(const struct ps_loop *loop, bool is_initiator,
-                                             uint8_t service, struct ps_error *err)
+void ps_loop_flush(struct ps_loop *loop)
 {
-    struct ps_channel_config config = {.key = loop->key,
-                                       .is_initiator = is_initiator,
-                                       .service = service,
-                                       .ciphers = loop->ciphers,
-                                       .version = PS_PROTOCOL_VERSION};
-    return ps_connection_new(config, err);
+    size_t busy_count = 0;
+    for (size_t i = 0; i < loop->unflushed_count; i++)
+        busy_count += loop->unflushed[i]->queued_count > 0;
+    if (loop->pool && busy_count > 1)
+        ps_thread_pool_run(loop->pool, loop->unflushed_count, flush_task, loop->unflushed);
+    else
+        for (size_t i = 0; i < loop->unflushed_count; i++)
+            ps_connection_flush(loop->unflushed[i]);
+    while (loop->unflushed_count > 0)
+        update_interest(loop, loop->unflushed[--loop->unflushed_count]);
 }
 
 int ps_loop_dial(struct ps_loop *loop, const char *address, uint8_t service, uint32_t *peer,
                  struct ps_error *err)
 {
-    struct ps_connection *c = ps_loop_new_connection(loop, true, service, err);
+    struct ps_channel_config config = loop->channel_config;
+    config.is_initiator = true;
+    config.service = service;
+    struct ps_connection *c = ps_connection_new(config, err);
     if (!c || ps_dial_start(&c->dial, address, err) < 0 || ps_connection_dial_next(c, err) < 0) {
         ps_connection_free(c);
         return -1;
@@ -187,9 +198,13 @@ void ps_loop_send(struct ps_loop *loop, uint32_t peer, struct ps_frame frame)
     bool is_queued = loop->pool && frame.is_body_stable && ps_connection_queue(c, frame);
     if (!is_queued)
         ps_connection_send(c, frame);
-    if (!is_queued && !frame.has_more)
+    if (!is_queued && !frame.has_more) {
         ps_loop_flush_peer(loop, peer);
-    else if (ps_connection_batch_add(&loop->unflushed, c))
+        return;
+    }
+    remove_unflushed(loop, c);
+    loop->unflushed[loop->unflushed_count++] = c;
+    if (loop->unflushed_count == PS_READY_MAX)
         ps_loop_flush(loop);
 }
 

@@ -75,7 +75,7 @@ void ps_loop_accept(struct ps_loop *loop)
         return;
     }
     evict_unauthenticated(loop, loop->unauthenticated_max - 1);
-    struct ps_connection *c = ps_loop_new_connection(loop, false, 0, &loop->cause);
+    struct ps_connection *c = ps_connection_new(loop->channel_config, &loop->cause);
     if (!c) {
         close(descriptor);
         return;

@@ -8,6 +8,9 @@
 #include <math.h>
 #include <unistd.h>
 
+#define SPIN_MS 0.1
+enum { BACKOFF_MAX = 255 };
+
 static bool fill_event(struct ps_loop *loop, enum ps_loop_event_kind kind, uint32_t peer,
                        struct ps_loop_event *event)
 {
@@ -157,21 +160,49 @@ static bool expire_deadlines(struct ps_loop *loop, double now_ms, struct ps_loop
     return false;
 }
 
+/* epoll_wait with adaptive busy polling. Sleeping and being woken takes longer than a quick reply
+ * does. So a wait first spins, and backs off exponentially while spinning finds no event. */
+static int wait_until(struct ps_loop *loop, double deadline_ms)
+{
+    if (loop->skip_count > 0) {
+        loop->skip_count--;
+        return epoll_wait(loop->epoll, loop->ready, PS_READY_MAX, ps_clock_timeout(deadline_ms));
+    }
+    int count = epoll_wait(loop->epoll, loop->ready, PS_READY_MAX, 0);
+    if (count != 0) /* an event that was ready says nothing about spinning */
+        return count;
+    for (double end_ms = ps_clock_ms() + SPIN_MS; count == 0 && ps_clock_ms() < end_ms;)
+        count = epoll_wait(loop->epoll, loop->ready, PS_READY_MAX, 0);
+    if (count != 0) {
+        loop->backoff_count /= 2;
+        return count;
+    }
+    loop->skip_count = loop->backoff_count;
+    loop->backoff_count = PS_MIN(2 * loop->backoff_count + 1, BACKOFF_MAX);
+    return epoll_wait(loop->epoll, loop->ready, PS_READY_MAX, ps_clock_timeout(deadline_ms));
+}
+
+static void read_ahead_task(void *connections, size_t task, size_t thread)
+{
+    ps_connection_read_ahead(((struct ps_connection **)connections)[task]);
+}
+
 static void poll_connections(struct ps_loop *loop, double deadline_ms)
 {
     ps_loop_flush(loop);
     loop->ready_position = 0;
-    loop->ready_count = ps_busy_poll_wait(&loop->busy_poll, loop->epoll, loop->ready, PS_READY_MAX,
-                                          fmin(deadline_ms, loop->sweep_ms));
-    if (!loop->pool)
-        return;
-    struct ps_connection_batch large = {0};
-    for (int i = 0; i < loop->ready_count; i++) {
+    loop->ready_count = wait_until(loop, fmin(deadline_ms, loop->sweep_ms));
+
+    /* The large frames of several peers are read and decrypted in parallel. */
+    struct ps_connection *large[PS_READY_MAX];
+    size_t count = 0;
+    for (int i = 0; loop->pool && i < loop->ready_count; i++) {
         struct ps_connection *c = ps_loop_find_peer(loop, loop->ready[i].data.u32);
         if (c && c->has_large_frames && !ps_connection_has_backpressure(c))
-            ps_connection_batch_add(&large, c);
+            large[count++] = c;
     }
-    ps_connection_batch_read_ahead(&large, loop->pool);
+    if (count > 1)
+        ps_thread_pool_run(loop->pool, count, read_ahead_task, large);
 }
 
 struct ps_loop_event ps_loop_next(struct ps_loop *loop, double deadline_ms)

@@ -5,16 +5,17 @@
  *     event_loop_dispatch.c  socket readiness and deadlines, as events */
 #pragma once
 
-#include "net/busy_poll.h"
-#include "net/connection_batch.h"
+#include "net/connection.h"
 #include "net/event_loop.h"
 
 #include <pthread.h>
+#include <sys/epoll.h>
 
 enum {
     PS_LOOP_HANDSHAKE_MS = 10000,
     PS_LOOP_CONNECT_MS = 2000, /* for one of several addresses; allows one lost SYN */
     PS_LOOP_SWEEP_MS = 100,
+    PS_READY_MAX = 64,
 };
 
 /* epoll tags that are not peers. */
@@ -24,8 +25,7 @@ enum {
 #define PS_LOOP_WATCHED (UINT32_MAX - 3)
 
 struct ps_loop {
-    const struct ps_shared_key *key;
-    unsigned ciphers;
+    struct ps_channel_config channel_config; /* that of an accepted connection */
     int epoll, waker, listener;
     struct ps_connection **connections; /* by peer */
     size_t connection_capacity;
@@ -34,10 +34,12 @@ struct ps_loop {
     double sweep_ms; /* when to look for connections past their deadline */
 
     struct ps_body_placer placer;
-    struct ps_thread_pool *pool;
-    struct ps_connection_batch unflushed;
+    struct ps_thread_pool *pool; /* as one thread cannot encrypt for many workers */
+    struct ps_connection *unflushed[PS_READY_MAX]; /* each at most once */
+    size_t unflushed_count;
 
-    struct ps_busy_poll busy_poll;
+    /* Waits that skip spinning: after the next fruitless spin, and those left of this back-off. */
+    unsigned backoff_count, skip_count;
     struct epoll_event ready[PS_READY_MAX];
     int ready_count, ready_position;
     uint32_t current; /* the peer whose frames are being handed out */
@@ -54,9 +56,6 @@ struct ps_loop {
 /* As epoll_ctl. */
 int ps_loop_epoll_ctl(struct ps_loop *loop, int operation, int descriptor, uint32_t interest,
                       uint32_t tag);
-PS_MUST_CHECK struct ps_connection *ps_loop_new_connection(const struct ps_loop *loop,
-                                                           bool is_initiator, uint8_t service,
-                                                           struct ps_error *err);
 /* Takes ownership of the connection, even on failure. */
 int ps_loop_add(struct ps_loop *loop, struct ps_connection *c, uint32_t *peer,
                 struct ps_error *err);

@@ -4,7 +4,6 @@
 #include "os/secret_memory.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define MAGIC "pskit\n"
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 enum { PROBE_AFTER_S = 60, PROBE_EVERY_S = 30, PROBE_COUNT = 8 };
+enum { SOCKET_TYPE = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC };
 
 static void set_option(int descriptor, int level, int name, int value)
 {
@@ -61,14 +62,9 @@ static int close_failed(int descriptor)
     return -1;
 }
 
-static int open_socket(const struct addrinfo *candidate)
-{
-    return socket(candidate->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-}
-
 static int listen_on(const struct addrinfo *candidate)
 {
-    int descriptor = open_socket(candidate);
+    int descriptor = socket(candidate->ai_family, SOCKET_TYPE, 0);
     if (descriptor < 0)
         return -1;
     set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
@@ -94,14 +90,13 @@ int ps_socket_listen(const char *address, struct ps_address *bound, struct ps_er
             if (descriptor < 0 && errno != EADDRINUSE &&
                 (pass == 1 || candidate->ai_family == AF_INET6))
                 descriptor = listen_on(candidate);
-    if (descriptor >= 0) {
+    bool is_taken = descriptor < 0 && errno == EADDRINUSE;
+    if (descriptor >= 0)
         *bound = name_of(descriptor, getsockname);
-    } else {
-        bool is_taken = errno == EADDRINUSE;
+    else
         ps_error_set_errno(err, "cannot listen on %s", address);
-        if (is_taken)
-            ps_error_append(err, "; stop what uses that port, or choose another with --listen");
-    }
+    if (is_taken)
+        ps_error_append(err, "; stop what uses that port, or choose another with --listen");
     freeaddrinfo(all);
     return descriptor;
 }
@@ -129,7 +124,7 @@ int ps_dial_next(struct ps_dial *dial)
     while (dial->next) {
         const struct addrinfo *candidate = dial->next;
         dial->next = candidate->ai_next;
-        int descriptor = open_socket(candidate);
+        int descriptor = socket(candidate->ai_family, SOCKET_TYPE, 0);
         if (descriptor < 0)
             continue;
         set_tcp_options(descriptor);
