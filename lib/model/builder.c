@@ -8,9 +8,8 @@ enum { NAMES_PER_STEP = 64 };
 
 const char *ps_expr_kind_name(enum ps_expr_kind kind)
 {
-    static const char *const names[] = {"nothing",         "a number",      "a list",
-                                        "a string",        "a tensor",      "a label",
-                                        "a set of fields", "a set of keys", "a list"};
+    static const char *const names[] = {"nothing",  "a number", "a list",          "a string",
+                                        "a tensor", "a label",  "a set of fields", "a set of keys"};
     return names[kind];
 }
 
@@ -104,12 +103,21 @@ int ps_builder_enter_scope(struct ps_builder *b, const char *label)
     return 0;
 }
 
+int ps_builder_check_kind(struct ps_builder *b, const struct ps_expr *value, enum ps_expr_kind kind,
+                          const char *name)
+{
+    if (value->kind == kind)
+        return 0;
+    return ps_fail(b->err, "%s must be %s, not %s", name, ps_expr_kind_name(kind),
+                   ps_expr_kind_name(value->kind));
+}
+
 int ps_builder_integer(struct ps_builder *b, const struct ps_expr *value, const char *name,
                        size_t low, size_t *integer)
 {
-    double number = value->numbers[0];
-    if (value->kind != PS_EXPR_NUMBER)
-        return ps_fail(b->err, "%s must be a number, not %s", name, ps_expr_kind_name(value->kind));
+    double number = value->number;
+    if (ps_builder_check_kind(b, value, PS_EXPR_NUMBER, name) < 0)
+        return -1;
     if (number != floor(number) || number < (double)low || number > INTEGER_MAX)
         return ps_fail(b->err, "%s must be a whole number from %zu to %d, not %g", name, low,
                        INTEGER_MAX, number);
@@ -122,7 +130,7 @@ int ps_builder_read_shape(struct ps_builder *b, const struct ps_expr *list, stru
     if (list->count > PS_RANK_MAX)
         return ps_fail(b->err, "a shape has at most %d dimensions", PS_RANK_MAX);
     for (shape->rank = 0; shape->rank < list->count; shape->rank++) {
-        struct ps_expr size = ps_expr_number(list->numbers[shape->rank]);
+        struct ps_expr size = ps_expr_number(list->items[shape->rank]);
         if (ps_builder_integer(b, &size, "each dimension", 1, &shape->sizes[shape->rank]) < 0)
             return -1;
     }
@@ -140,7 +148,8 @@ int ps_builder_apply_unary(struct ps_builder *b, struct ps_expr *x, enum ps_op_c
 
 int ps_builtin_unary(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    return ps_builder_apply_unary(b, result, b->op, (struct ps_attributes){.unary = b->map});
+    return ps_builder_apply_unary(b, result, b->callee->op,
+                                  (struct ps_attributes){.unary = b->callee->map});
 }
 
 int ps_builder_apply(struct ps_builder *b, struct ps_node *node, struct ps_expr *result)

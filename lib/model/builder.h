@@ -13,7 +13,7 @@
 
 #include <math.h>
 
-enum { PS_LIST_MAX = 16, PS_ARGUMENTS_MAX = 12, PS_SCOPE_MAX = 256 };
+enum { PS_ARGUMENTS_MAX = 12, PS_SCOPE_MAX = 256 };
 
 enum ps_expr_kind {
     PS_EXPR_NONE,
@@ -24,16 +24,15 @@ enum ps_expr_kind {
     PS_EXPR_LABEL,
     PS_EXPR_FIELDS,
     PS_EXPR_KEYS,
-    PS_EXPR_LONG_LIST, /* as a parameter's kind: a list that may be over PS_LIST_MAX */
 };
 
 /* The value of an expression. */
 struct ps_expr {
     enum ps_expr_kind kind;
-    double numbers[PS_LIST_MAX]; /* a number is a list of one */
-    size_t count;                /* of numbers, fields or sources */
-    size_t integer;              /* of an argument whose parameter takes only integers */
-    const double *all;           /* the numbers of a list that is longer than PS_LIST_MAX */
+    double number;
+    const double *items; /* of a list; a number becomes a list of one where a list is expected */
+    size_t count;        /* of items, fields or sources; 1 for a number */
+    size_t integer;      /* of an argument whose parameter takes only integers */
     const char *text;
     ps_value_id value;     /* of a tensor or a label */
     const bool *is_chosen; /* by field of the data */
@@ -85,11 +84,10 @@ struct ps_builder {
     struct ps_settings declared; /* the names of its parameters */
     size_t depth, block_depth, step_count;
 
-    char scope[PS_SCOPE_MAX]; /* the enclosing labels, each followed by a dot */
-    size_t line;              /* of the call being made */
-    bool is_labelled;         /* that call has a label of its own */
-    enum ps_op_code op;       /* this and `map` are of that call's builtin */
-    enum ps_unary map;
+    char scope[PS_SCOPE_MAX];        /* the enclosing labels, each followed by a dot */
+    size_t line;                     /* of the call being made */
+    bool is_labelled;                /* that call has a label of its own */
+    const struct ps_builtin *callee; /* of that call */
     size_t unlabelled_counts[PS_OP_COUNT], random_count;
 
     struct ps_dictionary data_names;   /* numbered as the data's fields */
@@ -151,12 +149,7 @@ extern const struct ps_builtin *const ps_builtin_tables[];
 
 static inline struct ps_expr ps_expr_number(double number)
 {
-    return (struct ps_expr){.kind = PS_EXPR_NUMBER, .numbers = {number}, .count = 1};
-}
-
-static inline double ps_expr_item(const struct ps_expr *list, size_t index)
-{
-    return list->all ? list->all[index] : list->numbers[index];
+    return (struct ps_expr){.kind = PS_EXPR_NUMBER, .number = number, .count = 1};
 }
 
 static inline struct ps_expr ps_expr_tensor(ps_value_id value)
@@ -189,6 +182,9 @@ int ps_builder_step(struct ps_builder *b);
 int ps_builder_descend(struct ps_builder *b);
 /* Appends a label to the scope. Undo it by truncating b->scope. */
 int ps_builder_enter_scope(struct ps_builder *b, const char *label);
+/* Fails, as in "NAME must be a tensor, not a list", unless the value is of that kind. */
+int ps_builder_check_kind(struct ps_builder *b, const struct ps_expr *value, enum ps_expr_kind kind,
+                          const char *name);
 int ps_builder_integer(struct ps_builder *b, const struct ps_expr *value, const char *name,
                        size_t low, size_t *integer);
 int ps_builder_read_shape(struct ps_builder *b, const struct ps_expr *list, struct ps_shape *shape);
@@ -241,8 +237,9 @@ int ps_builder_read_numbers(struct ps_builder *b, const struct ps_expr *fields,
 
 /* outputs_and_loss.c */
 int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_expr *value);
-int ps_builder_add_loss(struct ps_builder *b, struct ps_expr value);
-int ps_builder_add_target(struct ps_builder *b, struct ps_loss_target target);
+int ps_builder_run_loss(struct ps_builder *b);
+int ps_builder_add_target(struct ps_builder *b, const struct ps_expr *logits,
+                          enum ps_output_kind kind, const struct ps_expr *label);
 /* Checks the graph, and prunes or differentiates it for the mode. */
 int ps_builder_finish(struct ps_builder *b);
 
@@ -250,7 +247,8 @@ int ps_builder_finish(struct ps_builder *b);
 int ps_builder_need_data(struct ps_builder *b);
 /* The data's field of that name, or NULL. */
 const struct ps_field *ps_builder_field_named(const struct ps_builder *b, const char *name);
-void ps_builder_list_fields(struct ps_builder *b); /* appends their names to the error */
+/* Appends the names of the data's fields to the error, and returns -1. */
+int ps_builder_fail_with_fields(struct ps_builder *b);
 int ps_builder_check_array(struct ps_builder *b, const struct ps_field *field);
 /* Makes the field one of the batch's columns, and gives its position. */
 int ps_builder_use_field(struct ps_builder *b, struct ps_field field, size_t *position);
@@ -259,11 +257,11 @@ int ps_builder_use_field(struct ps_builder *b, struct ps_field field, size_t *po
  * where there is no label. There must be data. */
 const struct ps_field *ps_builder_find_field(struct ps_builder *b, const char *name,
                                              enum ps_field_role role);
-/* Like ps_builder_use_field, but it gives a PS_VALUE_FIELD. */
-int ps_builder_add_column(struct ps_builder *b, struct ps_field field, ps_value_id *id);
+/* Like ps_builder_use_field, but it gives a PS_VALUE_FIELD, which only a label may stay. */
+int ps_builder_add_column(struct ps_builder *b, struct ps_field field, struct ps_expr *result);
 
-/* Converts a field's column to a tensor of floats. */
-int ps_builder_to_float(struct ps_builder *b, ps_value_id column, struct ps_expr *result);
+/* Replaces a field's column by a tensor of floats. */
+int ps_builder_to_float(struct ps_builder *b, struct ps_expr *column);
 
 /* metric_statement.c. It starts after the keyword, and stops at the end of the line. */
 int ps_builder_run_metric(struct ps_builder *b);

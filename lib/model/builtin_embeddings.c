@@ -65,14 +65,6 @@ static int check_source(struct ps_builder *b, const struct ps_key_source *source
     return 0;
 }
 
-static int read_pooling(struct ps_builder *b, const char *text, bool *takes_mean)
-{
-    *takes_mean = text && strcmp(text, "mean") == 0;
-    if (text && !*takes_mean && strcmp(text, "sum") != 0)
-        return ps_fail(b->err, "pooling must be \"sum\" or \"mean\", not \"%s\"", text);
-    return 0;
-}
-
 /* `common` is what all of the sources share, and `options` are the arguments pooling, weights and
  * as. */
 static int make_keys(struct ps_builder *b, const struct ps_expr *fields,
@@ -80,14 +72,16 @@ static int make_keys(struct ps_builder *b, const struct ps_expr *fields,
                      struct ps_expr *keys)
 {
     const struct ps_field *all = b->data->fields, *named = NULL;
+    const char *pooling = options[0].text ? options[0].text : "sum";
+    common.takes_mean = strcmp(pooling, "mean") == 0;
+    if (!common.takes_mean && strcmp(pooling, "sum") != 0)
+        return ps_fail(b->err, "pooling must be \"sum\" or \"mean\", not \"%s\"", pooling);
     struct ps_key_source *sources = new_keys(b, fields->count, keys);
-    if (!sources || read_pooling(b, options[0].text, &common.takes_mean) < 0)
-        return -1;
     if (options[1].text)
         named = ps_builder_find_field(b, options[1].text, PS_FIELD_FEATURE);
     if (options[2].text)
         common.name = ps_arena_print(b->arena, b->err, "%s", options[2].text);
-    if ((options[1].text && !named) || (options[2].text && !common.name))
+    if (!sources || (options[1].text && !named) || (options[2].text && !common.name))
         return -1;
     for (size_t i = 0; i < b->data->field_count; i++) {
         if (!fields->is_chosen[i] || ps_builder_items_of(b, &all[i]))
@@ -112,35 +106,25 @@ static int call_categories(struct ps_builder *b, const struct ps_expr *args, str
     return make_keys(b, &args[0], (struct ps_key_source){0}, &args[1], result);
 }
 
-static int read_edges(struct ps_builder *b, const struct ps_expr *list,
-                      struct ps_key_source *source)
-{
-    double *edges = ps_arena_allocate(b->arena, list->count, sizeof *edges, b->err);
-    if (!edges)
-        return -1;
-    b->step_count += list->count;
-    for (size_t i = 0; i < list->count; i++) {
-        edges[i] = ps_expr_item(list, i);
-        if (i > 0 && edges[i] <= edges[i - 1])
-            return ps_fail(b->err, "edges must be increasing, and %g follows %g", edges[i],
-                           edges[i - 1]);
-    }
-    source->edges = edges;
-    source->edge_count = list->count;
-    return 0;
-}
-
 static int call_buckets(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    bool has_edges = args[1].count > 0, has_digits = args[2].count > 0;
-    struct ps_key_source common = {.digit_count = has_edges || has_digits ? args[2].integer : 3};
-    if (has_edges && has_digits)
+    const double *edges = args[1].items;
+    size_t count = args[1].count;
+    bool has_digits = args[2].count > 0;
+    if (edges && has_digits)
         return ps_fail(b->err, "it takes edges or digits, not both");
-    if (has_edges && read_edges(b, &args[1], &common) < 0)
-        return -1;
-    if (common.digit_count > DIGITS_MAX)
+    if (args[2].integer > DIGITS_MAX)
         return ps_fail(b->err, "digits must be at most %d, the bits of a double", DIGITS_MAX);
-    return make_keys(b, &args[0], common, &args[3], result);
+    b->step_count += count;
+    for (size_t i = 1; edges && i < count; i++)
+        if (edges[i] <= edges[i - 1])
+            return ps_fail(b->err, "edges must be increasing, and %g follows %g", edges[i],
+                           edges[i - 1]);
+
+    struct ps_key_source common = {.digit_count = edges || has_digits ? args[2].integer : 3};
+    common.edge_count = count;
+    common.edges = edges ? ps_arena_copy(b->arena, edges, count * sizeof *edges, b->err) : NULL;
+    return edges && !common.edges ? -1 : make_keys(b, &args[0], common, &args[3], result);
 }
 
 static int find_crossed(struct ps_builder *b, const struct ps_expr *keys, const char *pattern,
@@ -183,36 +167,34 @@ static int call_crosses(struct ps_builder *b, const struct ps_expr *args, struct
     return sources ? 0 : -1;
 }
 
-static int add_lookup(struct ps_builder *b, const struct ps_expr *keys, size_t table,
-                      ps_value_id *id)
-{
-    struct ps_feature_spec *plan = &b->model->features;
-    struct ps_value entries = {PS_VALUE_INDICES, PS_U8, .is_batched = true};
-    entries.shape = (struct ps_shape){1, {sizeof(struct ps_bag_entries)}};
-    entries.place = plan->lookup_count;
-    if (plan->lookup_count == LOOKUPS_MAX)
-        return ps_fail(b->err, "there are more than %d lookups, which is the limit", LOOKUPS_MAX);
-    struct ps_lookup lookup = {table, keys->sources, keys->count};
-    if (PS_ARENA_APPEND(b->arena, plan->lookups, plan->lookup_count, lookup, b->err) < 0)
-        return -1;
-    return ps_graph_add_value(&b->model->graph, entries, id, b->err);
-}
-
 static int call_embed(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     const struct ps_expr *keys = &args[0];
-    struct ps_table_spec table = {.width = args[1].integer, .init_range = args[2].numbers[0]};
+    struct ps_feature_spec *plan = &b->model->features;
+    struct ps_table_spec table = {.width = args[1].integer, .init_range = args[2].number};
     if (keys->count == 0)
         return ps_fail(b->err, "the set of keys is empty: no field was selected");
     if (table.init_range < 0)
         return ps_fail(b->err, "spread, the init range, must be at least 0, not %g",
                        table.init_range);
-    struct ps_node node = {
-        PS_OP_EMBED, .attributes = {.shape = {2, {ps_builder_count_slots(b, keys), table.width}},
-                                    .squares = args[3].numbers[0] != 0}};
+    if (plan->lookup_count == LOOKUPS_MAX)
+        return ps_fail(b->err, "there are more than %d lookups, which is the limit", LOOKUPS_MAX);
+
+    struct ps_node node = {PS_OP_EMBED, .attributes.squares = args[3].number != 0};
+    node.attributes.shape = (struct ps_shape){2, {ps_builder_count_slots(b, keys), table.width}};
     if (ps_builder_ensure_label(b, node.op) < 0 ||
-        ps_builder_add_table(b, table, &node.inputs[1]) < 0 ||
-        add_lookup(b, keys, b->model->graph.values[node.inputs[1]].place, &node.inputs[0]) < 0)
+        ps_builder_add_table(b, table, &node.inputs[1]) < 0)
+        return -1;
+
+    struct ps_graph *graph = &b->model->graph;
+    struct ps_lookup lookup = {graph->values[node.inputs[1]].place, keys->sources, keys->count};
+    struct ps_value entries = {PS_VALUE_INDICES,
+                               PS_U8,
+                               {1, {sizeof(struct ps_bag_entries)}},
+                               .is_batched = true,
+                               .place = plan->lookup_count};
+    if (PS_ARENA_APPEND(b->arena, plan->lookups, plan->lookup_count, lookup, b->err) < 0 ||
+        ps_graph_add_value(graph, entries, &node.inputs[0], b->err) < 0)
         return -1;
     return ps_builder_apply(b, &node, result);
 }
@@ -226,7 +208,7 @@ const struct ps_builtin ps_embedding_builtins[] = {
     {"buckets",
      call_buckets,
      {{"fields", PS_EXPR_FIELDS},
-      PS_ARG_OPTIONAL("edges", PS_EXPR_LONG_LIST),
+      PS_ARG_OPTIONAL("edges", PS_EXPR_LIST),
       PS_ARG_DEFAULT("digits", NAN, PS_FROM_1),
       KEY_OPTIONS}},
     {"crosses", call_crosses, {{"keys", PS_EXPR_KEYS}, {"names", PS_EXPR_STRING}}},

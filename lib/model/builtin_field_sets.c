@@ -86,19 +86,14 @@ static enum kind kind_of(struct ps_builder *b, const struct ps_field *field)
     return by_form[field->form];
 }
 
-/* Arrays of short integers, or of several axes, are pixels or samples. */
-static bool may_hold_ids(const struct ps_field *integers)
-{
-    return integers->shape.rank == 0 ||
-           (integers->shape.rank == 1 && ps_dtype_size(integers->dtype) >= sizeof(int32_t));
-}
-
 static bool is_of_kinds(struct ps_builder *b, const struct ps_field *field, const bool *is_wanted)
 {
     enum kind kind = kind_of(b, field);
-    bool is_array = field->form == PS_FORM_ARRAY && field->shape.rank > 0;
-    return is_wanted[kind] || (is_wanted[ARRAY] && is_array) ||
-           (is_wanted[ID] && kind == INTEGER && may_hold_ids(field));
+    size_t rank = field->shape.rank;
+    /* Arrays of short integers, or of several axes, are pixels or samples. */
+    bool may_hold_ids = rank == 0 || (rank == 1 && ps_dtype_size(field->dtype) >= sizeof(int32_t));
+    return is_wanted[kind] || (is_wanted[ARRAY] && field->form == PS_FORM_ARRAY && rank > 0) ||
+           (is_wanted[ID] && kind == INTEGER && may_hold_ids);
 }
 
 static bool *new_set(struct ps_builder *b, struct ps_expr *set)
@@ -137,8 +132,7 @@ static int choose_matching(struct ps_builder *b, const char *pattern, bool *is_c
     if (has_matched)
         return 0;
     ps_error_set(b->err, PS_ERROR_FAILED, "the data has no input named `%s`", pattern);
-    ps_builder_list_fields(b);
-    return -1;
+    return ps_builder_fail_with_fields(b);
 }
 
 int ps_builder_select(struct ps_builder *b, const struct ps_expr *value, struct ps_expr *fields)

@@ -9,12 +9,12 @@ static int read_shape(struct ps_builder *b, const struct ps_expr *args,
     const struct ps_expr *size = &args[SIZE];
     if (size->count < 1 || size->count > 2)
         return ps_fail(b->err, "size must be a number, or [height, width]");
-    struct ps_expr height = ps_expr_number(size->numbers[0]);
-    struct ps_expr width = ps_expr_number(size->numbers[size->count - 1]);
+    struct ps_expr height = ps_expr_number(size->items[0]);
+    struct ps_expr width = ps_expr_number(size->items[size->count - 1]);
     if (ps_builder_integer(b, &height, "size", 1, &transform->height) < 0 ||
         ps_builder_integer(b, &width, "size", 1, &transform->width) < 0)
         return -1;
-    double channels = args[CHANNELS].numbers[0];
+    double channels = args[CHANNELS].number;
     if (channels != 1 && channels != 3)
         return ps_fail(b->err, "channels must be 1 or 3, not %g", channels);
     transform->channels = (size_t)channels;
@@ -27,7 +27,7 @@ static int read_bounds(struct ps_builder *b, const struct ps_expr *list, const c
 {
     if (list->kind == PS_EXPR_NONE)
         return 0;
-    const double *given = list->numbers;
+    const double *given = list->items;
     if (list->count != 2 || !(low <= given[0] && given[0] <= given[1] && given[1] <= high))
         return ps_fail(b->err, "%s must be [low, high], from %g to %g", name, low, high);
     memcpy(bounds, given, 2 * sizeof *bounds);
@@ -40,8 +40,8 @@ static int read_transform(struct ps_builder *b, const struct ps_expr *args,
     const char *filter = args[FILTER].text ? args[FILTER].text : "bilinear";
     *transform = (struct ps_image_transform){
         .filter = strcmp(filter, "bicubic") == 0 ? PS_BICUBIC : PS_BILINEAR,
-        .centre = args[CENTRE].numbers[0],
-        .is_random = b->mode == PS_MODEL_TRAIN && args[AUGMENT].numbers[0] != 0,
+        .centre = args[CENTRE].number,
+        .is_random = b->mode == PS_MODEL_TRAIN && args[AUGMENT].number != 0,
         .areas = {0.08, 1},
         .ratios = {3.0 / 4, 4.0 / 3},
     };
@@ -57,51 +57,41 @@ static int read_transform(struct ps_builder *b, const struct ps_expr *args,
 
 /* The model asks for JPEG files, and the loader accepts raw pixels instead. So a model can evaluate
  * images that are stored differently from its training images. */
-static int add_transform(struct ps_builder *b, const char *name,
-                         struct ps_image_transform transform, struct ps_shape shape,
-                         ps_value_id *id)
+static int call_image(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     struct ps_model *model = b->model;
-    struct ps_image_transforms *plan = &model->images;
-    if (ps_schema_find(&model->schema, name) >= 0)
+    struct ps_image_transform transform;
+    if (read_transform(b, args, &transform) < 0)
+        return -1;
+    struct ps_shape shape = {3, {transform.height, transform.width, transform.channels}};
+    const char *name = args[FIELD].text;
+    struct ps_field field = {.name = name ? name : "image", .dtype = PS_U8, .form = PS_FORM_JPEG};
+    if (b->data) {
+        const struct ps_field *found = ps_builder_find_field(b, name, PS_FIELD_FEATURE);
+        if (!found)
+            return -1;
+        /* An array of the right shape that is not u8 has been preprocessed already. */
+        if (found->form == PS_FORM_ARRAY && found->dtype != PS_U8 &&
+            ps_shape_equal(&found->shape, &shape))
+            return ps_builder_add_column(b, *found, result) < 0 ? -1
+                                                                : ps_builder_to_float(b, result);
+        if (ps_image_check_field(found, b->err) < 0)
+            return -1;
+        field.name = found->name;
+    }
+
+    if (ps_schema_find(&model->schema, field.name) >= 0)
         return ps_fail(
             b->err,
             "the model reads `%s` already; assign that image to a variable, and use the variable",
-            name);
-    struct ps_field field = {.name = name, .dtype = PS_U8, .form = PS_FORM_JPEG};
-    if (ps_builder_add_column(b, field, id) < 0)
+            field.name);
+    if (ps_builder_add_column(b, field, result) < 0)
         return -1;
-    model->graph.values[*id].shape = shape;
-    transform.column = model->graph.values[*id].place;
-    return PS_ARENA_APPEND(b->arena, plan->items, plan->count, transform, b->err);
-}
-
-static int add_source(struct ps_builder *b, const char *name, struct ps_image_transform transform,
-                      ps_value_id *id)
-{
-    struct ps_shape shape = {3, {transform.height, transform.width, transform.channels}};
-    if (!b->data)
-        return add_transform(b, name ? name : "image", transform, shape, id);
-    const struct ps_field *found = ps_builder_find_field(b, name, PS_FIELD_FEATURE);
-    if (!found)
+    model->graph.values[result->value].shape = shape;
+    transform.column = model->graph.values[result->value].place;
+    if (PS_ARENA_APPEND(b->arena, model->images.items, model->images.count, transform, b->err) < 0)
         return -1;
-    /* An array of the right shape that is not u8 has been preprocessed already. */
-    if (found->form == PS_FORM_ARRAY && found->dtype != PS_U8 &&
-        ps_shape_equal(&found->shape, &shape))
-        return ps_builder_add_column(b, *found, id);
-    if (ps_image_check_field(found, b->err) < 0)
-        return -1;
-    return add_transform(b, found->name, transform, shape, id);
-}
-
-static int call_image(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
-{
-    struct ps_image_transform transform;
-    ps_value_id id;
-    if (read_transform(b, args, &transform) < 0 ||
-        add_source(b, args[FIELD].text, transform, &id) < 0)
-        return -1;
-    return ps_builder_to_float(b, id, result);
+    return ps_builder_to_float(b, result);
 }
 
 const struct ps_builtin ps_image_builtins[] = {

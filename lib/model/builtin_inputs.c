@@ -15,10 +15,11 @@ const struct ps_field *ps_builder_field_named(const struct ps_builder *b, const 
     return position < 0 ? NULL : &b->data->fields[position];
 }
 
-void ps_builder_list_fields(struct ps_builder *b)
+int ps_builder_fail_with_fields(struct ps_builder *b)
 {
     for (size_t i = 0; i < b->data->field_count; i++)
         ps_error_append(b->err, "%s`%s`", i ? ", " : "; its fields are ", b->data->fields[i].name);
+    return -1;
 }
 
 /* Counts the fields in a role, and leaves the last of them in *found. */
@@ -38,8 +39,6 @@ static size_t count_in_role(const struct ps_schema *data, enum ps_field_role rol
 const struct ps_field *ps_builder_find_field(struct ps_builder *b, const char *name,
                                              enum ps_field_role role)
 {
-    static const char *const inputs[] = {"image", "features", NULL};
-    static const char *const labels[] = {"label", NULL};
     bool is_input = role == PS_FIELD_FEATURE;
     const char *noun = is_input ? "input" : "label";
     const struct ps_field *found = name ? ps_builder_field_named(b, name) : NULL;
@@ -47,9 +46,11 @@ const struct ps_field *ps_builder_find_field(struct ps_builder *b, const char *n
         return found;
     if (name) {
         ps_error_set(b->err, PS_ERROR_FAILED, "the data has no %s named `%s`", noun, name);
-        ps_builder_list_fields(b);
+        ps_builder_fail_with_fields(b);
         return NULL;
     }
+    static const char *const inputs[] = {"image", "features", NULL};
+    static const char *const labels[] = {"label", NULL};
     for (const char *const *usual = is_input ? inputs : labels; *usual; usual++) {
         found = ps_builder_field_named(b, *usual);
         if (found && found->role == role)
@@ -63,7 +64,7 @@ const struct ps_field *ps_builder_find_field(struct ps_builder *b, const char *n
     ps_error_set(b->err, PS_ERROR_FAILED, "the data must have one %s, and has %zu", noun, count);
     if (count == 0 && !is_input)
         ps_error_append(b->err, "; import it with --label COLUMN or --target COLUMN");
-    ps_builder_list_fields(b);
+    ps_builder_fail_with_fields(b);
     return NULL;
 }
 
@@ -96,17 +97,18 @@ int ps_builder_use_field(struct ps_builder *b, struct ps_field field, size_t *po
     return PS_ARENA_APPEND(b->arena, schema->fields, schema->field_count, field, b->err);
 }
 
-int ps_builder_add_column(struct ps_builder *b, struct ps_field field, ps_value_id *id)
+int ps_builder_add_column(struct ps_builder *b, struct ps_field field, struct ps_expr *result)
 {
     struct ps_value column = {PS_VALUE_FIELD, field.dtype, field.shape, .is_batched = true};
     if (ps_builder_use_field(b, field, &column.place) < 0)
         return -1;
-    return ps_graph_add_value(&b->model->graph, column, id, b->err);
+    *result = (struct ps_expr){PS_EXPR_LABEL};
+    return ps_graph_add_value(&b->model->graph, column, &result->value, b->err);
 }
 
-int ps_builder_to_float(struct ps_builder *b, ps_value_id column, struct ps_expr *result)
+int ps_builder_to_float(struct ps_builder *b, struct ps_expr *column)
 {
-    return ps_builder_apply(b, &(struct ps_node){PS_OP_CONVERT, {column}}, result);
+    return ps_builder_apply(b, &(struct ps_node){PS_OP_CONVERT, {column->value}}, column);
 }
 
 /* Leaves *name unchanged if the argument was not given. */
@@ -143,8 +145,7 @@ static int call_input(struct ps_builder *b, const struct ps_expr *args, struct p
                            ps_shape_text(&found->shape).text);
         field = *found;
     }
-    ps_value_id id;
-    return ps_builder_add_column(b, field, &id) < 0 ? -1 : ps_builder_to_float(b, id, result);
+    return ps_builder_add_column(b, field, result) < 0 ? -1 : ps_builder_to_float(b, result);
 }
 
 static int call_label(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
@@ -158,8 +159,7 @@ static int call_label(struct ps_builder *b, const struct ps_expr *args, struct p
         declared = read->fields[earlier];
     const struct ps_field *field =
         b->data ? ps_builder_find_field(b, name, PS_FIELD_LABEL) : &declared;
-    *result = (struct ps_expr){.kind = PS_EXPR_LABEL};
-    return field ? ps_builder_add_column(b, *field, &result->value) : -1;
+    return field ? ps_builder_add_column(b, *field, result) : -1;
 }
 
 static int call_data_classes(struct ps_builder *b, const struct ps_expr *args,
@@ -176,7 +176,7 @@ static int call_data_classes(struct ps_builder *b, const struct ps_expr *args,
 
 static int call_target(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    return call_label(b, args, result) < 0 ? -1 : ps_builder_to_float(b, result->value, result);
+    return call_label(b, args, result) < 0 ? -1 : ps_builder_to_float(b, result);
 }
 
 static int call_data_has(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
@@ -253,14 +253,15 @@ static int call_count(struct ps_builder *b, const struct ps_expr *args, struct p
     if (x->kind == PS_EXPR_STRING)
         return ps_fail(b->err, "a string has no count");
     size_t count = x->value ? ps_builder_size(b, x) : x->count;
-    *result =
-        ps_expr_number((double)(x->kind == PS_EXPR_KEYS ? ps_builder_count_slots(b, x) : count));
+    if (x->kind == PS_EXPR_KEYS)
+        count = ps_builder_count_slots(b, x);
+    *result = ps_expr_number((double)count);
     return 0;
 }
 
 static int call_if(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = args[args[0].numbers[0] != 0 ? 1 : 2];
+    *result = args[args[0].number != 0 ? 1 : 2];
     return 0;
 }
 

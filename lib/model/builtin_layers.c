@@ -2,24 +2,28 @@
  * tensor names and initialisation. */
 #include "model/builder.h"
 
-/* Applies a node whose second input is a weight of that shape, and then perhaps a bias. */
-static int apply_weighted(struct ps_builder *b, struct ps_node *node, struct ps_shape shape,
-                          const struct ps_expr *has_bias, struct ps_expr *result)
+/* Replaces *x by the result of a node whose inputs are x and a new tensor. */
+static int apply_tensor(struct ps_builder *b, struct ps_node node, struct ps_tensor tensor,
+                        struct ps_expr *x)
+{
+    node.inputs[0] = x->value;
+    if (ps_builder_ensure_label(b, node.op) < 0 ||
+        ps_builder_add_tensor(b, tensor, &node.inputs[1]) < 0)
+        return -1;
+    return ps_builder_apply(b, &node, x);
+}
+
+/* Applies a node with a weight of that shape, and then perhaps a bias. */
+static int apply_weighted(struct ps_builder *b, struct ps_node node, struct ps_shape shape,
+                          const struct ps_expr *has_bias, struct ps_expr *x)
 {
     size_t width = ps_shape_channels(&shape);
     double limit = 1 / sqrt((double)ps_shape_count(&shape) / (double)width);
     struct ps_tensor weight = {"weight", .shape = shape, .init_range = limit};
-    if (ps_builder_ensure_label(b, node->op) < 0 ||
-        ps_builder_add_tensor(b, weight, &node->inputs[1]) < 0 ||
-        ps_builder_apply(b, node, result) < 0)
-        return -1;
-    if (has_bias->numbers[0] == 0)
-        return 0;
     struct ps_tensor bias = {"bias", .shape = {1, {width}}, .init_range = limit};
-    struct ps_node sum = {PS_OP_BIAS, .inputs = {result->value}};
-    if (ps_builder_add_tensor(b, bias, &sum.inputs[1]) < 0)
+    if (apply_tensor(b, node, weight, x) < 0)
         return -1;
-    return ps_builder_apply(b, &sum, result);
+    return has_bias->number != 0 ? apply_tensor(b, (struct ps_node){PS_OP_BIAS}, bias, x) : 0;
 }
 
 /* `args` are size, stride and pad. The stride defaults to the size. */
@@ -35,45 +39,38 @@ static int read_window(struct ps_builder *b, const struct ps_expr *args, struct 
 
 static int call_conv(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    struct ps_node node = {PS_OP_CONV, .inputs = {args[0].value}};
+    struct ps_node node = {PS_OP_CONV, .attributes.out.channels = args[1].integer};
     struct ps_attributes *a = &node.attributes;
-    a->out.channels = args[1].integer;
     if (read_window(b, &args[2], a) < 0)
         return -1;
     struct ps_shape x = ps_builder_shape(b, &args[0]);
     struct ps_shape weight = {4, {a->size, a->size, ps_shape_channels(&x), a->out.channels}};
-    return apply_weighted(b, &node, weight, &args[5], result);
+    return apply_weighted(b, node, weight, &args[5], result);
 }
 
 static int call_dense(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    struct ps_node node = {PS_OP_DENSE, .inputs = {args[0].value}};
-    node.attributes.out.channels = args[1].integer;
+    struct ps_node node = {PS_OP_DENSE, .attributes.out.channels = args[1].integer};
     struct ps_shape weight = ps_builder_shape(b, &args[0]);
     if (weight.rank == PS_RANK_MAX)
         return ps_fail(b->err, "its input may have at most %d dimensions, not %s", PS_RANK_MAX - 1,
                        ps_shape_text(&weight).text);
     weight.sizes[weight.rank++] = node.attributes.out.channels;
-    return apply_weighted(b, &node, weight, &args[2], result);
+    return apply_weighted(b, node, weight, &args[2], result);
 }
 
 static int call_bias(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    struct ps_node node = {PS_OP_BIAS, .inputs = {args[0].value}};
     struct ps_shape x = ps_builder_shape(b, &args[0]);
     struct ps_tensor bias = {"bias", .shape = {1, {ps_shape_channels(&x)}}};
-    if (ps_builder_ensure_label(b, node.op) < 0 ||
-        ps_builder_add_tensor(b, bias, &node.inputs[1]) < 0)
-        return -1;
-    return ps_builder_apply(b, &node, result);
+    return apply_tensor(b, (struct ps_node){PS_OP_BIAS}, bias, result);
 }
 
 /* Replaces the running statistics by the batch's moments, and reports those to the servers. */
 static int use_moments(struct ps_builder *b, ps_value_id x, ps_value_id statistics[2])
 {
-    struct ps_expr ignored;
     struct ps_node moments = {PS_OP_MOMENTS, .inputs = {x}};
-    if (ps_builder_apply(b, &moments, &ignored) < 0)
+    if (ps_builder_apply(b, &moments, &(struct ps_expr){0}) < 0)
         return -1;
     struct ps_node observe = {PS_OP_BATCH_STATS,
                               {moments.outputs[0], moments.outputs[1]},
@@ -87,9 +84,9 @@ static int use_moments(struct ps_builder *b, ps_value_id x, ps_value_id statisti
 
 static int call_batch_norm(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    double gain = args[1].numbers[0], momentum = args[2].numbers[0];
+    double gain = args[1].number, momentum = args[2].number;
     struct ps_node node = {PS_OP_BATCH_NORM, .inputs = {args[0].value},
-                           .attributes.epsilon = (float)args[3].numbers[0]};
+                           .attributes.epsilon = (float)args[3].number};
     if (momentum < 0 || momentum > 1 || node.attributes.epsilon <= 0)
         return ps_fail(b->err, "momentum must be from 0 to 1, and epsilon above 0");
     struct ps_shape x = ps_builder_shape(b, &args[0]), shape = {1, {ps_shape_channels(&x)}};
@@ -115,7 +112,7 @@ static int call_batch_norm(struct ps_builder *b, const struct ps_expr *args, str
 static int call_layer_norm(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     struct ps_node node = {PS_OP_LAYER_NORM, .inputs = {args[0].value},
-                           .attributes.epsilon = (float)args[1].numbers[0]};
+                           .attributes.epsilon = (float)args[1].number};
     struct ps_shape x = ps_builder_shape(b, &args[0]), shape = {1, {ps_shape_channels(&x)}};
     if (node.attributes.epsilon <= 0)
         return ps_fail(b->err, "epsilon must be above 0");
@@ -163,16 +160,20 @@ static int call_normalize(struct ps_builder *b, const struct ps_expr *args, stru
     struct ps_node node = {PS_OP_NORMALIZE, .inputs = {args[0].value}};
     struct ps_shape x = ps_builder_shape(b, &args[0]);
     const struct ps_expr *mean = &args[1], *deviation = &args[2];
-    for (const struct ps_expr *list = mean; list <= deviation; list++)
+    for (const struct ps_expr *list = mean; list <= deviation; list++) {
+        if (list->count > PS_NORMALIZE_CHANNELS_MAX)
+            return ps_fail(b->err, "mean and deviation take at most %d numbers",
+                           PS_NORMALIZE_CHANNELS_MAX);
         if (list->count != 1 && list->count != ps_shape_channels(&x))
             return ps_fail(b->err,
                            "mean and deviation need 1 number or one for each channel, and there "
                            "are %zu for %s",
                            list->count, ps_shape_text(&x).text);
+    }
     /* A single number fills every place, and so serves any number of channels. */
     for (size_t c = 0; c < PS_NORMALIZE_CHANNELS_MAX; c++) {
-        node.attributes.mean[c] = (float)mean->numbers[c % mean->count];
-        node.attributes.deviation[c] = (float)deviation->numbers[c % deviation->count];
+        node.attributes.mean[c] = (float)mean->items[c % mean->count];
+        node.attributes.deviation[c] = (float)deviation->items[c % deviation->count];
         if (node.attributes.deviation[c] <= 0)
             return ps_fail(b->err, "a standard deviation must be above 0");
     }
@@ -190,7 +191,7 @@ static int apply_random(struct ps_builder *b, enum ps_op_code op, struct ps_attr
 
 static int call_dropout(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    float rate = (float)args[1].numbers[0];
+    float rate = (float)args[1].number;
     if (rate < 0 || rate >= 1)
         return ps_fail(b->err, "rate must be at least 0 and below 1, not %g", (double)rate);
     return apply_random(b, PS_OP_DROPOUT, (struct ps_attributes){.rate = rate}, rate > 0, result);
@@ -204,7 +205,7 @@ static int call_pad_crop(struct ps_builder *b, const struct ps_expr *args, struc
 
 static int call_flip(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    return apply_random(b, PS_OP_FLIP, (struct ps_attributes){0}, args[1].numbers[0] != 0, result);
+    return apply_random(b, PS_OP_FLIP, (struct ps_attributes){0}, args[1].number != 0, result);
 }
 
 // clang-format off

@@ -7,14 +7,9 @@
 /* The order of the arguments. */
 enum { LOGITS, LABEL, SMOOTHING, CLASS_WEIGHTS, WEIGHT };
 
-static size_t column_of(const struct ps_builder *b, const struct ps_expr *label)
-{
-    return b->model->graph.values[label->value].place;
-}
-
 static struct ps_field *field_of(const struct ps_builder *b, const struct ps_expr *label)
 {
-    return &b->model->schema.fields[column_of(b, label)];
+    return &b->model->schema.fields[b->model->graph.values[label->value].place];
 }
 
 /* Without data, the loss decides the label's type. */
@@ -32,11 +27,11 @@ static int read_options(struct ps_builder *b, const struct ps_expr *args, size_t
                         struct ps_attributes *a)
 {
     const struct ps_expr *list = &args[CLASS_WEIGHTS];
-    double smoothing = args[SMOOTHING].numbers[0];
+    double smoothing = args[SMOOTHING].number;
     if (smoothing < 0 || smoothing >= 1)
         return ps_fail(b->err, "smoothing must be at least 0 and below 1, not %g", smoothing);
     a->smoothing = b->mode == PS_MODEL_TRAIN ? (float)smoothing : 0;
-    if (list->count == 0 || (list->count == 1 && list->numbers[0] == 1))
+    if (list->count == 0 || (list->count == 1 && list->items[0] == 1))
         return 0;
     if (list->count != class_count)
         return ps_fail(b->err, "there are %zu class_weights for %zu classes", list->count,
@@ -44,7 +39,7 @@ static int read_options(struct ps_builder *b, const struct ps_expr *args, size_t
     float *weights = ps_arena_allocate(b->arena, class_count, sizeof *weights, b->err);
     b->step_count += class_count / 16;
     for (size_t k = 0; weights && k < class_count; k++) {
-        double weight = ps_expr_item(list, k);
+        double weight = list->items[k];
         if (weight < 0 || weight > FLT_MAX)
             return ps_fail(b->err, "a class weight must be from 0 to 3e38, not %g", weight);
         weights[k] = (float)weight;
@@ -91,8 +86,7 @@ static int call_cross_entropy(struct ps_builder *b, const struct ps_expr *args,
     if (label->class_count > count)
         return ps_fail(b->err, "the data's `%s` has labels up to %zu, out of range for %zu logits",
                        label->name, label->class_count - 1, count);
-    struct ps_loss_target target = {logits->value, PS_OUTPUT_CLASSES, column_of(b, &args[LABEL])};
-    if (ps_builder_add_target(b, target) < 0)
+    if (ps_builder_add_target(b, logits, PS_OUTPUT_CLASSES, &args[LABEL]) < 0)
         return -1;
     return apply_sample_weight(b, &args[WEIGHT], result);
 }
@@ -109,12 +103,9 @@ static int read_target(struct ps_builder *b, const struct ps_expr *args, enum ps
     if (ps_builder_size(b, logits) != ps_builder_size(b, target))
         return ps_fail(b->err, "the prediction has %zu elements, and the label has %zu",
                        ps_builder_size(b, logits), ps_builder_size(b, target));
-    if (target->kind == PS_EXPR_LABEL) {
-        struct ps_loss_target meaning = {logits->value, kind, column_of(b, target)};
-        if (ps_builder_add_target(b, meaning) < 0 ||
-            ps_builder_to_float(b, target->value, target) < 0)
-            return -1;
-    }
+    if (target->kind == PS_EXPR_LABEL &&
+        (ps_builder_add_target(b, logits, kind, target) < 0 || ps_builder_to_float(b, target) < 0))
+        return -1;
     return ps_builder_reshape(b, target, ps_builder_shape(b, logits));
 }
 
@@ -171,7 +162,7 @@ static int call_squared_error(struct ps_builder *b, const struct ps_expr *args,
 }
 
 #define LOSS_OPTIONS                                                                               \
-    PS_ARG_DEFAULT("smoothing", 0), PS_ARG_OPTIONAL("class_weights", PS_EXPR_LONG_LIST),           \
+    PS_ARG_DEFAULT("smoothing", 0), PS_ARG_OPTIONAL("class_weights", PS_EXPR_LIST),                \
         PS_ARG_OPTIONAL("weight", PS_EXPR_STRING)
 
 const struct ps_builtin ps_loss_builtins[] = {

@@ -45,7 +45,7 @@ static int apply_with_statistics(struct ps_builder *b, enum ps_op_code op, ps_va
     struct ps_node node = {op, {x->value}};
     struct ps_tensor tensor = {
         "survey", PS_TENSOR_STATISTIC, {2, {PS_STATS_ROWS, ps_builder_size(b, x)}}, .momentum = 1};
-    if (ps_builder_add_tensor(b, tensor, &node.inputs[1]) < 0)
+    if (ps_builder_ensure_label(b, op) < 0 || ps_builder_add_tensor(b, tensor, &node.inputs[1]) < 0)
         return -1;
     if (updates_statistics(b)) {
         struct ps_node update = {PS_OP_RUNNING_STATS, {observed, node.inputs[1]}};
@@ -62,17 +62,10 @@ static int apply_with_statistics(struct ps_builder *b, enum ps_op_code op, ps_va
 static const double *expand_list(struct ps_builder *b, const struct ps_expr *list,
                                  double default_value, size_t count)
 {
-    if (list->count > 1 && list->count != count) {
-        ps_error_set(
-            b->err, PS_ERROR_FAILED,
-            "mean and deviation need 1 number or one for each input, and there are %zu for %zu",
-            list->count, count);
-        return NULL;
-    }
     double *items = ps_arena_allocate(b->arena, count, sizeof *items, b->err);
     b->step_count += count / 16;
     for (size_t i = 0; items && i < count; i++)
-        items[i] = list->count ? ps_expr_item(list, i % list->count) : default_value;
+        items[i] = list->count ? list->items[i % list->count] : default_value;
     return items;
 }
 
@@ -80,18 +73,22 @@ static int call_numbers(struct ps_builder *b, const struct ps_expr *args, struct
 {
     const struct ps_expr *mean = &args[3], *deviation = &args[4];
     bool is_given = mean->count || deviation->count;
-    bool is_standardised = !is_given && args[2].numbers[0] != 0;
+    bool is_standardised = !is_given && args[2].number != 0;
     struct ps_numeric_input spec = {.missing = is_standardised ? NAN : 0};
-    spec.transform = args[1].numbers[0] != 0 ? PS_NUMERIC_LOG1P : PS_NUMERIC_IDENTITY;
+    spec.transform = args[1].number != 0 ? PS_NUMERIC_LOG1P : PS_NUMERIC_IDENTITY;
     if (ps_builder_read_numbers(b, &args[0], spec, result) < 0)
-        return -1;
-    if (is_standardised && ps_builder_ensure_label(b, PS_OP_STANDARDIZE) < 0)
         return -1;
     if (is_standardised)
         return apply_with_statistics(b, PS_OP_STANDARDIZE, result->value, result);
     if (!is_given)
         return 0;
     struct ps_numeric_input *n = &b->model->features.numbers[b->model->features.numbers_count - 1];
+    for (const struct ps_expr *list = mean; list <= deviation; list++)
+        if (list->count > 1 && list->count != n->count)
+            return ps_fail(
+                b->err,
+                "mean and deviation need 1 number or one for each input, and there are %zu for %zu",
+                list->count, n->count);
     n->means = expand_list(b, mean, 0, n->count);
     n->deviations = expand_list(b, deviation, 1, n->count);
     if (!n->means || !n->deviations)
@@ -104,9 +101,8 @@ static int call_numbers(struct ps_builder *b, const struct ps_expr *args, struct
 
 static int call_missing(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    return ps_builder_read_numbers(
-        b, &args[0], (struct ps_numeric_input){.transform = PS_NUMERIC_IS_MISSING, .missing = 1},
-        result);
+    struct ps_numeric_input spec = {.transform = PS_NUMERIC_IS_MISSING, .missing = 1};
+    return ps_builder_read_numbers(b, &args[0], spec, result);
 }
 
 static int call_rescale(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
@@ -116,7 +112,7 @@ static int call_rescale(struct ps_builder *b, const struct ps_expr *args, struct
         return ps_fail(b->err, "x has %zu elements, and the label has %zu",
                        ps_builder_size(b, result), ps_builder_size(b, &observed));
     if (ps_builder_ensure_label(b, PS_OP_RESCALE) < 0 ||
-        (updates_statistics(b) && ps_builder_to_float(b, observed.value, &observed) < 0))
+        (updates_statistics(b) && ps_builder_to_float(b, &observed) < 0))
         return -1;
     return apply_with_statistics(b, PS_OP_RESCALE, observed.value, result);
 }
@@ -127,8 +123,8 @@ const struct ps_builtin ps_numeric_builtins[] = {
      {{"fields", PS_EXPR_FIELDS},
       PS_ARG_DEFAULT("log", 0),
       PS_ARG_DEFAULT("standardize", 1),
-      PS_ARG_OPTIONAL("mean", PS_EXPR_LONG_LIST),
-      PS_ARG_OPTIONAL("deviation", PS_EXPR_LONG_LIST)}},
+      PS_ARG_OPTIONAL("mean", PS_EXPR_LIST),
+      PS_ARG_OPTIONAL("deviation", PS_EXPR_LIST)}},
     {"missing", call_missing, {{"fields", PS_EXPR_FIELDS}}},
     {"rescale", call_rescale, {PS_ARG_X, {"label", PS_EXPR_LABEL}}},
     {0},

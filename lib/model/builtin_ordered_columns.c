@@ -10,17 +10,12 @@ struct order {
     size_t count;
 };
 
-/* The import notes the header of a CSV or TSV file. The features of a tf.Example, the keys of a
- * JSON object and the arrays of an archive have no order. */
-static bool has_ordered_columns(const struct ps_schema *data)
-{
-    return ps_settings_find(&data->import_options, "column") != NULL;
-}
-
 static int check_order_is_known(struct ps_builder *b, const char *pattern, const size_t *positions,
                                 size_t count)
 {
-    if (count == 0 || has_ordered_columns(b->data))
+    /* The import notes the header of a CSV or TSV file. The features of a tf.Example, the keys of a
+     * JSON object and the arrays of an archive have no order. */
+    if (count == 0 || ps_settings_find(&b->data->import_options, "column"))
         return 0;
     const struct ps_field *first = &b->data->fields[positions[0]];
     if (count > 1) {
@@ -28,8 +23,7 @@ static int check_order_is_known(struct ps_builder *b, const char *pattern, const
                      "`%s` takes %zu fields, whose order only a CSV or TSV file would tell; name "
                      "them in the model's order, as in --set 'fields=NAME NAME ...'",
                      pattern, count);
-        ps_builder_list_fields(b);
-        return -1;
+        return ps_builder_fail_with_fields(b);
     }
     if (first->sources.count > 1 && strcmp(pattern, first->name) != 0)
         return ps_fail_usage(b->err,
@@ -82,7 +76,7 @@ static int call_columns(struct ps_builder *b, const struct ps_expr *args, struct
     struct order order = {0};
     if (ps_builder_need_data(b) < 0 || find_order(b, args, &order) < 0)
         return -1;
-    bool fills = args[FILL_MISSING].numbers[0] != 0;
+    bool fills = args[FILL_MISSING].number != 0;
     struct ps_expr fields = {PS_EXPR_FIELDS, .count = order.count, .is_chosen = order.is_taken};
     struct ps_numeric_input spec = {.missing = fills ? 0 : NAN, .refuses_missing = !fills};
     if (ps_builder_read_numbers(b, &fields, spec, result) < 0)

@@ -40,9 +40,8 @@ static int broadcast_to(struct ps_builder *b, struct ps_expr *x, const struct ps
         if (shape.sizes[i] == target->sizes[i])
             continue;
         shape.sizes[i] = target->sizes[i];
-        if (ps_builder_apply_unary(
-                b, x, PS_OP_BROADCAST,
-                (struct ps_attributes){.shape = shape, .axis = axis_of(&shape, i)}) < 0)
+        struct ps_attributes a = {.shape = shape, .axis = axis_of(&shape, i)};
+        if (ps_builder_apply_unary(b, x, PS_OP_BROADCAST, a) < 0)
             return -1;
     }
     return ps_builder_reshape(b, x, shape);
@@ -63,10 +62,11 @@ static int broadcast(struct ps_builder *b, struct ps_expr *x, struct ps_expr *ot
     return broadcast_to(b, x, &target) < 0 ? -1 : broadcast_to(b, other, &target);
 }
 
+/* Turns a subtraction into an addition, or a division into a multiplication. */
 static int invert(struct ps_builder *b, char symbol, struct ps_expr *x)
 {
     if (x->kind == PS_EXPR_NUMBER) {
-        x->numbers[0] = symbol == '-' ? -x->numbers[0] : 1 / x->numbers[0];
+        x->number = symbol == '-' ? -x->number : 1 / x->number;
         return 0;
     }
     if (symbol == '-')
@@ -86,7 +86,7 @@ int ps_builder_binary_op(struct ps_builder *b, char symbol, struct ps_expr *x, s
         struct ps_node node = {adds ? PS_OP_ADD : PS_OP_MULTIPLY, {x->value, other.value}};
         return ps_builder_apply(b, &node, x);
     }
-    double number = (x->kind == PS_EXPR_NUMBER ? x : &other)->numbers[0];
+    double number = (x->kind == PS_EXPR_NUMBER ? x : &other)->number;
     *x = x->kind == PS_EXPR_NUMBER ? other : *x;
     if (!(fabs(number) <= FLT_MAX))
         return ps_fail(b->err, "the result is not finite");
@@ -100,7 +100,7 @@ int ps_builder_binary_op(struct ps_builder *b, char symbol, struct ps_expr *x, s
 static int read_axis(struct ps_builder *b, const struct ps_expr *value,
                      const struct ps_shape *shape, size_t *index)
 {
-    double given = value->numbers[0], number = given < 0 ? given + (double)shape->rank : given;
+    double given = value->number, number = given < 0 ? given + (double)shape->rank : given;
     if (number != floor(number) || number < 0 || number >= (double)shape->rank)
         return ps_fail(b->err, "%s has no axis %g", ps_shape_text(shape).text, given);
     *index = (size_t)number;
@@ -162,7 +162,7 @@ static int call_reshape(struct ps_builder *b, const struct ps_expr *args, struct
     struct ps_shape old = ps_builder_shape(b, &args[0]), shape = {0};
     if (ps_builder_read_shape(b, &args[1], &shape) < 0 || ps_builder_reshape(b, result, shape) < 0)
         return -1;
-    if (args[2].numbers[0] != 0 && !merges_axes(&old, &shape) && !merges_axes(&shape, &old))
+    if (args[2].number != 0 && !merges_axes(&old, &shape) && !merges_axes(&shape, &old))
         return ps_fail(b->err,
                        "a strict reshape only merges or splits axes, and %s has other axes than "
                        "%s, or has them in another order",
@@ -227,9 +227,9 @@ static int call_sqrt(struct ps_builder *b, const struct ps_expr *args, struct ps
 {
     if (result->kind == PS_EXPR_TENSOR)
         return ps_builtin_unary(b, args, result);
-    if (result->kind != PS_EXPR_NUMBER || result->numbers[0] < 0)
+    if (result->kind != PS_EXPR_NUMBER || result->number < 0)
         return ps_fail(b->err, "x must be a tensor, or a number that is at least 0");
-    *result = ps_expr_number(sqrt(result->numbers[0]));
+    *result = ps_expr_number(sqrt(result->number));
     return 0;
 }
 

@@ -62,19 +62,6 @@ static int read_arguments(struct ps_builder *b, const struct ps_builtin *callee,
     return 0;
 }
 
-static int check_range(struct ps_builder *b, const struct ps_builtin_parameter *parameter,
-                       struct ps_expr *argument)
-{
-    if (parameter->range == PS_FROM_0 || parameter->range == PS_FROM_1)
-        return ps_builder_integer(b, argument, parameter->name,
-                                  parameter->range == PS_FROM_1 ? 1 : 0, &argument->integer);
-    for (size_t i = 0; parameter->range == PS_ANY_FLOAT && i < argument->count; i++)
-        if (fabs(argument->numbers[i]) > FLT_MAX)
-            return ps_fail(b->err, "%s must be within the range of a float, not %g",
-                           parameter->name, argument->numbers[i]);
-    return 0;
-}
-
 static int complete_argument(struct ps_builder *b, const struct ps_builtin_parameter *parameter,
                              struct ps_expr *argument)
 {
@@ -89,25 +76,35 @@ static int complete_argument(struct ps_builder *b, const struct ps_builtin_param
         b->step_count += strlen(argument->text) / 16;
     if (parameter->kind == PS_EXPR_FIELDS)
         return ps_builder_select(b, argument, argument);
-    if (parameter->kind == PS_EXPR_LIST && argument->all)
-        return ps_fail(b->err, "%s takes at most %d numbers", parameter->name, PS_LIST_MAX);
-    bool is_list = (parameter->kind == PS_EXPR_LIST || parameter->kind == PS_EXPR_LONG_LIST) &&
-                   (argument->kind == PS_EXPR_NUMBER || argument->kind == PS_EXPR_LIST);
-    if (parameter->kind != PS_EXPR_NONE && parameter->kind != argument->kind && !is_list)
-        return ps_fail(b->err, "%s must be %s, not %s", parameter->name,
-                       ps_expr_kind_name(parameter->kind), ps_expr_kind_name(argument->kind));
-    return check_range(b, parameter, argument);
+    if (parameter->kind == PS_EXPR_LIST && argument->kind == PS_EXPR_NUMBER)
+        argument->items = &argument->number;
+    else if (parameter->kind != PS_EXPR_NONE &&
+             ps_builder_check_kind(b, argument, parameter->kind, parameter->name) < 0)
+        return -1;
+
+    if (parameter->range == PS_FROM_0 || parameter->range == PS_FROM_1)
+        return ps_builder_integer(b, argument, parameter->name,
+                                  parameter->range == PS_FROM_1 ? 1 : 0, &argument->integer);
+    const double *numbers = argument->items ? argument->items : &argument->number;
+    for (size_t i = 0; parameter->range == PS_ANY_FLOAT && i < argument->count; i++)
+        if (fabs(numbers[i]) > FLT_MAX)
+            return ps_fail(b->err, "%s must be within the range of a float, not %g",
+                           parameter->name, numbers[i]);
+    return 0;
 }
 
-static int complete_arguments(struct ps_builder *b, const struct ps_builtin *callee,
-                              struct ps_expr *args)
+/* Checks the arguments and, unless the callee is a block, runs it. */
+static int check_and_call(struct ps_builder *b, const struct ps_builtin *callee,
+                          struct ps_expr *args, struct ps_expr *result)
 {
     if (!callee->parameters[0].name && args[0].kind != PS_EXPR_NONE)
         return ps_fail(b->err, "it takes no arguments, so nothing can be piped into it");
     for (size_t i = 0; i < PS_ARGUMENTS_MAX && callee->parameters[i].name; i++)
         if (complete_argument(b, &callee->parameters[i], &args[i]) < 0)
             return -1;
-    return 0;
+    *result = args[0];
+    b->callee = callee;
+    return callee->call ? callee->call(b, args, result) : 0;
 }
 
 /* A block is described as a builtin without `call`, whose parameters take any value. */
@@ -146,11 +143,7 @@ int ps_builder_call(struct ps_builder *b, const struct ps_expr *piped, struct ps
 
     b->line = line;
     b->is_labelled = label != NULL;
-    b->op = callee.op;
-    b->map = callee.map;
-    int status = complete_arguments(b, &callee, args);
-    *result = args[0];
-    if (status < 0 || (callee.call && callee.call(b, args, result) < 0)) {
+    if (check_and_call(b, &callee, args, result) < 0) {
         b->error_line = line;
         return ps_fail_prefix(b->err, "%s", callee.name);
     }

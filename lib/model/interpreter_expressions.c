@@ -16,21 +16,16 @@ static const struct {
 
 static int read_list(struct ps_builder *b, struct ps_expr *result)
 {
-    *result = (struct ps_expr){.kind = PS_EXPR_LIST};
-    double *all = NULL;
+    double *items = NULL;
+    size_t count = 0;
     do {
         struct ps_expr item;
-        if (ps_builder_expression(b, &item) < 0)
-            return -1;
-        if (item.kind != PS_EXPR_NUMBER)
-            return ps_fail(b->err, "a list's items must be numbers, not %s",
-                           ps_expr_kind_name(item.kind));
-        if (PS_ARENA_APPEND(&b->scratch, all, result->count, item.numbers[0], b->err) < 0)
+        if (ps_builder_expression(b, &item) < 0 ||
+            ps_builder_check_kind(b, &item, PS_EXPR_NUMBER, "a list's item") < 0 ||
+            PS_ARENA_APPEND(&b->scratch, items, count, item.number, b->err) < 0)
             return -1;
     } while (ps_builder_accept(b, ",") && !ps_token_is(b->token, "]"));
-    for (size_t i = 0; i < PS_MIN(result->count, PS_LIST_MAX); i++)
-        result->numbers[i] = all[i];
-    result->all = result->count > PS_LIST_MAX ? all : NULL;
+    *result = (struct ps_expr){PS_EXPR_LIST, .items = items, .count = count};
     return ps_builder_expect(b, "]");
 }
 
@@ -74,13 +69,14 @@ static int read_unary(struct ps_builder *b, struct ps_expr *result)
     bool is_negated = ps_builder_accept(b, "-");
     if (read_primary(b, result) < 0)
         return -1;
-    if (is_negated && result->kind == PS_EXPR_TENSOR)
+    if (!is_negated)
+        return 0;
+    if (result->kind == PS_EXPR_TENSOR)
         return ps_builder_binary_op(b, '*', result, ps_expr_number(-1));
-    if (is_negated && result->kind != PS_EXPR_NUMBER)
+    if (result->kind != PS_EXPR_NUMBER)
         return ps_fail(b->err, "`-` takes a number or a tensor, not %s",
                        ps_expr_kind_name(result->kind));
-    if (is_negated)
-        result->numbers[0] = -result->numbers[0];
+    result->number = -result->number;
     return 0;
 }
 
@@ -106,10 +102,10 @@ static int combine(struct ps_builder *b, const struct ps_token *token, enum ps_f
     if (left->kind != PS_EXPR_NUMBER || right->kind != PS_EXPR_NUMBER)
         return ps_fail(b->err, "`%s` is not defined for %s and %s", token->text,
                        ps_expr_kind_name(left->kind), ps_expr_kind_name(right->kind));
-    double number = ps_formula_binary_op(op, left->numbers[0], right->numbers[0]);
+    double number = ps_formula_binary_op(op, left->number, right->number);
     if (!isfinite(number))
-        return ps_fail(b->err, "the result of %g %s %g is not finite", left->numbers[0],
-                       token->text, right->numbers[0]);
+        return ps_fail(b->err, "the result of %g %s %g is not finite", left->number, token->text,
+                       right->number);
     *left = ps_expr_number(number);
     return 0;
 }

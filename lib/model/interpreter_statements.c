@@ -193,18 +193,14 @@ static int run_repeat(struct ps_builder *b)
 static int run_if(struct ps_builder *b)
 {
     struct ps_expr value;
-    if (ps_builder_expression(b, &value) < 0)
-        return -1;
-    if (value.kind != PS_EXPR_NUMBER)
-        return ps_fail(b->err, "a condition must be a number, not %s",
-                       ps_expr_kind_name(value.kind));
-    if (end_line(b) < 0)
+    if (ps_builder_expression(b, &value) < 0 ||
+        ps_builder_check_kind(b, &value, PS_EXPR_NUMBER, "a condition") < 0 || end_line(b) < 0)
         return -1;
     const struct ps_token *body = b->token, *otherwise = NULL;
     if (skip_body(b, &otherwise) < 0 || ps_builder_descend(b) < 0)
         return -1;
     const struct ps_token *after = b->token;
-    b->token = value.numbers[0] != 0 ? body : otherwise;
+    b->token = value.number != 0 ? body : otherwise;
     while (b->token && b->token + 1 != after && b->token + 2 != otherwise)
         if (run_statement(b) < 0)
             return -1;
@@ -222,12 +218,6 @@ static int run_output(struct ps_builder *b)
     return ps_builder_bind(b, name, &value);
 }
 
-static int run_loss(struct ps_builder *b)
-{
-    struct ps_expr value;
-    return ps_builder_expression(b, &value) < 0 ? -1 : ps_builder_add_loss(b, value);
-}
-
 static int run_require(struct ps_builder *b)
 {
     struct ps_expr condition, message;
@@ -238,7 +228,7 @@ static int run_require(struct ps_builder *b)
         return ps_fail(
             b->err,
             "`require` takes a condition, which is a number, and a message, which is a string");
-    return condition.numbers[0] != 0 ? 0 : ps_fail_usage(b->err, "%s", message.text);
+    return condition.number != 0 ? 0 : ps_fail_usage(b->err, "%s", message.text);
 }
 
 static int run_assignment(struct ps_builder *b)
@@ -264,7 +254,7 @@ static int run_unterminated(struct ps_builder *b)
         {"repeat", run_repeat},
         {"if", run_if},
         {"output", run_output},
-        {"loss", run_loss},
+        {"loss", ps_builder_run_loss},
         {"require", run_require},
         {"metric", ps_builder_run_metric},
     };
@@ -300,19 +290,6 @@ int ps_builder_run(struct ps_builder *b)
     return 0;
 }
 
-static int run_until_return(struct ps_builder *b, struct ps_expr *result)
-{
-    while (!ps_builder_accept(b, "return")) {
-        if (ps_token_is(b->token, "end"))
-            return ps_fail(b->err, "this block ends without a `return`");
-        if (run_statement(b) < 0)
-            return -1;
-    }
-    if (ps_builder_expression(b, result) < 0 || end_line(b) < 0)
-        return -1;
-    return ps_builder_expect(b, "end");
-}
-
 int ps_builder_run_block(struct ps_builder *b, const struct ps_model_block *block,
                          const struct ps_expr *args, struct ps_expr *result)
 {
@@ -325,8 +302,17 @@ int ps_builder_run_block(struct ps_builder *b, const struct ps_model_block *bloc
         if (ps_builder_bind(b, block->parameters[i], &args[i]) < 0)
             return -1;
     b->token = block->body;
-    if (ps_builder_descend(b) < 0 || run_until_return(b, result) < 0)
+    if (ps_builder_descend(b) < 0)
         return -1;
+    while (!ps_builder_accept(b, "return")) {
+        if (ps_token_is(b->token, "end"))
+            return ps_fail(b->err, "this block ends without a `return`");
+        if (run_statement(b) < 0)
+            return -1;
+    }
+    if (ps_builder_expression(b, result) < 0 || end_line(b) < 0 || ps_builder_expect(b, "end") < 0)
+        return -1;
+
     b->depth--;
     b->block_depth--;
     b->token = resume;

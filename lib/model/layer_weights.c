@@ -10,6 +10,7 @@ int ps_builder_ensure_label(struct ps_builder *b, enum ps_op_code op)
 {
     if (b->is_labelled)
         return 0;
+    b->is_labelled = true;
     char label[64];
     snprintf(label, sizeof label, "%s%zu", ps_op_of(op)->name, ++b->unlabelled_counts[op]);
     return ps_builder_enter_scope(b, label);

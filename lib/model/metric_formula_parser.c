@@ -107,7 +107,7 @@ static int read_value(struct parser *r)
         return ps_fail(b->err, "`%s` is neither a number nor a function of metric formulas",
                        b->token->text);
     b->token++;
-    return emit(r, PS_FORMULA_NUMBER, variable->numbers[0]);
+    return emit(r, PS_FORMULA_NUMBER, variable->number);
 }
 
 static int read_unary(struct parser *r)

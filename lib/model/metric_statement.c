@@ -88,7 +88,7 @@ static int set_threshold(struct ps_builder *b, struct ps_metric_spec *spec,
                          const struct ps_expr *value)
 {
     const struct ps_output_spec *output = &b->model->outputs[spec->output];
-    double probability = value->numbers[0];
+    double probability = value->number;
     if (output->kind == PS_OUTPUT_CLASSES && output->count != 2)
         return ps_fail(b->err, "a threshold is for two classes, and `%s` has %zu", output->name,
                        output->count);
@@ -180,11 +180,11 @@ static int read_builtin(struct ps_builder *b, size_t output, struct ps_metric_sp
  * status. */
 static int check_name(struct ps_builder *b, const char *name)
 {
-    static const char *const taken[] = {"loss",    "accuracy",   "correct",    "rank", "best",
-                                        "members", "checkpoint", "train_loss", "dir"};
-    for (size_t i = 0; i < PS_COUNT_OF(taken); i++)
-        if (strcmp(name, taken[i]) == 0 || !ps_key_is_metric(name))
-            return ps_fail(b->err, "a metric cannot be named `%s`, which is reserved", name);
+    const char *taken[] = {"loss",    "accuracy",   "correct",    "rank", "best",
+                           "members", "checkpoint", "train_loss", "dir"};
+    if (ps_texts_has(&(struct ps_texts){taken, PS_COUNT_OF(taken)}, name) ||
+        !ps_key_is_metric(name))
+        return ps_fail(b->err, "a metric cannot be named `%s`, which is reserved", name);
     if (strlen(name) > PS_METRIC_NAME_MAX)
         return ps_fail(b->err, "a metric's name has at most %d characters", PS_METRIC_NAME_MAX);
     return 0;

@@ -28,8 +28,11 @@ static void attach_target(struct ps_builder *b, size_t index, struct ps_loss_tar
     }
 }
 
-int ps_builder_add_target(struct ps_builder *b, struct ps_loss_target target)
+int ps_builder_add_target(struct ps_builder *b, const struct ps_expr *logits,
+                          enum ps_output_kind kind, const struct ps_expr *label)
 {
+    struct ps_loss_target target = {logits->value, kind,
+                                    b->model->graph.values[label->value].place};
     if (PS_ARENA_APPEND(&b->scratch, b->targets, b->target_count, target, b->err) < 0)
         return -1;
     for (size_t i = 0; i < b->model->output_count; i++)
@@ -41,9 +44,8 @@ int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_expr
 {
     struct ps_model *model = b->model;
     size_t index = model->output_count;
-    if (value->kind != PS_EXPR_TENSOR)
-        return ps_fail(b->err, "an output must be a tensor, not %s",
-                       ps_expr_kind_name(value->kind));
+    if (ps_builder_check_kind(b, value, PS_EXPR_TENSOR, "an output") < 0)
+        return -1;
     if (index == PS_OUTPUTS_MAX)
         return ps_fail(b->err, "there are more than %d outputs, which is the limit",
                        PS_OUTPUTS_MAX);
@@ -60,11 +62,13 @@ int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_expr
     return model->outputs[index].name ? 0 : -1;
 }
 
-int ps_builder_add_loss(struct ps_builder *b, struct ps_expr value)
+int ps_builder_run_loss(struct ps_builder *b)
 {
     struct ps_graph *graph = &b->model->graph;
-    if (value.kind != PS_EXPR_TENSOR)
-        return ps_fail(b->err, "a loss must be a tensor, not %s", ps_expr_kind_name(value.kind));
+    struct ps_expr value;
+    if (ps_builder_expression(b, &value) < 0 ||
+        ps_builder_check_kind(b, &value, PS_EXPR_TENSOR, "a loss") < 0)
+        return -1;
     struct ps_shape shape = ps_builder_shape(b, &value);
     if (ps_shape_count(&shape) != 1)
         return ps_fail(b->err,
@@ -114,16 +118,6 @@ static int check_node(struct ps_builder *b, const struct ps_node *node, const ui
         return ps_fail(b->err, "the result of this layer never reaches the loss");
     b->error_line = 0;
     return 0;
-}
-
-static void keep_outputs_only(struct ps_graph *graph, const uint8_t *reaches)
-{
-    size_t kept = 0;
-    for (size_t n = 0; n < graph->node_count; n++)
-        if (reaches[graph->nodes[n].outputs[0]] & TO_OUTPUT)
-            graph->nodes[kept++] = graph->nodes[n];
-    graph->node_count = kept;
-    graph->loss = 0;
 }
 
 static void mark_read_fields(struct ps_model *model, const struct ps_value *value, bool is_needed)
@@ -185,7 +179,15 @@ int ps_builder_finish(struct ps_builder *b)
     for (size_t id = 1; id < graph->value_count; id++)
         mark_read_fields(model, &graph->values[id],
                          predicts ? reaches[id] & TO_OUTPUT : reaches[id]);
-    if (predicts)
-        keep_outputs_only(graph, reaches);
-    return b->mode == PS_MODEL_TRAIN ? ps_graph_differentiate(graph, b->err) : 0;
+    if (!predicts)
+        return b->mode == PS_MODEL_TRAIN ? ps_graph_differentiate(graph, b->err) : 0;
+
+    /* Prediction keeps only the nodes that lead to an output. */
+    size_t kept = 0;
+    for (size_t n = 0; n < graph->node_count; n++)
+        if (reaches[graph->nodes[n].outputs[0]] & TO_OUTPUT)
+            graph->nodes[kept++] = graph->nodes[n];
+    graph->node_count = kept;
+    graph->loss = 0;
+    return 0;
 }

@@ -84,8 +84,7 @@ static bool has_new_head(const struct matching *m)
 }
 
 /* Replaces the general remedy that ps_field_check_compatible may have given by the one for a warm
- * start.
- */
+ * start. */
 static int fail_with_remedy(struct ps_error *err, const char *alternative)
 {
     if (ps_text_ends_with(err->text, PS_LIKE_REMEDY))
@@ -110,17 +109,12 @@ static int match_label(struct ps_field *label, const struct ps_field *saved, str
     return 0;
 }
 
-static bool is_kept_label(const struct matching *m, const struct ps_field *field)
-{
-    return field->role != PS_FIELD_FEATURE && !is_excepted(m, field->name) && !has_new_head(m) &&
-           (!m->start->is_imported || field->class_names);
-}
-
 static int match_labels(struct matching *m)
 {
     const struct ps_schema *read = &m->saved.schema;
     for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++) {
-        if (!is_kept_label(m, f))
+        if (f->role == PS_FIELD_FEATURE || is_excepted(m, f->name) || has_new_head(m) ||
+            (m->start->is_imported && !f->class_names))
             continue;
         int position = ps_schema_find(m->schema, f->name);
         if (position < 0)
@@ -184,18 +178,6 @@ static int check_inputs_are_the_same(const struct matching *m)
             "it has not learned from the field `%s`; leave that out of the model or the data, "
             "or add it with --init-except %s",
             added, added);
-    return 0;
-}
-
-static int check_types(const struct matching *m)
-{
-    const struct ps_schema *read = &m->saved.schema;
-    for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++) {
-        const struct ps_field *found = field_named(&m->job.schema, f->name);
-        if (found && f->role == PS_FIELD_FEATURE && !is_excepted(m, f->name) &&
-            ps_field_check_compatible(found, f, m->err) < 0)
-            return fail_with_remedy(m->err, "");
-    }
     return 0;
 }
 
@@ -324,7 +306,14 @@ static int check_inputs(const struct matching *m)
 {
     if (has_anonymous_input(m))
         return 0;
-    if (check_types(m) < 0 || check_inputs_are_the_same(m) < 0)
+    const struct ps_schema *read = &m->saved.schema;
+    for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++) {
+        const struct ps_field *found = field_named(&m->job.schema, f->name);
+        if (found && f->role == PS_FIELD_FEATURE && !is_excepted(m, f->name) &&
+            ps_field_check_compatible(found, f, m->err) < 0)
+            return fail_with_remedy(m->err, "");
+    }
+    if (check_inputs_are_the_same(m) < 0)
         return -1;
     for (size_t i = 0; i < m->saved.features.lookup_count; i++)
         if (check_lookup(m, &m->saved.features.lookups[i]) < 0)
