@@ -96,37 +96,30 @@ void ps_batch_decoder_free(struct ps_batch_decoder *d)
     free(d);
 }
 
-static int find_pixels(const struct ps_batch_decoder *d, size_t row, struct thread_state *state,
-                       struct ps_pixels *pixels, struct ps_resize_plan *resampling,
-                       struct ps_error *err)
-{
-    const struct ps_stored_image *source = &d->sources[row];
-    const struct ps_shape *shape = source->shape;
-    uint64_t key = d->transform->is_random ? d->keys[row] : 0;
-    if (source->bytes.size == 0)
-        return ps_fail(err, "the image is missing");
-    if (!shape)
-        return d->decoder->decode(pixels, resampling, &state->decoded, source, d->transform, key,
-                                  err);
-    size_t channels = shape->rank == 3 ? shape->sizes[2] : 1;
-    *pixels = (struct ps_pixels){source->bytes.data, channels, shape->sizes[1] * channels};
-    *resampling = ps_image_choose_crop(d->transform, shape->sizes[0], shape->sizes[1], key);
-    return 0;
-}
-
 static int make_image(const struct ps_batch_decoder *d, size_t row, struct thread_state *state,
                       struct ps_error *err)
 {
-    struct ps_pixels pixels;
-    struct ps_resize_plan resampling;
-    if (find_pixels(d, row, state, &pixels, &resampling, err) < 0)
+    const struct ps_stored_image *source = &d->sources[row];
+    const struct ps_shape *shape = source->shape;
+    struct ps_jpeg_request q = {
+        .file = source, .transform = d->transform, .buffer = &state->decoded};
+    q.key = d->transform->is_random ? d->keys[row] : 0;
+    if (source->bytes.size == 0)
+        return ps_fail(err, "the image is missing");
+    if (shape) {
+        size_t channels = shape->rank == 3 ? shape->sizes[2] : 1;
+        q.pixels = (struct ps_pixels){source->bytes.data, channels, shape->sizes[1] * channels};
+        q.plan = ps_image_choose_crop(d->transform, shape->sizes[0], shape->sizes[1], q.key);
+    } else if (d->decoder->decode(&q, err) < 0) {
         return -1;
+    }
+
     uint8_t *out = d->result + row * size_of(d->transform);
-    if (pixels.channels == d->transform->channels)
-        return ps_resize(out, pixels, resampling, &state->scratch, err);
+    if (q.pixels.channels == d->transform->channels)
+        return ps_resize(out, q.pixels, q.plan, &state->scratch, err);
     size_t count = d->transform->height * d->transform->width;
-    uint8_t *resized = ps_pixels_reserve(&state->resized, count * pixels.channels, err);
-    if (!resized || ps_resize(resized, pixels, resampling, &state->scratch, err) < 0)
+    uint8_t *resized = ps_pixels_reserve(&state->resized, count * q.pixels.channels, err);
+    if (!resized || ps_resize(resized, q.pixels, q.plan, &state->scratch, err) < 0)
         return -1;
     ps_pixels_convert_channels(out, resized, count, d->transform->channels);
     return 0;

@@ -54,18 +54,6 @@ static void swap_in_spare(struct ps_image *image)
     image->is_changed = true;
 }
 
-/* The image has its upright sizes already. */
-static int rotate_upright(struct ps_image *image, struct ps_error *err)
-{
-    size_t height = image->height, width = image->width, channels = image->channels;
-    uint8_t *out = ps_pixels_reserve(&image->spare, height * width * channels, err);
-    if (!out)
-        return -1;
-    ps_exif_rotate_upright(out, image->pixels.data, height, width, channels, image->orientation);
-    swap_in_spare(image);
-    return 0;
-}
-
 int ps_image_read(struct ps_image *image, struct ps_span file, bool decodes, struct ps_error *err)
 {
     const char *format = ps_image_format(file);
@@ -74,7 +62,7 @@ int ps_image_read(struct ps_image *image, struct ps_span file, bool decodes, str
                                       : "it is empty, where an image is expected");
     image->is_jpeg = strcmp(format, "JPEG") == 0;
     image->is_changed = false;
-    image->orientation = 1;
+    image->orientation = PS_EXIF_UPRIGHT;
     if (!image->is_jpeg && strcmp(format, "PNG") != 0)
         return ps_fail(err, "it is a %s image; convert it to JPEG or PNG", format);
     int result = image->is_jpeg ? ps_jpeg_read(image, file, decodes, err)
@@ -85,12 +73,21 @@ int ps_image_read(struct ps_image *image, struct ps_span file, bool decodes, str
         errno = ENOMEM;
         return ps_fail_errno(err, "cannot read its EXIF block");
     }
+    size_t height = image->height, width = image->width;
     if (ps_exif_swaps_sides(image->orientation)) {
-        size_t height = image->height;
-        image->height = image->width;
+        image->height = width;
         image->width = height;
     }
-    return decodes && image->orientation > 1 ? rotate_upright(image, err) : 0;
+    if (!decodes || image->orientation == PS_EXIF_UPRIGHT)
+        return 0;
+
+    uint8_t *out = ps_pixels_reserve(&image->spare, height * width * image->channels, err);
+    if (!out)
+        return -1;
+    ps_exif_rotate_upright(out, image->pixels.data, image->height, image->width, image->channels,
+                           image->orientation);
+    swap_in_spare(image);
+    return 0;
 }
 
 int ps_image_set_channels(struct ps_image *image, size_t channels, struct ps_error *err)

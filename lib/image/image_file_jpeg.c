@@ -63,18 +63,13 @@ int ps_jpeg_read(struct ps_image *image, struct ps_span file, bool decodes, stru
     return result;
 }
 
-struct output {
-    uint8_t *bytes;
-    unsigned long size;
-};
-
 static int write_file(struct jpeg_compress_struct *codec, struct ps_jpeg_guard *guard,
-                      const struct ps_image *image, struct output *output)
+                      const struct ps_image *image, uint8_t **bytes, unsigned long *size)
 {
     if (setjmp(guard->exit))
         return -1;
     jpeg_create_compress(codec);
-    jpeg_mem_dest(codec, &output->bytes, &output->size);
+    jpeg_mem_dest(codec, bytes, size);
     codec->image_width = (JDIMENSION)image->width;
     codec->image_height = (JDIMENSION)image->height;
     codec->input_components = (int)image->channels;
@@ -95,13 +90,14 @@ int ps_jpeg_write(const struct ps_image *image, struct ps_buffer *file, struct p
 {
     struct ps_jpeg_guard guard;
     struct jpeg_compress_struct codec = {.err = ps_jpeg_guard_init(&guard, err)};
-    struct output output = {0};
-    int result = write_file(&codec, &guard, image, &output);
-    if (result < 0 && output.bytes) /* only then is `output` the buffer as it has grown */
+    uint8_t *bytes = NULL;
+    unsigned long size = 0;
+    int result = write_file(&codec, &guard, image, &bytes, &size);
+    if (result < 0 && bytes) /* only then is `bytes` the buffer as it has grown */
         codec.dest->term_destination(&codec);
     jpeg_destroy_compress(&codec);
     if (result == 0)
-        ps_put_bytes(file, output.bytes, output.size);
-    free(output.bytes);
+        ps_put_bytes(file, bytes, size);
+    free(bytes);
     return result < 0 ? -1 : ps_buffer_check(file, err);
 }

@@ -15,14 +15,6 @@ enum {
     MARGIN = 4,
 };
 
-struct request {
-    struct ps_pixels *pixels;
-    struct ps_resize_plan *plan;
-    struct ps_buffer *buffer;
-    const struct ps_image_transform *transform;
-    uint64_t key;
-};
-
 static void divide(struct ps_resize_axis *axis, unsigned divisor, enum ps_resize_filter filter)
 {
     axis->start /= divisor;
@@ -45,10 +37,10 @@ static void choose_scale(struct jpeg_decompress_struct *codec, struct ps_resize_
     divide(&r->across, divisor, r->filter);
 }
 
-static int read_crop(struct jpeg_decompress_struct *codec, const struct request *q,
+static int read_crop(struct jpeg_decompress_struct *codec, struct ps_jpeg_request *q,
                      struct ps_error *err)
 {
-    const struct ps_resize_axis *down = &q->plan->down, *across = &q->plan->across;
+    const struct ps_resize_axis *down = &q->plan.down, *across = &q->plan.across;
     jpeg_start_decompress(codec);
     JDIMENSION left = (JDIMENSION)(PS_MAX(across->first, MARGIN) - MARGIN);
     JDIMENSION width = (JDIMENSION)PS_MIN(across->end + MARGIN, codec->output_width) - left;
@@ -57,7 +49,7 @@ static int read_crop(struct jpeg_decompress_struct *codec, const struct request 
     uint8_t *row = ps_pixels_reserve(q->buffer, (down->end - down->first) * row_size, err);
     if (!row)
         return -1;
-    *q->pixels = (struct ps_pixels){
+    q->pixels = (struct ps_pixels){
         .data = row, .channels = channels, .row_size = row_size, .top = down->first, .left = left};
     jpeg_skip_scanlines(codec, (JDIMENSION)down->first);
     for (size_t y = down->first; y < down->end; y++, row += row_size)
@@ -67,7 +59,7 @@ static int read_crop(struct jpeg_decompress_struct *codec, const struct request 
 
 /* The crop is defined on the upright image, so the whole image is decoded. */
 static int read_rotated(struct jpeg_decompress_struct *codec, unsigned orientation,
-                        const struct request *q, struct ps_error *err)
+                        struct ps_jpeg_request *q, struct ps_error *err)
 {
     jpeg_start_decompress(codec);
     size_t channels = (size_t)codec->output_components, row_size = codec->output_width * channels;
@@ -82,18 +74,18 @@ static int read_rotated(struct jpeg_decompress_struct *codec, unsigned orientati
     size_t height = swaps ? codec->output_width : codec->output_height;
     size_t width = swaps ? codec->output_height : codec->output_width;
     ps_exif_rotate_upright(upright, stored, height, width, channels, orientation);
-    *q->pixels = (struct ps_pixels){upright, channels, width * channels};
-    *q->plan = ps_image_choose_crop(q->transform, height, width, q->key);
+    q->pixels = (struct ps_pixels){upright, channels, width * channels};
+    q->plan = ps_image_choose_crop(q->transform, height, width, q->key);
     return 0;
 }
 
 static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard *guard,
-                     const struct ps_stored_image *file, const struct request *q)
+                     struct ps_jpeg_request *q)
 {
     if (setjmp(guard->exit))
         return -1;
-    ps_jpeg_open(codec, file->bytes);
-    if (file->may_need_rotation)
+    ps_jpeg_open(codec, q->file->bytes);
+    if (q->file->may_need_rotation)
         ps_exif_keep_markers(codec);
     ps_jpeg_read_header(codec);
     codec->out_color_space =
@@ -104,20 +96,16 @@ static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard 
         return ps_fail_errno(guard->err, "cannot read its EXIF block");
     if (orientation != PS_EXIF_UPRIGHT)
         return read_rotated(codec, orientation, q, guard->err);
-    *q->plan = ps_image_choose_crop(q->transform, codec->image_height, codec->image_width, q->key);
-    choose_scale(codec, q->plan);
+    q->plan = ps_image_choose_crop(q->transform, codec->image_height, codec->image_width, q->key);
+    choose_scale(codec, &q->plan);
     return read_crop(codec, q, guard->err);
 }
 
-static int decode(struct ps_pixels *pixels, struct ps_resize_plan *plan, struct ps_buffer *buffer,
-                  const struct ps_stored_image *file, const struct ps_image_transform *transform,
-                  uint64_t key, struct ps_error *err)
+static int decode(struct ps_jpeg_request *request, struct ps_error *err)
 {
     struct ps_jpeg_guard guard;
     struct jpeg_decompress_struct codec = {.err = ps_jpeg_guard_init(&guard, err)};
-    struct request request = {
-        .pixels = pixels, .plan = plan, .buffer = buffer, .transform = transform, .key = key};
-    int result = read_file(&codec, &guard, file, &request);
+    int result = read_file(&codec, &guard, request);
     jpeg_destroy_decompress(&codec);
     return result;
 }

@@ -4,13 +4,19 @@
 
 #include "image/transform.h"
 
+/* One image to decode, and the result. */
+struct ps_jpeg_request {
+    const struct ps_stored_image *file;
+    const struct ps_image_transform *transform;
+    uint64_t key; /* for ps_image_choose_crop */
+    struct ps_buffer *buffer;
+    struct ps_pixels pixels;    /* set to lie in the buffer */
+    struct ps_resize_plan plan; /* set to resize `pixels` to the transform's size */
+};
+
 struct ps_jpeg_decoder {
     const char *library; /* and its version */
-
-    /* Chooses the transform's crop, and decodes little more than the crop into the buffer, at a
-     * smaller scale if the crop is far larger than the result. *plan then resizes *pixels to the
-     * transform's size. */
-    int (*decode)(struct ps_pixels *pixels, struct ps_resize_plan *plan, struct ps_buffer *buffer,
-                  const struct ps_stored_image *file, const struct ps_image_transform *transform,
-                  uint64_t key, struct ps_error *err);
+    /* Chooses the transform's crop, and decodes little more than the crop, at a smaller scale if
+     * the crop is far larger than the result. */
+    int (*decode)(struct ps_jpeg_request *request, struct ps_error *err);
 };
