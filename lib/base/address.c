@@ -4,7 +4,6 @@
 
 #include <arpa/inet.h>
 #include <stdio.h>
-#include <string.h>
 #include <strings.h>
 
 int ps_address_split(struct ps_address_parts *parts, const char *address, struct ps_error *err)

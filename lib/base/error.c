@@ -65,14 +65,7 @@ void ps_error_set_timeout(struct ps_error *err, double wait_ms, const char *form
 
 int ps_exit_status(const struct ps_error *err)
 {
-    switch (err ? err->kind : PS_ERROR_FAILED) {
-    case PS_ERROR_USAGE:
-        return 2;
-    case PS_ERROR_PASSING:
-    case PS_ERROR_DEVICE:
-    case PS_ERROR_TIMEOUT:
+    if (err && (ps_error_is_worker_fault(err) || err->kind == PS_ERROR_TIMEOUT))
         return PS_EXIT_UNAVAILABLE;
-    default:
-        return 1;
-    }
+    return err && err->kind == PS_ERROR_USAGE ? 2 : 1;
 }

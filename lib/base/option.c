@@ -70,27 +70,22 @@ static bool to_milestones(const char *value, size_t count_max, struct ps_milesto
     return true;
 }
 
-static int set_count(const struct ps_option *option, uint64_t *count, const char *value,
-                     struct ps_error *err)
-{
-    bool is_valid = ps_text_to_u64(value, count) && (double)*count >= option->low;
-    if (is_valid && (option->high == 0 || (double)*count <= option->high))
-        return 0;
-    if (option->high == 0)
-        return ps_fail_usage(err, "a whole number from %.0f up", option->low);
-    return ps_fail_usage(err, "a whole number from %.0f to %.0f", option->low, option->high);
-}
-
 /* On failure the error says what was expected. */
 static int set_single(const struct ps_option *option, void *member, const char *value,
                       struct ps_error *err)
 {
     double *number = member;
+    uint64_t *count = member;
     switch (option->kind) {
     case PS_OPTION_FLAG:
         return to_flag(value, member) ? 0 : ps_fail_usage(err, "true or false");
     case PS_OPTION_COUNT:
-        return set_count(option, member, value, err);
+        if (ps_text_to_u64(value, count) && (double)*count >= option->low &&
+            (option->high == 0 || (double)*count <= option->high))
+            return 0;
+        if (option->high == 0)
+            return ps_fail_usage(err, "a whole number from %.0f up", option->low);
+        return ps_fail_usage(err, "a whole number from %.0f to %.0f", option->low, option->high);
     case PS_OPTION_FLOAT:
         if (ps_text_to_double(value, number) && *number >= option->low && *number <= option->high)
             return 0;
@@ -154,18 +149,12 @@ int ps_options_apply(const struct ps_option *table, void *target, struct ps_aren
     for (size_t i = 0; i < settings->count; i++) {
         const struct ps_setting *item = &settings->items[i];
         const struct ps_option *option = ps_option_find(table, item->key);
-        if (option && ps_option_set(option, target, arena, item->value, err) == 0)
-            continue;
-        if (!option)
-            ps_error_set(err, PS_ERROR_USAGE, "there is no such option");
-        return fail_in_setting(item, err);
+        int result = option ? ps_option_set(option, target, arena, item->value, err)
+                            : ps_fail_usage(err, "there is no such option");
+        if (result < 0)
+            return fail_in_setting(item, err);
     }
     return 0;
-}
-
-static bool is_same_key(const struct ps_option *option, const char *a, const char *b)
-{
-    return (option->repeat == PS_REPEAT_KEYS_FOLD_CASE ? strcasecmp(a, b) : strcmp(a, b)) == 0;
 }
 
 /* Checks the pairs of one setting against each other, and those of the option's earlier ones. */
@@ -179,17 +168,16 @@ static int check_pairs(const struct ps_option *option, const struct ps_settings 
             return -1;
     size_t earlier_count = pairs.count;
     if (ps_settings_parse_pairs(&pairs, arena, item->value, err) < 0)
-        return fail_in_setting(item, err);
+        return -1;
+
+    int (*compare)(const char *, const char *) =
+        option->repeat == PS_REPEAT_KEYS_FOLD_CASE ? strcasecmp : strcmp;
     for (size_t i = earlier_count; i < pairs.count; i++) {
         const struct ps_setting *pair = &pairs.items[i];
-        for (const struct ps_setting *other = pairs.items; other < pair; other++) {
-            if (is_same_key(option, other->key, pair->key) &&
-                strcmp(other->value, pair->value) != 0) {
-                ps_error_set(err, PS_ERROR_USAGE, "%s is given twice, as `%s` and as `%s`",
-                             pair->key, other->value, pair->value);
-                return fail_in_setting(item, err);
-            }
-        }
+        for (const struct ps_setting *other = pairs.items; other < pair; other++)
+            if (compare(other->key, pair->key) == 0 && strcmp(other->value, pair->value) != 0)
+                return ps_fail_usage(err, "%s is given twice, as `%s` and as `%s`", pair->key,
+                                     other->value, pair->value);
     }
     return 0;
 }
@@ -242,7 +230,7 @@ int ps_options_merge_repeats(const struct ps_option *table, struct ps_settings *
         bool has_pairs = option && option->kind == PS_OPTION_PAIRS;
         if (has_pairs && option->repeat != PS_REPEAT_KEYS &&
             check_pairs(option, &merged, item, arena, err) < 0)
-            return -1;
+            return fail_in_setting(item, err);
         bool is_single = option && !has_pairs && option->kind != PS_OPTION_LIST;
         struct ps_setting *first = is_single ? find_first(&merged, item->key) : NULL;
         int result = first ? merge_values(option, first, item, arena, err)

@@ -37,12 +37,9 @@ static char *unquote(char *value)
         const char *rest = ps_text_trim(close + 1);
         return *rest && *rest != '#' ? NULL : value + 1;
     }
-    for (char *at = value; *at; at++) {
-        if (*at == '#' && (at == value || at[-1] == ' ' || at[-1] == '\t')) {
+    for (char *at = strchr(value, '#'); at; at = strchr(at + 1, '#'))
+        if (at == value || at[-1] == ' ' || at[-1] == '\t')
             *at = '\0';
-            break;
-        }
-    }
     return ps_text_trim(value);
 }
 

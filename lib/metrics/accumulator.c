@@ -155,8 +155,8 @@ void ps_accumulator_add(struct ps_accumulator *a, const struct ps_metric_spec *s
 int ps_accumulator_check(const struct ps_accumulator *a, struct ps_error *err)
 {
     for (size_t i = 0; a->aucs && i < a->width; i++)
-        if (ps_auc_check(&a->aucs[i], err) < 0)
-            return ps_fail_prefix(err, "%s", a->name);
+        if (a->aucs[i].keys[0].failed || a->aucs[i].keys[1].failed)
+            return ps_fail(err, "%s: out of memory", a->name);
     return 0;
 }
 
@@ -237,19 +237,6 @@ double ps_accumulator_value(const struct ps_accumulator *a)
     return a->kind == PS_METRIC_CONFUSION ? NAN : average_ratio(a);
 }
 
-/* Stored sparsely, as a task of a few records meets few of many classes. */
-static void put_counts(struct ps_buffer *buffer, const struct ps_accumulator *a)
-{
-    size_t count = counter_count(a);
-    for (size_t i = 0; i < count; i++) {
-        if (a->counts[i] > 0) {
-            ps_put_u32(buffer, i);
-            ps_put_u64(buffer, a->counts[i]);
-        }
-    }
-    ps_put_u32(buffer, count);
-}
-
 void ps_accumulator_put(struct ps_buffer *buffer, const struct ps_accumulator *a)
 {
     const size_t header[] = {a->kind,     a->direction,    a->average,
@@ -271,24 +258,29 @@ void ps_accumulator_put(struct ps_buffer *buffer, const struct ps_accumulator *a
         for (size_t i = 0; a->aucs && i < a->width; i++)
             ps_auc_put(buffer, &a->aucs[i]);
     } else {
-        put_counts(buffer, a);
+        /* Stored sparsely, as a task of a few records meets few of many classes. */
+        size_t count = counter_count(a);
+        for (size_t i = 0; i < count; i++) {
+            if (a->counts[i] > 0) {
+                ps_put_u32(buffer, i);
+                ps_put_u64(buffer, a->counts[i]);
+            }
+        }
+        ps_put_u32(buffer, count);
     }
 }
 
 static bool get_header(struct ps_cursor *cursor, struct ps_accumulator *a)
 {
     ps_text_sanitize(a->name, sizeof a->name, ps_get_span(cursor));
-    uint32_t kind = ps_get_u32(cursor), sense = ps_get_u32(cursor), average = ps_get_u32(cursor);
+    a->kind = ps_get_u32(cursor);
+    a->direction = ps_get_u32(cursor);
+    a->average = ps_get_u32(cursor);
     a->is_minor = ps_get_u32(cursor);
     a->omits_unseen = ps_get_u32(cursor);
     a->width = ps_get_u32(cursor);
-    if (kind >= PS_METRIC_KIND_COUNT || sense >= PS_METRIC_DIRECTION_COUNT ||
-        average >= PS_AVERAGE_COUNT)
-        return false;
-    a->kind = (enum ps_metric_kind)kind;
-    a->direction = (enum ps_metric_direction)sense;
-    a->average = (enum ps_average)average;
-    return a->width <= ps_metric_width_max(a->kind);
+    return a->kind < PS_METRIC_KIND_COUNT && a->direction < PS_METRIC_DIRECTION_COUNT &&
+           a->average < PS_AVERAGE_COUNT && a->width <= ps_metric_width_max(a->kind);
 }
 
 static void get_formula(struct ps_cursor *cursor, struct ps_accumulator *a)

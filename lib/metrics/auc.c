@@ -62,11 +62,6 @@ void ps_auc_merge(struct ps_auc *auc, const struct ps_auc *other)
         ps_put_bytes(&auc->keys[side], other->keys[side].data, other->keys[side].size);
 }
 
-int ps_auc_check(const struct ps_auc *auc, struct ps_error *err)
-{
-    return ps_buffer_check(&auc->keys[0], err) < 0 ? -1 : ps_buffer_check(&auc->keys[1], err);
-}
-
 void ps_auc_free(struct ps_auc *auc)
 {
     ps_buffer_free(&auc->keys[0]);

@@ -14,10 +14,9 @@ struct ps_auc {
     struct ps_buffer keys[2]; /* negatives, positives; integers that sort as their scores do */
 };
 
-/* ps_auc_check reports a failed allocation. */
+/* A failed allocation shows as a failed buffer in `keys`. */
 void ps_auc_add(struct ps_auc *auc, double score, bool is_positive);
 void ps_auc_merge(struct ps_auc *auc, const struct ps_auc *other);
-PS_MUST_CHECK int ps_auc_check(const struct ps_auc *auc, struct ps_error *err);
 void ps_auc_free(struct ps_auc *auc);
 
 uint64_t ps_auc_positive_count(const struct ps_auc *auc);

@@ -2,6 +2,12 @@
 
 #include <math.h>
 
+static double (*const functions[PS_FORMULA_OP_COUNT])(double) = {[PS_FORMULA_ABS] = fabs,
+                                                                 [PS_FORMULA_SQRT] = sqrt,
+                                                                 [PS_FORMULA_EXP] = exp,
+                                                                 [PS_FORMULA_LOG] = log,
+                                                                 [PS_FORMULA_ROUND] = rint};
+
 static bool is_sum(const struct ps_formula_step *step)
 {
     return step->op == PS_FORMULA_SUM || step->op == PS_FORMULA_MEAN;
@@ -80,24 +86,6 @@ static double read_output(enum ps_formula_op op, const struct ps_prediction *p, 
                                    : ps_prediction_probability(p, (size_t)position);
 }
 
-static double unary_op(enum ps_formula_op op, double x)
-{
-    switch (op) {
-    case PS_FORMULA_NEGATE:
-        return -x;
-    case PS_FORMULA_ABS:
-        return fabs(x);
-    case PS_FORMULA_SQRT:
-        return sqrt(x);
-    case PS_FORMULA_EXP:
-        return exp(x);
-    case PS_FORMULA_LOG:
-        return log(x);
-    default:
-        return rint(x);
-    }
-}
-
 double ps_formula_binary_op(enum ps_formula_op op, double x, double y)
 {
     if (isnan(x) || isnan(y))
@@ -143,8 +131,9 @@ static double apply(const struct ps_formula_step *step, const double *operands)
         return NAN;
     if (step->op == PS_FORMULA_IF)
         return operands[0] != 0 ? operands[1] : operands[2];
-    return step->op >= PS_FORMULA_ADD ? ps_formula_binary_op(step->op, operands[0], operands[1])
-                                      : unary_op(step->op, operands[0]);
+    if (step->op >= PS_FORMULA_ADD)
+        return ps_formula_binary_op(step->op, operands[0], operands[1]);
+    return step->op == PS_FORMULA_NEGATE ? -operands[0] : functions[step->op](operands[0]);
 }
 
 static double run_term(struct ps_formula term, const struct ps_prediction *p, size_t part,

@@ -14,20 +14,6 @@ void ps_metrics_merge_totals(struct ps_metrics *metrics, const struct ps_metrics
     ps_exact_sum_merge(&metrics->loss, &other->loss);
 }
 
-static int open_like(struct ps_metrics *metrics, const struct ps_metrics *other,
-                     struct ps_error *err)
-{
-    metrics->accumulators =
-        ps_allocate(other->accumulator_count, sizeof *metrics->accumulators, err);
-    if (!metrics->accumulators)
-        return -1;
-    metrics->accumulator_count = other->accumulator_count;
-    for (size_t i = 0; i < other->accumulator_count; i++)
-        if (ps_accumulator_open_like(&metrics->accumulators[i], &other->accumulators[i], err) < 0)
-            return -1;
-    return 0;
-}
-
 int ps_metrics_merge(struct ps_metrics *metrics, const struct ps_metrics *other,
                      struct ps_error *err)
 {
@@ -35,13 +21,23 @@ int ps_metrics_merge(struct ps_metrics *metrics, const struct ps_metrics *other,
         return -1;
     if (other->record_count == 0)
         return 0;
-    if (metrics->record_count == 0 && !metrics->accumulators && open_like(metrics, other, err) < 0)
-        return -1;
+
+    bool is_first = metrics->record_count == 0 && !metrics->accumulators;
+    if (is_first) {
+        metrics->accumulators =
+            ps_allocate(other->accumulator_count, sizeof *other->accumulators, err);
+        if (!metrics->accumulators)
+            return -1;
+        metrics->accumulator_count = other->accumulator_count;
+    }
     if (metrics->accumulator_count != other->accumulator_count)
         return ps_fail(err, "the workers disagree on the model's metrics");
-    for (size_t i = 0; i < other->accumulator_count; i++)
-        if (ps_accumulator_merge(&metrics->accumulators[i], &other->accumulators[i], err) < 0)
+    for (size_t i = 0; i < other->accumulator_count; i++) {
+        struct ps_accumulator *sum = &metrics->accumulators[i];
+        if ((is_first && ps_accumulator_open_like(sum, &other->accumulators[i], err) < 0) ||
+            ps_accumulator_merge(sum, &other->accumulators[i], err) < 0)
             return -1;
+    }
     ps_metrics_merge_totals(metrics, other);
     return 0;
 }

@@ -51,8 +51,8 @@ double ps_unknown_keys_fraction(const struct ps_field_keys *field)
 /* Orders fields by descending fraction of unknown keys, and then by position. */
 static bool comes_before(const struct ps_field_keys *field, const struct ps_field_keys *other)
 {
-    double fraction = ps_unknown_keys_fraction(field),
-           other_fraction = ps_unknown_keys_fraction(other);
+    double fraction = ps_unknown_keys_fraction(field);
+    double other_fraction = ps_unknown_keys_fraction(other);
     return fraction == other_fraction ? field < other : fraction > other_fraction;
 }
 

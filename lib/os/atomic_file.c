@@ -6,24 +6,16 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-
-static void folder_of(const char *path, char folder[PATH_MAX])
-{
-    int size = (int)(ps_path_base(path) - path);
-    snprintf(folder, PATH_MAX, "%.*s", size ? size : 2, size ? path : "./");
-}
 
 /* Gives the temporary file a unique name, since other processes, perhaps on other machines, may be
  * writing in its folder. With `unnamed`, links that file and returns 0. Without, creates a file of
  * that mode and returns its descriptor. */
 static int name_temporary(struct ps_atomic_file *output, const char *unnamed, mode_t mode)
 {
-    char folder[PATH_MAX];
-    folder_of(output->target, folder);
     for (uintmax_t number = (uintmax_t)(ps_clock_wall_ms() * 1000);; number++) {
-        snprintf(output->temporary, sizeof output->temporary, "%s.draft-%ju", folder, number);
+        snprintf(output->temporary, sizeof output->temporary, "%s.draft-%ju", output->folder,
+                 number);
         int result = unnamed
                          ? linkat(AT_FDCWD, unnamed, AT_FDCWD, output->temporary, AT_SYMLINK_FOLLOW)
                          : open(output->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
@@ -38,13 +30,14 @@ static int open_temporary(struct ps_atomic_file *output, const char *path, mode_
     /* Through a symbolic link, it is the file behind it that gets replaced. */
     if (!realpath(path, output->target))
         snprintf(output->target, sizeof output->target, "%s", path);
-    char folder[PATH_MAX];
-    folder_of(output->target, folder);
+    int size = (int)(ps_path_base(output->target) - output->target);
+    snprintf(output->folder, sizeof output->folder, "%.*s", size ? size : 2,
+             size ? output->target : "./");
 
     /* An unnamed file leaves nothing behind, even after SIGKILL. But naming it later needs /proc,
      * and NFS has no O_TMPFILE. */
-    int descriptor =
-        ps_path_exists("/proc/self/fd") ? open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode) : -1;
+    int flags = O_TMPFILE | O_WRONLY | O_CLOEXEC;
+    int descriptor = ps_path_exists("/proc/self/fd") ? open(output->folder, flags, mode) : -1;
     return descriptor >= 0 ? descriptor : name_temporary(output, NULL, mode);
 }
 
@@ -83,21 +76,14 @@ int ps_atomic_file_open(struct ps_atomic_file *output, const char *path, bool is
 
 static int publish(struct ps_atomic_file *output, struct ps_error *err)
 {
-    const char *name = output->file.name;
-    if (fsync(output->file.descriptor) < 0)
-        return ps_fail_errno(err, "cannot write %s", name);
-    if (!output->is_temporary_named) {
-        char self[64];
-        snprintf(self, sizeof self, "/proc/self/fd/%d", output->file.descriptor);
-        if (name_temporary(output, self, 0) < 0)
-            return ps_fail_errno(err, "cannot write %s", name);
-    }
-    if (rename(output->temporary, output->target) < 0)
-        return ps_fail_errno(err, "cannot write %s", name);
+    char self[64];
+    snprintf(self, sizeof self, "/proc/self/fd/%d", output->file.descriptor);
+    if (fsync(output->file.descriptor) < 0 ||
+        (!output->is_temporary_named && name_temporary(output, self, 0) < 0) ||
+        rename(output->temporary, output->target) < 0)
+        return ps_fail_errno(err, "cannot write %s", output->file.name);
     output->is_temporary_named = false;
-    char folder[PATH_MAX];
-    folder_of(output->target, folder);
-    return ps_dirfd_path_sync(ps_dirfd_path_of(folder), err);
+    return ps_dirfd_path_sync(ps_dirfd_path_of(output->folder), err);
 }
 
 int ps_atomic_file_close(struct ps_atomic_file *output, int result, struct ps_error *err)

@@ -9,6 +9,7 @@
 struct ps_atomic_file {
     struct ps_file file;
     char target[PATH_MAX]; /* empty when written directly */
+    char folder[PATH_MAX]; /* the target's, with a final slash */
     char temporary[PATH_MAX + 32];
     bool is_temporary_named;
 };

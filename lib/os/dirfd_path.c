@@ -193,31 +193,27 @@ int ps_dirfd_path_sync(struct ps_dirfd_path folder, struct ps_error *err)
     return result;
 }
 
-static int open_temporary(struct ps_replacement *r, struct ps_error *err)
-{
-    /* The file starts private: whoever opened it under looser permissions could go on reading. */
-    struct stat old;
-    bool replaces = get_status(r->target, &old);
-    ps_dirfd_path_unlink(r->temporary);
-    r->temporary.name = r->target.name;
-    if (open_with_mode(&r->file, r->temporary, O_WRONLY | O_CREAT | O_EXCL, replaces ? 0600 : 0666,
-                       err) < 0)
-        return -1;
-    if (replaces)
-        ps_file_copy_permissions(&r->file, &old);
-    return 0;
-}
-
 int ps_replacement_open(struct ps_replacement *r, struct ps_dirfd_path folder, const char *name,
                         struct ps_error *err)
 {
     *r = (struct ps_replacement){.file = PS_FILE_CLOSED, .folder = folder};
     r->target = ps_dirfd_path_join(folder, &r->arena, err, "%s", name);
     r->temporary = ps_dirfd_path_join(folder, &r->arena, err, ".%s", name);
-    if (r->target.path && r->temporary.path && open_temporary(r, err) == 0)
-        return 0;
-    ps_arena_free(&r->arena);
-    return -1;
+    r->temporary.name = r->target.name;
+    ps_dirfd_path_unlink(r->temporary);
+
+    /* The file starts private: whoever opened it under looser permissions could go on reading. */
+    struct stat old;
+    bool replaces = get_status(r->target, &old);
+    int flags = O_WRONLY | O_CREAT | O_EXCL;
+    if (!r->target.path ||
+        open_with_mode(&r->file, r->temporary, flags, replaces ? 0600 : 0666, err) < 0) {
+        ps_arena_free(&r->arena);
+        return -1;
+    }
+    if (replaces)
+        ps_file_copy_permissions(&r->file, &old);
+    return 0;
 }
 
 int ps_replacement_close(struct ps_replacement *r, int result, enum ps_durability durability,

@@ -3,11 +3,9 @@
 #include "os/dirfd_path.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 int ps_file_open(struct ps_file *file, const char *path, struct ps_error *err)

@@ -3,27 +3,21 @@
 #include "os/file.h"
 
 #include <dlfcn.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* libtool keeps what it links in such a folder until it is installed. */
 #define BUILD_FOLDER "/.libs"
 
-static void strip_basename(char *path)
-{
-    char *slash = strrchr(path, '/');
-    if (slash)
-        *slash = '\0';
-}
-
+/* The paths here are absolute, so dirname shortens each in place. */
 static void find_library_folder(char folder[PATH_MAX])
 {
     static const char anchor = 0;
     Dl_info library;
     if (dladdr(&anchor, &library) && realpath(library.dli_fname, folder))
-        strip_basename(folder);
+        dirname(folder);
     else
         snprintf(folder, PATH_MAX, "%s", PS_LIBRARY_FOLDER);
 }
@@ -33,9 +27,8 @@ const char *ps_install_tool_path(struct ps_arena *arena, const char *name, struc
     char folder[PATH_MAX];
     if (!realpath("/proc/self/exe", folder))
         return ps_arena_print(arena, err, "%s/%s", PS_TOOL_FOLDER, name);
-    strip_basename(folder);
-    if (ps_text_ends_with(folder, BUILD_FOLDER))
-        strip_basename(folder);
+    if (ps_text_ends_with(dirname(folder), BUILD_FOLDER))
+        dirname(folder);
     return ps_arena_print(arena, err, "%s/%s", folder, name);
 }
 
@@ -45,9 +38,7 @@ static const char *shipped_folder(struct ps_arena *arena, const char *kind, stru
     find_library_folder(folder);
     if (!ps_text_ends_with(folder, BUILD_FOLDER))
         return ps_arena_print(arena, err, "%s/%ss", PS_DATA_FOLDER, kind);
-    strip_basename(folder);
-    strip_basename(folder);
-    return ps_arena_print(arena, err, "%s/share/%ss", folder, kind);
+    return ps_arena_print(arena, err, "%s/share/%ss", dirname(dirname(folder)), kind);
 }
 
 static int add_folders(struct ps_texts *all, struct ps_arena *arena, const char *list,

@@ -49,14 +49,6 @@ static bool is_running(pid_t pid)
     return size > 0 && name_end && strncmp(name_end, ") Z", 3) != 0;
 }
 
-static void signal_if_member(struct registry *r, pid_t pid, int signal_number)
-{
-    pid_t id = getsid(pid);
-    for (size_t i = 0; i < r->count; i++)
-        if (r->sessions[i].id == id && kill(pid, signal_number) == 0 && is_running(pid))
-            r->sessions[i].has_member = true;
-}
-
 /* Sends the signal, which may be 0, to every member of the sessions, and forgets the empty ones.
  * Linux has no call that signals a session. A process group would miss whatever timeout(1) or a
  * shell with job control starts. */
@@ -66,9 +58,12 @@ static void signal_sessions(struct registry *r, int signal_number)
     if (!processes)
         return;
     for (struct dirent *entry = readdir(processes); entry; entry = readdir(processes)) {
-        uint64_t pid;
-        if (ps_text_to_u64(entry->d_name, &pid))
-            signal_if_member(r, (pid_t)pid, signal_number);
+        uint64_t pid = 0;
+        pid_t id = ps_text_to_u64(entry->d_name, &pid) ? getsid((pid_t)pid) : -1;
+        for (size_t i = 0; i < r->count; i++)
+            if (r->sessions[i].id == id && kill((pid_t)pid, signal_number) == 0 &&
+                is_running((pid_t)pid))
+                r->sessions[i].has_member = true;
     }
     closedir(processes);
     size_t kept_count = 0;
@@ -103,20 +98,8 @@ static bool read_lines(struct registry *r)
     return size > 0;
 }
 
-/* Returns whether there was anything to kill. */
-static bool kill_sessions(struct registry *r)
-{
-    signal_sessions(r, 0);
-    bool has_members = r->count > 0;
-    /* A member may fork just before it is killed. */
-    for (int round = 0; r->count > 0 && round < KILL_ROUNDS_MAX; round++) {
-        signal_sessions(r, SIGKILL);
-        poll(NULL, 0, POLL_MS);
-    }
-    return has_members;
-}
-
-/* The reaper's main function, with the pipe as its standard input. Returns its exit status. */
+/* The reaper's main function, with the pipe as its standard input. Returns its exit status: whether
+ * there was anything to kill. */
 static int watch_parent(void)
 {
     struct registry r = {0};
@@ -126,7 +109,14 @@ static int watch_parent(void)
             break;
         signal_sessions(&r, 0);
     }
-    bool has_killed = kill_sessions(&r);
+
+    signal_sessions(&r, 0);
+    bool has_killed = r.count > 0;
+    /* A member may fork just before it is killed. */
+    for (int round = 0; r.count > 0 && round < KILL_ROUNDS_MAX; round++) {
+        signal_sessions(&r, SIGKILL);
+        poll(NULL, 0, POLL_MS);
+    }
     free(r.sessions);
     return has_killed;
 }

@@ -12,7 +12,6 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { LOOPS_MAX = 4, PERIOD_MAX_MS = 1000, STATUS_SIZE = 256, SEND_TIMEOUT_S = 5 };
