@@ -9,8 +9,7 @@ enum ps_connection_state {
     PS_CONNECTION_DIALLING,
     PS_CONNECTION_HANDSHAKE, /* an accepted connection stays so until its first frame */
     PS_CONNECTION_OPEN,
-    PS_CONNECTION_CLOSING, /* closed by its owner; it sends what is left, and awaits the peer's EOF
-                            */
+    PS_CONNECTION_CLOSING, /* by its owner; it sends what is left, and awaits the peer's EOF */
 };
 
 enum { PS_QUEUED_MAX = 8, PS_QUEUED_HEAD_SIZE_MAX = 64, PS_LARGE_BODY_SIZE = 16 << 10 };

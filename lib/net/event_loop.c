@@ -5,9 +5,10 @@
 #include <math.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-enum { LINGER_MS = 1000 };
+enum { LINGER_MS = 1000, UNAUTHENTICATED_MAX = 512 };
 
 int ps_loop_epoll_ctl(struct ps_loop *loop, int operation, int descriptor, uint32_t interest,
                       uint32_t tag)
@@ -59,6 +60,24 @@ void ps_loop_free(struct ps_loop *loop)
     free(loop);
 }
 
+int ps_loop_listen(struct ps_loop *loop, int listener, struct ps_error *err)
+{
+    /* Connections that have not proven the key are bounded, so that a flood of them cannot take the
+     * descriptors that the job needs for its peers and its checkpoints. */
+    struct rlimit descriptors = {RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    loop->unauthenticated_max = PS_MIN(descriptors.rlim_cur / 4, UNAUTHENTICATED_MAX);
+    loop->listener = listener;
+    if (ps_loop_epoll_ctl(loop, EPOLL_CTL_ADD, listener, EPOLLIN, PS_LOOP_LISTENER) < 0)
+        return ps_fail_errno(err, "cannot listen");
+    return 0;
+}
+
+void ps_loop_forward(struct ps_loop *loop, uint8_t service, struct ps_loop *other)
+{
+    loop->forwards[service] = other;
+}
+
 int ps_loop_watch(struct ps_loop *loop, int descriptor, struct ps_error *err)
 {
     if (ps_loop_epoll_ctl(loop, EPOLL_CTL_ADD, descriptor, EPOLLIN, PS_LOOP_WATCHED) < 0)
@@ -81,16 +100,11 @@ void ps_loop_wake(struct ps_loop *loop)
     eventfd_write(loop->waker, 1);
 }
 
-static void set_deadline(struct ps_loop *loop, struct ps_connection *c, double duration_ms)
-{
-    c->deadline_ms = ps_clock_ms() + duration_ms;
-    loop->sweep_ms = fmin(loop->sweep_ms, c->deadline_ms);
-}
-
 void ps_loop_start_timeout(struct ps_loop *loop, struct ps_connection *c)
 {
-    set_deadline(loop, c,
-                 ps_connection_has_next_address(c) ? PS_LOOP_CONNECT_MS : PS_LOOP_HANDSHAKE_MS);
+    double open_ms = ps_connection_has_next_address(c) ? PS_LOOP_CONNECT_MS : PS_LOOP_HANDSHAKE_MS;
+    c->deadline_ms = ps_clock_ms() + (c->state == PS_CONNECTION_CLOSING ? LINGER_MS : open_ms);
+    loop->sweep_ms = fmin(loop->sweep_ms, c->deadline_ms);
 }
 
 int ps_loop_add(struct ps_loop *loop, struct ps_connection *c, uint32_t *peer, struct ps_error *err)
@@ -225,7 +239,7 @@ void ps_loop_close(struct ps_loop *loop, uint32_t peer)
         return;
     }
     c->state = PS_CONNECTION_CLOSING;
-    set_deadline(loop, c, LINGER_MS);
+    ps_loop_start_timeout(loop, c);
     ps_loop_flush_peer(loop, peer);
     if (loop->current == peer)
         loop->current = PS_LOOP_NO_PEER;

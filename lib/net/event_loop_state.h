@@ -1,8 +1,7 @@
-/* The event loop's private state, which its three files share:
+/* The event loop's private state, which its two files share:
  *
  *     event_loop.c           connections, from dialling to closing
- *     event_loop_accept.c    incoming connections, until they have proven the key
- *     event_loop_dispatch.c  socket readiness and deadlines, as events */
+ *     event_loop_dispatch.c  incoming connections, socket readiness and deadlines, as events */
 #pragma once
 
 #include "net/connection.h"
@@ -51,24 +50,16 @@ struct ps_loop {
     struct ps_connection *forwarded; /* from another loop; guarded by `lock` */
 };
 
-/* event_loop.c */
-
 /* As epoll_ctl. */
 int ps_loop_epoll_ctl(struct ps_loop *loop, int operation, int descriptor, uint32_t interest,
                       uint32_t tag);
 /* Takes ownership of the connection, even on failure. */
 int ps_loop_add(struct ps_loop *loop, struct ps_connection *c, uint32_t *peer,
                 struct ps_error *err);
-/* Starts the connection's handshake timeout, or the connect timeout of its current address. */
+/* Starts the timeout of the connection's state: to connect to its current address, to finish the
+ * handshake, or to linger. */
 void ps_loop_start_timeout(struct ps_loop *loop, struct ps_connection *c);
 struct ps_connection *ps_loop_detach(struct ps_loop *loop, uint32_t peer);
 /* NULL if there is no such peer, or its owner has closed it. */
 struct ps_connection *ps_loop_find_peer(const struct ps_loop *loop, uint32_t peer);
 void ps_loop_flush_peer(struct ps_loop *loop, uint32_t peer);
-
-/* event_loop_accept.c */
-
-void ps_loop_accept(struct ps_loop *loop);
-/* Opens a connection that has proven the key, and forwards it if its service is another loop's. */
-void ps_loop_admit(struct ps_loop *loop, uint32_t peer);
-void ps_loop_adopt_forwarded(struct ps_loop *loop);

@@ -113,10 +113,9 @@ int ps_socket_accept(int listener, struct ps_address *remote)
 
 int ps_dial_start(struct ps_dial *dial, const char *address, struct ps_error *err)
 {
-    if (resolve(&dial->all, address, 0, err) < 0)
-        return -1;
+    int result = resolve(&dial->all, address, 0, err);
     dial->next = dial->all;
-    return 0;
+    return result;
 }
 
 int ps_dial_next(struct ps_dial *dial)
