@@ -1,32 +1,13 @@
 #include "image/exif.h"
 
+#include "base/out_of_memory.h"
+
 #include <libexif/exif-data.h>
-#include <stdio.h>
 
-#include <jpeglib.h>
-
-static const char magic[6] = "Exif\0";
-
-void ps_exif_keep_markers(struct jpeg_decompress_struct *codec)
+static unsigned read_orientation(struct ps_span block)
 {
-    jpeg_save_markers(codec, JPEG_APP0 + 1, UINT16_MAX);
-}
-
-struct ps_span ps_exif_find_block(const struct jpeg_decompress_struct *codec)
-{
-    for (jpeg_saved_marker_ptr marker = codec->marker_list; marker; marker = marker->next)
-        if (marker->data_length >= sizeof magic && memcmp(marker->data, magic, sizeof magic) == 0)
-            return (struct ps_span){marker->data + sizeof magic,
-                                    marker->data_length - sizeof magic};
-    return (struct ps_span){0};
-}
-
-unsigned ps_exif_orientation(struct ps_span block)
-{
-    if (block.size == 0)
-        return PS_EXIF_UPRIGHT;
     struct ps_buffer prefixed = {0};
-    ps_put_bytes(&prefixed, magic, sizeof magic);
+    ps_put_bytes(&prefixed, PS_EXIF_MAGIC, PS_EXIF_MAGIC_SIZE);
     ps_put_bytes(&prefixed, block.data, PS_MIN(block.size, UINT16_MAX));
     ExifData *exif =
         prefixed.failed ? NULL : exif_data_new_from_data(prefixed.data, (unsigned)prefixed.size);
@@ -39,6 +20,17 @@ unsigned ps_exif_orientation(struct ps_span block)
                          : PS_EXIF_UPRIGHT;
     exif_data_unref(exif);
     return value >= 1 && value <= 8 ? value : PS_EXIF_UPRIGHT;
+}
+
+unsigned ps_exif_orientation(struct ps_span block, struct ps_error *err)
+{
+    unsigned orientation = PS_EXIF_UPRIGHT;
+    for (int tries = 0; ps_out_of_memory_retry(&tries) && block.size > 0;)
+        orientation = read_orientation(block);
+    if (errno != ENOMEM)
+        return orientation;
+    ps_error_set_errno(err, "cannot read its EXIF block");
+    return 0;
 }
 
 void ps_exif_rotate_upright(uint8_t *out, const uint8_t *stored, size_t height, size_t width,

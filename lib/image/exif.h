@@ -5,19 +5,14 @@
 #include "base/bytes.h"
 
 /* The orientations are EXIF's, from 1 to 8. */
-enum { PS_EXIF_UPRIGHT = 1 };
+enum { PS_EXIF_UPRIGHT = 1, PS_EXIF_MAGIC_SIZE = 6 };
 
-struct jpeg_decompress_struct;
+/* What an EXIF block starts with in a JPEG file, before its TIFF header. */
+#define PS_EXIF_MAGIC "Exif\0\0"
 
-/* Makes libjpeg keep the markers that can hold an EXIF block. Call it before reading the header. */
-void ps_exif_keep_markers(struct jpeg_decompress_struct *codec);
-
-/* The EXIF block in the kept markers, from its TIFF header on, or an empty span. The codec owns
- * it. */
-struct ps_span ps_exif_find_block(const struct jpeg_decompress_struct *codec);
-
-/* Upright, unless the block says otherwise. If memory runs out, that leaves ENOMEM in errno. */
-unsigned ps_exif_orientation(struct ps_span block);
+/* The block starts with its TIFF header. The result is upright unless the block says otherwise, or
+ * 0 if memory ran out, with `err` filled and ENOMEM in errno. */
+unsigned ps_exif_orientation(struct ps_span block, struct ps_error *err);
 
 static inline bool ps_exif_swaps_sides(unsigned orientation)
 {

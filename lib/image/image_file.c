@@ -39,13 +39,6 @@ int ps_image_set_size(struct ps_image *image, size_t height, size_t width, size_
     return 0;
 }
 
-void ps_image_read_exif(struct ps_image *image, struct ps_span tiff)
-{
-    for (int tries = 0; ps_out_of_memory_retry(&tries);)
-        image->orientation = ps_exif_orientation(tiff);
-    image->orientation = errno == ENOMEM ? 0 : image->orientation;
-}
-
 static void swap_in_spare(struct ps_image *image)
 {
     struct ps_buffer old = image->pixels;
@@ -69,10 +62,6 @@ int ps_image_read(struct ps_image *image, struct ps_span file, bool decodes, str
                                 : ps_png_read(image, file, decodes, err);
     if (result < 0)
         return -1;
-    if (image->orientation == 0) {
-        errno = ENOMEM;
-        return ps_fail_errno(err, "cannot read its EXIF block");
-    }
     size_t height = image->height, width = image->width;
     if (ps_exif_swaps_sides(image->orientation)) {
         image->height = width;

@@ -38,10 +38,6 @@ void ps_image_free(struct ps_image *image);
 PS_MUST_CHECK int ps_image_set_size(struct ps_image *image, size_t height, size_t width,
                                     size_t channels, struct ps_error *err);
 
-/* Sets the orientation from an EXIF block, which starts with its TIFF header; or to 0 if memory ran
- * out. */
-void ps_image_read_exif(struct ps_image *image, struct ps_span tiff);
-
 PS_MUST_CHECK int ps_jpeg_read(struct ps_image *image, struct ps_span file, bool decodes,
                                struct ps_error *err);
 PS_MUST_CHECK int ps_jpeg_write(const struct ps_image *image, struct ps_buffer *file,

@@ -1,7 +1,6 @@
 /* Reads and writes whole JPEG files with libjpeg. CMYK files become RGB. */
 #include "image/image_file.h"
 
-#include "image/exif.h"
 #include "image/jpeg_errors.h"
 
 #include <stdlib.h>
@@ -44,10 +43,7 @@ static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard 
 {
     if (setjmp(guard->exit))
         return -1;
-    ps_jpeg_open(codec, file);
-    ps_exif_keep_markers(codec);
-    ps_jpeg_read_header(codec);
-    ps_image_read_exif(image, ps_exif_find_block(codec));
+    image->orientation = ps_jpeg_open(codec, file, true);
     if (ps_image_set_size(image, codec->image_height, codec->image_width,
                           codec->num_components == 1 ? 1 : 3, guard->err) < 0)
         return -1;

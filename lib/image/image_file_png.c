@@ -1,6 +1,8 @@
 /* Reads PNG files with libpng, as 8-bit grey or RGB. */
 #include "image/image_file.h"
 
+#include "image/exif.h"
+
 #include <png.h>
 
 static void on_error(png_structp codec, const char *cause)
@@ -61,8 +63,9 @@ __attribute__((noinline)) static int read_file(png_structp codec, png_infop info
     png_uint_32 exif_size;
     png_bytep exif;
     if (png_get_eXIf_1(codec, info, &exif_size, &exif))
-        ps_image_read_exif(image, (struct ps_span){exif, exif_size});
-    if (ps_image_set_size(image, png_get_image_height(codec, info),
+        image->orientation = ps_exif_orientation((struct ps_span){exif, exif_size}, err);
+    if (image->orientation == 0 ||
+        ps_image_set_size(image, png_get_image_height(codec, info),
                           png_get_image_width(codec, info),
                           png_get_color_type(codec, info) & PNG_COLOR_MASK_COLOR ? 3 : 1, err) < 0)
         return -1;

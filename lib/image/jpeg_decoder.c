@@ -3,7 +3,6 @@
 #include "image/exif.h"
 #include "image/jpeg_errors.h"
 
-#include <errno.h>
 #include <math.h>
 
 enum {
@@ -84,16 +83,9 @@ static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard 
 {
     if (setjmp(guard->exit))
         return -1;
-    ps_jpeg_open(codec, q->file->bytes);
-    if (q->file->may_need_rotation)
-        ps_exif_keep_markers(codec);
-    ps_jpeg_read_header(codec);
+    unsigned orientation = ps_jpeg_open(codec, q->file->bytes, q->file->may_need_rotation);
     codec->out_color_space =
         codec->num_components == 1 || q->transform->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
-    errno = 0;
-    unsigned orientation = ps_exif_orientation(ps_exif_find_block(codec));
-    if (errno == ENOMEM)
-        return ps_fail_errno(guard->err, "cannot read its EXIF block");
     if (orientation != PS_EXIF_UPRIGHT)
         return read_rotated(codec, orientation, q, guard->err);
     q->plan = ps_image_choose_crop(q->transform, codec->image_height, codec->image_width, q->key);

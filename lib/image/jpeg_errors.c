@@ -1,5 +1,6 @@
 #include "image/jpeg_errors.h"
 
+#include "image/exif.h"
 #include "image/transform.h"
 
 #include <jerror.h>
@@ -44,17 +45,26 @@ struct jpeg_error_mgr *ps_jpeg_guard_init(struct ps_jpeg_guard *guard, struct ps
     return &guard->errors;
 }
 
-void ps_jpeg_open(struct jpeg_decompress_struct *codec, struct ps_span file)
+static struct ps_span find_exif_block(const struct jpeg_decompress_struct *codec)
 {
-    jpeg_create_decompress(codec);
-    codec->progress = &((struct ps_jpeg_guard *)codec->err)->progress;
-    codec->mem->max_memory_to_use = MEMORY_MAX;
-    jpeg_mem_src(codec, file.data, file.size);
+    for (jpeg_saved_marker_ptr marker = codec->marker_list; marker; marker = marker->next) {
+        struct ps_span bytes = {marker->data, marker->data_length};
+        if (PS_STARTS_WITH(bytes, PS_EXIF_MAGIC))
+            return (struct ps_span){bytes.data + PS_EXIF_MAGIC_SIZE,
+                                    bytes.size - PS_EXIF_MAGIC_SIZE};
+    }
+    return (struct ps_span){0};
 }
 
-void ps_jpeg_read_header(struct jpeg_decompress_struct *codec)
+unsigned ps_jpeg_open(struct jpeg_decompress_struct *codec, struct ps_span file, bool reads_exif)
 {
     struct ps_jpeg_guard *guard = (struct ps_jpeg_guard *)codec->err;
+    jpeg_create_decompress(codec);
+    codec->progress = &guard->progress;
+    codec->mem->max_memory_to_use = MEMORY_MAX;
+    jpeg_mem_src(codec, file.data, file.size);
+    if (reads_exif)
+        jpeg_save_markers(codec, JPEG_APP0 + 1, UINT16_MAX);
     jpeg_read_header(codec, TRUE);
     if (ps_image_check_size(codec->image_height, codec->image_width, guard->err) < 0)
         longjmp(guard->exit, 1);
@@ -67,4 +77,8 @@ void ps_jpeg_read_header(struct jpeg_decompress_struct *codec)
                      codec->image_width, codec->image_height);
         longjmp(guard->exit, 1);
     }
+    unsigned orientation = ps_exif_orientation(find_exif_block(codec), guard->err);
+    if (orientation == 0)
+        longjmp(guard->exit, 1);
+    return orientation;
 }

@@ -21,9 +21,8 @@ struct ps_jpeg_guard {
 /* Returns the value for a codec's `err` member. */
 struct jpeg_error_mgr *ps_jpeg_guard_init(struct ps_jpeg_guard *guard, struct ps_error *err);
 
-/* Creates a decompressor for the file. codec->err must come from ps_jpeg_guard_init. */
-void ps_jpeg_open(struct jpeg_decompress_struct *codec, struct ps_span file);
-
-/* Like jpeg_read_header. It also fails if the image is over the limits, or if the rest of the file
- * is too short for it, so that a forged header allocates no memory. */
-void ps_jpeg_read_header(struct jpeg_decompress_struct *codec);
+/* Creates a decompressor for the file and reads its header. codec->err must come from
+ * ps_jpeg_guard_init. It also fails if the image is over the limits, or if the rest of the file is
+ * too short for it, so that a forged header allocates no memory. Returns the EXIF orientation,
+ * which is upright unless `reads_exif`. */
+unsigned ps_jpeg_open(struct jpeg_decompress_struct *codec, struct ps_span file, bool reads_exif);

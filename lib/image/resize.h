@@ -34,7 +34,7 @@ static inline struct ps_resize_axis ps_resize_axis_full(size_t from, size_t to)
 }
 
 /* Narrows `first` and `end` to the pixels that the filter reads. */
-void ps_resize_axis_trim(struct ps_resize_axis *stretch, enum ps_resize_filter filter);
+void ps_resize_axis_trim(struct ps_resize_axis *axis, enum ps_resize_filter filter);
 
 /* `out` is [down.count, across.count, channels], with 1 or 3 channels. `scratch` grows as
  * needed. */
