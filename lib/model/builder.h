@@ -135,7 +135,6 @@ struct ps_builtin {
 
 /* Each ends with a row without a name. */
 extern const struct ps_builtin ps_tensor_builtins[];
-extern const struct ps_builtin ps_column_builtins[];
 extern const struct ps_builtin ps_embedding_builtins[];
 extern const struct ps_builtin ps_loss_builtins[];
 extern const struct ps_builtin ps_numeric_builtins[];
@@ -257,7 +256,8 @@ int ps_builder_use_field(struct ps_builder *b, struct ps_field field, size_t *po
  * where there is no label. There must be data. */
 const struct ps_field *ps_builder_find_field(struct ps_builder *b, const char *name,
                                              enum ps_field_role role);
-/* Like ps_builder_use_field, but it gives a PS_VALUE_FIELD, which only a label may stay. */
+/* Like ps_builder_use_field, but it gives a PS_VALUE_FIELD, as a label. An input must then go
+ * through ps_builder_to_float. */
 int ps_builder_add_column(struct ps_builder *b, struct ps_field field, struct ps_expr *result);
 
 /* Replaces a field's column by a tensor of floats. */

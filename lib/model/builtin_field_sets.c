@@ -111,18 +111,13 @@ static void count_chosen(const struct ps_builder *b, struct ps_expr *set)
         set->count += set->is_chosen[i] ? 1 : 0;
 }
 
-static bool choose_named(const struct ps_builder *b, const char *name, bool *is_chosen)
-{
-    const struct ps_field *field = input_named(b, name, -1, "");
-    if (field)
-        is_chosen[field - b->data->fields] = true;
-    return field;
-}
-
 static int choose_matching(struct ps_builder *b, const char *pattern, bool *is_chosen)
 {
-    if (choose_named(b, pattern, is_chosen))
+    const struct ps_field *named = input_named(b, pattern, -1, "");
+    if (named) {
+        is_chosen[named - b->data->fields] = true;
         return 0;
+    }
     bool has_matched = false;
     b->step_count += b->data->field_count / 16;
     for (size_t i = 0; i < b->data->field_count; i++)
@@ -144,10 +139,10 @@ int ps_builder_select(struct ps_builder *b, const struct ps_expr *value, struct 
     if (given.kind != PS_EXPR_STRING)
         return ps_fail(b->err, "expected a set of fields or a string of field names, not %s",
                        ps_expr_kind_name(given.kind));
-    struct ps_texts patterns = {0};
+    const char *text = given.text;
+    struct ps_texts patterns = {&text, 1};
     bool *is_chosen = ps_builder_need_data(b) < 0 ? NULL : new_set(b, fields);
-    if (!is_chosen ||
-        (!choose_named(b, given.text, is_chosen) && ps_builder_split(b, given.text, &patterns) < 0))
+    if (!is_chosen || (!input_named(b, text, -1, "") && ps_builder_split(b, text, &patterns) < 0))
         return -1;
     for (size_t i = 0; i < patterns.count; i++)
         if (choose_matching(b, patterns.items[i], is_chosen) < 0)

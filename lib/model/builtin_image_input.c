@@ -3,24 +3,6 @@
 
 enum { SIZE, FIELD, AUGMENT, CHANNELS, CENTRE, AREA, RATIO, FILTER };
 
-static int read_shape(struct ps_builder *b, const struct ps_expr *args,
-                      struct ps_image_transform *transform)
-{
-    const struct ps_expr *size = &args[SIZE];
-    if (size->count < 1 || size->count > 2)
-        return ps_fail(b->err, "size must be a number, or [height, width]");
-    struct ps_expr height = ps_expr_number(size->items[0]);
-    struct ps_expr width = ps_expr_number(size->items[size->count - 1]);
-    if (ps_builder_integer(b, &height, "size", 1, &transform->height) < 0 ||
-        ps_builder_integer(b, &width, "size", 1, &transform->width) < 0)
-        return -1;
-    double channels = args[CHANNELS].number;
-    if (channels != 1 && channels != 3)
-        return ps_fail(b->err, "channels must be 1 or 3, not %g", channels);
-    transform->channels = (size_t)channels;
-    return ps_image_check_size(transform->height, transform->width, b->err);
-}
-
 /* Leaves the bounds as they are if the argument is not given. */
 static int read_bounds(struct ps_builder *b, const struct ps_expr *list, const char *name,
                        double low, double high, double bounds[2])
@@ -52,7 +34,20 @@ static int read_transform(struct ps_builder *b, const struct ps_expr *args,
     if (read_bounds(b, &args[AREA], "area", 0, 1, transform->areas) < 0 ||
         read_bounds(b, &args[RATIO], "ratio", 0.001, 1000, transform->ratios) < 0)
         return -1;
-    return read_shape(b, args, transform);
+
+    const struct ps_expr *size = &args[SIZE];
+    if (size->count > 2)
+        return ps_fail(b->err, "size must be a number, or [height, width]");
+    struct ps_expr height = ps_expr_number(size->items[0]);
+    struct ps_expr width = ps_expr_number(size->items[size->count - 1]);
+    if (ps_builder_integer(b, &height, "size", 1, &transform->height) < 0 ||
+        ps_builder_integer(b, &width, "size", 1, &transform->width) < 0)
+        return -1;
+    double channels = args[CHANNELS].number;
+    if (channels != 1 && channels != 3)
+        return ps_fail(b->err, "channels must be 1 or 3, not %g", channels);
+    transform->channels = (size_t)channels;
+    return ps_image_check_size(transform->height, transform->width, b->err);
 }
 
 /* The model asks for JPEG files, and the loader accepts raw pixels instead. So a model can evaluate

@@ -131,9 +131,8 @@ static int call_input(struct ps_builder *b, const struct ps_expr *args, struct p
         return -1;
     bool has_shape = args[1].kind != PS_EXPR_NONE;
     struct ps_field field = {.name = name ? name : "image", .dtype = PS_U8};
-    int status =
-        has_shape ? ps_builder_read_shape(b, &args[1], &field.shape) : ps_builder_need_data(b);
-    if (status < 0)
+    if (has_shape ? ps_builder_read_shape(b, &args[1], &field.shape) < 0
+                  : ps_builder_need_data(b) < 0)
         return -1;
     if (b->data) {
         const struct ps_field *found = ps_builder_find_field(b, name, PS_FIELD_FEATURE);

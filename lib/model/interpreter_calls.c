@@ -4,11 +4,10 @@
 
 #include <float.h>
 
-const struct ps_builtin *const ps_builtin_tables[] = {ps_layer_builtins,     ps_input_builtins,
-                                                      ps_image_builtins,     ps_tensor_builtins,
-                                                      ps_embedding_builtins, ps_loss_builtins,
-                                                      ps_numeric_builtins,   ps_field_set_builtins,
-                                                      ps_column_builtins,    NULL};
+const struct ps_builtin *const ps_builtin_tables[] = {
+    ps_layer_builtins,   ps_input_builtins,     ps_image_builtins,
+    ps_tensor_builtins,  ps_embedding_builtins, ps_loss_builtins,
+    ps_numeric_builtins, ps_field_set_builtins, NULL};
 
 static const struct ps_builtin *find_builtin(const char *name)
 {

@@ -151,19 +151,14 @@ static int run_block_definition(struct ps_builder *b)
     return skip_body(b, NULL);
 }
 
-static int run_iteration(struct ps_builder *b, const char *counter, size_t iteration)
+/* Runs statements, one level deeper, up to the `end` or `else` at `stop`. */
+static int run_body(struct ps_builder *b, const struct ps_token *stop)
 {
-    char label[24];
-    snprintf(label, sizeof label, "%zu", iteration);
-    size_t scope_size = strlen(b->scope);
-    struct ps_expr number = ps_expr_number((double)iteration);
-    if (ps_builder_descend(b) < 0 || ps_builder_enter_scope(b, label) < 0 ||
-        ps_builder_bind(b, counter, &number) < 0)
+    if (ps_builder_descend(b) < 0)
         return -1;
-    while (!ps_token_is(b->token, "end"))
+    while (b->token != stop)
         if (run_statement(b) < 0)
             return -1;
-    b->scope[scope_size] = '\0';
     b->depth--;
     return 0;
 }
@@ -181,10 +176,16 @@ static int run_repeat(struct ps_builder *b)
     if (skip_body(b, NULL) < 0)
         return -1;
     const struct ps_token *after = b->token;
+    size_t scope_size = strlen(b->scope);
     for (size_t iteration = 0; iteration < count; iteration++) {
+        char label[24];
+        snprintf(label, sizeof label, "%zu", iteration);
+        value = ps_expr_number((double)iteration);
         b->token = body;
-        if (run_iteration(b, counter, iteration) < 0)
+        if (ps_builder_enter_scope(b, label) < 0 || ps_builder_bind(b, counter, &value) < 0 ||
+            run_body(b, after - 1) < 0)
             return -1;
+        b->scope[scope_size] = '\0';
     }
     b->token = after;
     return 0;
@@ -197,15 +198,15 @@ static int run_if(struct ps_builder *b)
         ps_builder_check_kind(b, &value, PS_EXPR_NUMBER, "a condition") < 0 || end_line(b) < 0)
         return -1;
     const struct ps_token *body = b->token, *otherwise = NULL;
-    if (skip_body(b, &otherwise) < 0 || ps_builder_descend(b) < 0)
+    if (skip_body(b, &otherwise) < 0)
         return -1;
+
     const struct ps_token *after = b->token;
-    b->token = value.number != 0 ? body : otherwise;
-    while (b->token && b->token + 1 != after && b->token + 2 != otherwise)
-        if (run_statement(b) < 0)
-            return -1;
+    bool is_true = value.number != 0;
+    b->token = is_true ? body : otherwise;
+    if (b->token && run_body(b, is_true && otherwise ? otherwise - 2 : after - 1) < 0)
+        return -1;
     b->token = after;
-    b->depth--;
     return 0;
 }
 

@@ -46,15 +46,6 @@ static int end_line(struct lexer *s)
     return s->depth > 0 || is_at_line_start(s) ? 0 : emit(s, PS_TOKEN_LINE_END, 0);
 }
 
-static int scan_word(struct lexer *s)
-{
-    size_t size = strspn(s->at, LETTERS DIGITS);
-    if (!is_at_line_start(s) || size != strlen("default") || strncmp(s->at, "default", size) != 0)
-        return emit(s, PS_TOKEN_WORD, size);
-    s->at += size;
-    return emit(s, PS_TOKEN_DEFAULT, strcspn(s->at, "\n"));
-}
-
 static int scan_number(struct lexer *s)
 {
     size_t size = strspn(s->at, LETTERS DIGITS ".");
@@ -124,8 +115,13 @@ static int scan(struct lexer *s)
     size_t label_size = measure_label(s->at);
     if (label_size > 0)
         return emit(s, PS_TOKEN_WORD, label_size);
+    size_t size = strspn(s->at, LETTERS DIGITS);
+    if (is_at_line_start(s) && size == strlen("default") && strncmp(s->at, "default", size) == 0) {
+        s->at += size;
+        return emit(s, PS_TOKEN_DEFAULT, strcspn(s->at, "\n"));
+    }
     if (strchr(LETTERS, first))
-        return scan_word(s);
+        return emit(s, PS_TOKEN_WORD, size);
     return strchr(DIGITS ".", first) ? scan_number(s) : scan_operator(s);
 }
 

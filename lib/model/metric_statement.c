@@ -127,20 +127,6 @@ static int read_arguments(struct ps_builder *b, struct ps_metric_spec *spec)
     return ps_builder_expect(b, ")");
 }
 
-static int check_width(struct ps_builder *b, const struct ps_metric_spec *spec)
-{
-    const struct ps_output_spec *output = &b->model->outputs[spec->output];
-    size_t count_max = ps_metric_width_max(spec->kind);
-    if (spec->kind == PS_METRIC_CONFUSION && output->kind == PS_OUTPUT_BINARY &&
-        output->count > 1 && spec->count > 1)
-        return ps_fail(b->err, "`%s` is multi-label, with %zu labels, so confusion needs a class",
-                       output->name, output->count);
-    if (spec->kind != PS_METRIC_FORMULA && spec->count > count_max)
-        return ps_fail(b->err, "%s takes up to %zu classes, and `%s` has %zu; name a class",
-                       spec->name, count_max, output->name, output->count);
-    return 0;
-}
-
 /* top_k is top_5 with a number of its own. */
 static const struct ps_metric_spec *find_builtin(const struct ps_token *token)
 {
@@ -169,10 +155,21 @@ static int read_builtin(struct ps_builder *b, size_t output, struct ps_metric_sp
     spec->is_minor = false;
     if (ps_token_is(b->token++, "top_k"))
         return read_top_k(b, spec);
-    if (builtin->kind != PS_METRIC_FORMULA && ps_builder_accept(b, "(") &&
-        read_arguments(b, spec) < 0)
+    if (builtin->kind == PS_METRIC_FORMULA)
+        return 0;
+    if (ps_builder_accept(b, "(") && read_arguments(b, spec) < 0)
         return -1;
-    return check_width(b, spec);
+
+    const struct ps_output_spec *evaluated = &outputs[output];
+    size_t count_max = ps_metric_width_max(spec->kind);
+    if (spec->kind == PS_METRIC_CONFUSION && evaluated->kind == PS_OUTPUT_BINARY &&
+        evaluated->count > 1 && spec->count > 1)
+        return ps_fail(b->err, "`%s` is multi-label, with %zu labels, so confusion needs a class",
+                       evaluated->name, evaluated->count);
+    if (spec->count > count_max)
+        return ps_fail(b->err, "%s takes up to %zu classes, and `%s` has %zu; name a class",
+                       spec->name, count_max, evaluated->name, evaluated->count);
+    return 0;
 }
 
 /* The reserved names are the other keys of an evaluation result, in events.jsonl, for hooks and in
@@ -221,28 +218,25 @@ static int read_metric(struct ps_builder *b, size_t output, struct ps_metric_spe
     return 0;
 }
 
-static int add_metric(struct ps_builder *b, const struct ps_metric_spec *spec)
-{
-    struct ps_metric_specs *specs = &b->model->metrics;
-    for (size_t i = 0; i < specs->count; i++)
-        if (specs->items[i].output == spec->output && strcmp(specs->items[i].name, spec->name) == 0)
-            return ps_fail(b->err, "there is a metric named `%s` already", spec->name);
-    if (specs->count == PS_METRIC_SPECS_MAX)
-        return ps_fail(b->err, "there are more than %d metrics, which is the limit",
-                       PS_METRIC_SPECS_MAX);
-    return PS_ARENA_APPEND(b->arena, specs->items, specs->count, *spec, b->err);
-}
-
 int ps_builder_run_metric(struct ps_builder *b)
 {
+    struct ps_metric_specs *specs = &b->model->metrics;
     size_t output = 0;
     if (find_output(b, &output) < 0)
         return -1;
     if (accept_qualifier(b, "only"))
-        b->model->metrics.only_mask |= (uint64_t)1 << output;
+        specs->only_mask |= (uint64_t)1 << output;
     do {
         struct ps_metric_spec spec;
-        if (read_metric(b, output, &spec) < 0 || add_metric(b, &spec) < 0)
+        if (read_metric(b, output, &spec) < 0)
+            return -1;
+        for (size_t i = 0; i < specs->count; i++)
+            if (specs->items[i].output == output && strcmp(specs->items[i].name, spec.name) == 0)
+                return ps_fail(b->err, "there is a metric named `%s` already", spec.name);
+        if (specs->count == PS_METRIC_SPECS_MAX)
+            return ps_fail(b->err, "there are more than %d metrics, which is the limit",
+                           PS_METRIC_SPECS_MAX);
+        if (PS_ARENA_APPEND(b->arena, specs->items, specs->count, spec, b->err) < 0)
             return -1;
     } while (ps_builder_accept(b, ","));
     return 0;

@@ -17,7 +17,7 @@ static int check_parameters_are_known(struct ps_builder *b)
     return 0;
 }
 
-static int index_data(struct ps_builder *b)
+static int build(struct ps_builder *b)
 {
     for (size_t i = 0; b->data && i < b->data->field_count; i++) {
         const char *name = b->data->fields[i].name;
@@ -25,11 +25,7 @@ static int index_data(struct ps_builder *b)
         if (number != (int64_t)i)
             return number < 0 ? -1 : ps_fail(b->err, "the data has two fields named `%s`", name);
     }
-    return 0;
-}
 
-static int build(struct ps_builder *b)
-{
     size_t line;
     b->token = ps_tokenize(&b->scratch, b->source->text, &line, b->err);
     if (b->token && ps_builder_run(b) == 0 && ps_builder_finish(b) == 0)
@@ -51,7 +47,7 @@ int ps_model_build(struct ps_model *model, struct ps_arena *arena,
     *model = (struct ps_model){.graph.arena = arena};
     struct ps_builder b = {
         .model = model, .arena = arena, .source = source, .data = data, .mode = mode, .err = err};
-    int result = index_data(&b) < 0 ? -1 : build(&b);
+    int result = build(&b);
     ps_dictionary_free(&b.data_names);
     ps_dictionary_free(&b.column_names);
     free(b.variables);
