@@ -28,10 +28,8 @@ int ps_address_split(struct ps_address_parts *parts, const char *address, struct
 struct ps_address ps_address_join(const char *host, unsigned port)
 {
     struct ps_address address;
-    if (strchr(host, ':'))
-        snprintf(address.text, sizeof address.text, "[%.255s]:%u", host, port);
-    else
-        snprintf(address.text, sizeof address.text, "%.255s:%u", host, port);
+    snprintf(address.text, sizeof address.text, strchr(host, ':') ? "[%.255s]:%u" : "%.255s:%u",
+             host, port);
     return address;
 }
 

@@ -29,21 +29,6 @@ static bool to_choice(const char *choices, const char *value, unsigned *position
     }
 }
 
-static bool to_flag(const char *value, bool *flag)
-{
-    unsigned position;
-    bool is_known = to_choice("false|true|no|yes|off|on|0|1", value, &position);
-    *flag = position % 2;
-    return is_known;
-}
-
-static bool to_interval(const char *value, struct ps_interval *interval)
-{
-    *interval = (struct ps_interval){0};
-    return strcmp(value, "never") == 0 || ps_text_to_u64(value, &interval->steps) ||
-           ps_text_to_duration(value, &interval->ms);
-}
-
 static bool to_milestone(char *word, struct ps_milestone *milestone)
 {
     milestone->is_percentage = ps_text_ends_with(word, "%");
@@ -76,9 +61,14 @@ static int set_single(const struct ps_option *option, void *member, const char *
 {
     double *number = member;
     uint64_t *count = member;
+    unsigned position;
+    struct ps_interval *interval = member;
     switch (option->kind) {
     case PS_OPTION_FLAG:
-        return to_flag(value, member) ? 0 : ps_fail_usage(err, "true or false");
+        if (!to_choice("false|true|no|yes|off|on|0|1", value, &position))
+            return ps_fail_usage(err, "true or false");
+        *(bool *)member = position % 2;
+        return 0;
     case PS_OPTION_COUNT:
         if (ps_text_to_u64(value, count) && (double)*count >= option->low &&
             (option->high == 0 || (double)*count <= option->high))
@@ -105,7 +95,9 @@ static int set_single(const struct ps_option *option, void *member, const char *
             return 0;
         return ps_fail_usage(err, "a size with its unit, such as 512MiB or 2GB, or 0");
     case PS_OPTION_INTERVAL:
-        if (to_interval(value, member))
+        *interval = (struct ps_interval){0};
+        if (strcmp(value, "never") == 0 || ps_text_to_u64(value, &interval->steps) ||
+            ps_text_to_duration(value, &interval->ms))
             return 0;
         return ps_fail_usage(err, "a number of steps, a time such as 30s, or never");
     case PS_OPTION_MILESTONES:

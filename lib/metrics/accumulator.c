@@ -20,24 +20,20 @@ static size_t counter_count(const struct ps_accumulator *a)
     return a->width * (a->kind == PS_METRIC_CONFUSION ? a->width : COUNTERS_PER_CLASS);
 }
 
-/* Only a formula has `steps`, which are copied. */
+/* Gives a described accumulator its empty sums. Only a formula has `steps`, which are copied. */
 static int allocate(struct ps_accumulator *a, const struct ps_formula_step *steps,
                     struct ps_error *err)
 {
-    if (a->kind == PS_METRIC_AUC) {
-        a->aucs = ps_allocate(a->width, sizeof *a->aucs, err);
-        return a->aucs ? 0 : -1;
-    }
-    if (a->kind != PS_METRIC_FORMULA) {
-        a->counts = ps_allocate(counter_count(a), sizeof *a->counts, err);
-        return a->counts ? 0 : -1;
-    }
-    a->steps = ps_allocate(a->width, sizeof *steps, err);
-    if (!a->steps)
-        return -1;
-    memcpy(a->steps, steps, a->width * sizeof *steps);
-    a->sums = ps_allocate(ps_formula_sum_count(formula_of(a)), sizeof *a->sums, err);
-    return a->sums ? 0 : -1;
+    struct ps_formula formula = {steps, steps ? a->width : 0};
+    a->steps = steps ? ps_allocate(a->width, sizeof *steps, err) : NULL;
+    a->sums = ps_allocate(ps_formula_sum_count(formula), sizeof *a->sums, err);
+    a->counts = ps_allocate(counter_count(a), sizeof *a->counts, err);
+    a->aucs = a->kind == PS_METRIC_AUC ? ps_allocate(a->width, sizeof *a->aucs, err) : NULL;
+    if (a->steps)
+        memcpy(a->steps, steps, a->width * sizeof *steps);
+    return !a->sums || !a->counts || (steps && !a->steps) || (a->kind == PS_METRIC_AUC && !a->aucs)
+               ? -1
+               : 0;
 }
 
 int ps_accumulator_open(struct ps_accumulator *a, const struct ps_metric_spec *spec,
@@ -67,13 +63,8 @@ int ps_accumulator_open(struct ps_accumulator *a, const struct ps_metric_spec *s
 int ps_accumulator_open_like(struct ps_accumulator *a, const struct ps_accumulator *other,
                              struct ps_error *err)
 {
-    *a = (struct ps_accumulator){.kind = other->kind,
-                                 .direction = other->direction,
-                                 .average = other->average,
-                                 .is_minor = other->is_minor,
-                                 .omits_unseen = other->omits_unseen,
-                                 .width = other->width};
-    memcpy(a->name, other->name, sizeof a->name);
+    *a = *other;
+    a->part_count = 0;
     if (allocate(a, other->steps, err) < 0)
         return -1;
     for (size_t i = 0; a->aucs && other->aucs && i < a->width; i++)

@@ -58,9 +58,17 @@ size_t ps_formula_sum_count(struct ps_formula f)
     return count;
 }
 
-static double read_record(enum ps_formula_op op, const struct ps_prediction *p, size_t part)
+/* `position` is the operand, for the ops that take one. */
+static double read_record(enum ps_formula_op op, const struct ps_prediction *p, size_t part,
+                          double position)
 {
+    if (op >= PS_FORMULA_OUTPUT && !(position >= 0 && position < (double)p->count))
+        return NAN;
     switch (op) {
+    case PS_FORMULA_OUTPUT:
+        return p->outputs[(size_t)position];
+    case PS_FORMULA_PROBABILITY:
+        return ps_prediction_probability(p, (size_t)position);
     case PS_FORMULA_PART:
         return (double)part;
     case PS_FORMULA_LABEL:
@@ -76,14 +84,6 @@ static double read_record(enum ps_formula_op op, const struct ps_prediction *p, 
     default:
         return p->loss;
     }
-}
-
-static double read_output(enum ps_formula_op op, const struct ps_prediction *p, double position)
-{
-    if (!(position >= 0 && position < (double)p->count))
-        return NAN;
-    return op == PS_FORMULA_OUTPUT ? p->outputs[(size_t)position]
-                                   : ps_prediction_probability(p, (size_t)position);
 }
 
 double ps_formula_binary_op(enum ps_formula_op op, double x, double y)
@@ -142,10 +142,8 @@ static double run_term(struct ps_formula term, const struct ps_prediction *p, si
     double *top = stack;
     for (const struct ps_formula_step *s = term.steps; s < term.steps + term.step_count; s++) {
         top -= operand_count(s->op);
-        if (s->op >= PS_FORMULA_PART && s->op < PS_FORMULA_OUTPUT)
-            *top = read_record(s->op, p, part);
-        else if (s->op == PS_FORMULA_OUTPUT || s->op == PS_FORMULA_PROBABILITY)
-            *top = read_output(s->op, p, *top);
+        if (s->op >= PS_FORMULA_PART && s->op <= PS_FORMULA_PROBABILITY)
+            *top = read_record(s->op, p, part, *top);
         else
             *top = apply(s, top);
         top++;

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "ps.h"
 
 /* Starts zeroed, and owns the names. */
 struct ps_unknown_keys {

@@ -28,15 +28,6 @@ static long long read_number(const char *folder, const char *name, size_t positi
     return number;
 }
 
-static size_t read_quota(const char *folder, bool is_v1)
-{
-    long long quota_us = read_number(folder, is_v1 ? "cpu.cfs_quota_us" : "cpu.max", 0);
-    long long period_us =
-        is_v1 ? read_number(folder, "cpu.cfs_period_us", 0) : read_number(folder, "cpu.max", 1);
-    return quota_us > 0 && period_us > 0 ? ps_divide_up((uint64_t)quota_us, (uint64_t)period_us)
-                                         : SIZE_MAX;
-}
-
 /* Walks from the group up to the root. A folder may be missing: some containers are told their
  * group's full path, and have only that group mounted, at the top. */
 static size_t min_quota(const char *root, const char *group, bool is_v1)
@@ -49,8 +40,11 @@ static size_t min_quota(const char *root, const char *group, bool is_v1)
         char folder[PATH_MAX];
         snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s%.*s", root, is_v1 ? "/cpu" : "",
                  (int)(end - group), group);
-        size_t quota = read_quota(folder, is_v1);
-        count = PS_MIN(count, quota);
+        long long quota_us = read_number(folder, is_v1 ? "cpu.cfs_quota_us" : "cpu.max", 0);
+        long long period_us =
+            is_v1 ? read_number(folder, "cpu.cfs_period_us", 0) : read_number(folder, "cpu.max", 1);
+        if (quota_us > 0 && period_us > 0)
+            count = PS_MIN(count, ps_divide_up((uint64_t)quota_us, (uint64_t)period_us));
     }
     return count;
 }

@@ -129,41 +129,30 @@ int ps_dirfd_path_make_folder(struct ps_dirfd_path folder, mode_t mode, struct p
     return 0;
 }
 
-static int compare_names(const void *a, const void *b)
+/* By their bytes, where alphasort would follow the locale. */
+static int compare_names(const struct dirent **a, const struct dirent **b)
 {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-static int read_names(struct ps_texts *names, struct ps_arena *arena, DIR *entries,
-                      const char *folder_name, struct ps_error *err)
-{
-    for (const struct dirent *entry; errno = 0, entry = readdir(entries);) {
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-            continue;
-        const char *name = ps_arena_print(arena, err, "%s", entry->d_name);
-        if (!name || ps_texts_add(names, arena, name, err) < 0)
-            return -1;
-    }
-    return errno != 0 ? ps_fail_errno(err, "cannot list %s", folder_name) : 0;
+    return strcmp((*a)->d_name, (*b)->d_name);
 }
 
 int ps_dirfd_path_list(struct ps_texts *names, struct ps_arena *arena, struct ps_dirfd_path folder,
                        struct ps_error *err)
 {
-    struct ps_file file;
-    if (ps_dirfd_path_open(&file, folder, O_RDONLY | O_DIRECTORY, err) < 0)
+    if (!folder.path)
         return -1;
-    DIR *entries = fdopendir(file.descriptor);
-    if (!entries) {
-        ps_error_set_errno(err, "%s", folder.name);
-        ps_file_close(&file);
-        return -1;
+    struct dirent **entries;
+    int count = scandirat(folder.base, folder.path, &entries, NULL, compare_names), result = 0;
+    if (count < 0)
+        return ps_fail_errno(err, "%s", folder.name);
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (result == 0 && strcmp(name, ".") != 0 && strcmp(name, "..") != 0) {
+            name = ps_arena_print(arena, err, "%s", name);
+            result = name ? ps_texts_add(names, arena, name, err) : -1;
+        }
+        free(entries[i]);
     }
-    size_t first = names->count;
-    int result = read_names(names, arena, entries, folder.name, err);
-    closedir(entries);
-    if (names->count > first)
-        qsort(names->items + first, names->count - first, sizeof *names->items, compare_names);
+    free(entries);
     return result;
 }
 

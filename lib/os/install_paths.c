@@ -1,6 +1,6 @@
 #include "os/install_paths.h"
 
-#include "os/file.h"
+#include "os/dirfd_path.h"
 
 #include <dlfcn.h>
 #include <libgen.h>
@@ -60,17 +60,16 @@ static int add_folders(struct ps_texts *all, struct ps_arena *arena, const char 
 static void list_names(struct ps_arena *arena, const struct ps_texts *folders,
                        const char *extension, struct ps_error *err)
 {
-    struct ps_texts paths = {0};
+    struct ps_texts names = {0};
     struct ps_error ignored;
     for (size_t i = 0; i < folders->count; i++)
-        if (ps_folder_list(&paths, arena, folders->items[i], &ignored) < 0)
+        if (ps_dirfd_path_list(&names, arena, ps_dirfd_path_of(folders->items[i]), &ignored) < 0)
             break;
     const char *separator = "; known are ";
-    for (size_t i = 0; i < paths.count; i++) {
-        const char *base = ps_path_base(paths.items[i]);
-        if (ps_text_ends_with(base, extension)) {
-            ps_error_append(err, "%s%.*s", separator, (int)(strlen(base) - strlen(extension)),
-                            base);
+    for (size_t i = 0; i < names.count; i++) {
+        int size = (int)strlen(names.items[i]) - (int)strlen(extension);
+        if (ps_text_ends_with(names.items[i], extension)) {
+            ps_error_append(err, "%s%.*s", separator, size, names.items[i]);
             separator = ", ";
         }
     }
@@ -103,27 +102,23 @@ const char *ps_install_find_file(struct ps_arena *arena, const char *kind, const
     return NULL;
 }
 
-enum { MODULE_PATH_SIZE = PATH_MAX + 64 };
-
-static void find_module(char path[MODULE_PATH_SIZE], const char *name)
+static const char *find_module(char path[PATH_MAX], const char *name)
 {
-    char folder[PATH_MAX];
-    find_library_folder(folder);
-    snprintf(path, MODULE_PATH_SIZE, "%s/%s.so", folder, name);
+    find_library_folder(path);
+    snprintf(path + strlen(path), PATH_MAX - strlen(path), "/%s.so", name);
+    return path;
 }
 
 bool ps_install_has_module(const char *name)
 {
-    char path[MODULE_PATH_SIZE];
-    find_module(path, name);
-    return ps_path_exists(path);
+    char path[PATH_MAX];
+    return ps_path_exists(find_module(path, name));
 }
 
 const void *ps_install_load_module(const char *name, const char *symbol, struct ps_error *err)
 {
-    char path[MODULE_PATH_SIZE];
-    find_module(path, name);
-    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    char path[PATH_MAX];
+    void *module = dlopen(find_module(path, name), RTLD_NOW | RTLD_LOCAL);
     const void *found = module ? dlsym(module, symbol) : NULL;
     if (!found)
         ps_error_set(err, PS_ERROR_FAILED, "cannot load the %s module: %s", name, dlerror());

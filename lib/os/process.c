@@ -29,13 +29,16 @@ static void exec_child(const char *const *arguments, char *const *environment, c
     execve(arguments[0], (char *const *)arguments, environment);
 }
 
-static pid_t start(const char *const *arguments, char *const *environment, const int *streams,
-                   const int *descriptors, struct ps_error *err)
+pid_t ps_process_start_with(const char *const *arguments, const int *streams,
+                            const int *descriptors, struct ps_error *err)
 {
     /* The pipe closes on a successful exec, and else carries errno. */
     int exec_pipe[2], cause = 0;
-    if (pipe2(exec_pipe, O_CLOEXEC) < 0)
+    char **environment = ps_child_environment(err);
+    if (!environment || pipe2(exec_pipe, O_CLOEXEC) < 0) {
+        free(environment);
         return ps_fail_errno(err, "cannot start %s", arguments[0]);
+    }
     pid_t parent = getpid(), child = fork();
     if (child == 0) {
         exec_child(arguments, environment, streams, descriptors, parent);
@@ -43,21 +46,13 @@ static pid_t start(const char *const *arguments, char *const *environment, const
         _exit(write(exec_pipe[1], &cause, sizeof cause) > 0 ? 127 : 126);
     }
     cause = child < 0 ? errno : 0;
+    free(environment);
     close(exec_pipe[1]);
     if (child > 0 && read(exec_pipe[0], &cause, sizeof cause) > 0)
         waitpid(child, NULL, 0);
     close(exec_pipe[0]);
     errno = cause;
     return cause ? ps_fail_errno(err, "cannot start %s", arguments[0]) : child;
-}
-
-pid_t ps_process_start_with(const char *const *arguments, const int *streams,
-                            const int *descriptors, struct ps_error *err)
-{
-    char **environment = ps_child_environment(err);
-    pid_t child = environment ? start(arguments, environment, streams, descriptors, err) : -1;
-    free(environment);
-    return child;
 }
 
 pid_t ps_process_start(const char *const *arguments, const int *descriptors, struct ps_error *err)

@@ -73,27 +73,23 @@ static void signal_sessions(struct registry *r, int signal_number)
     r->count = kept_count;
 }
 
-static void register_session(struct registry *r, pid_t id)
-{
-    struct ps_error ignored;
-    if (id == 0)
-        r->is_draining = true;
-    else if (ps_grow(&r->sessions, &r->capacity, r->count + 1, sizeof *r->sessions, &ignored) == 0)
-        r->sessions[r->count++] = (struct session){.id = id};
-}
-
 /* Returns false at the end of the pipe. */
 static bool read_lines(struct registry *r)
 {
     char text[4096];
     ssize_t size = read(STDIN_FILENO, text, sizeof text);
+    struct ps_error ignored;
     for (ssize_t i = 0; i < size; i++) {
-        if (text[i] == '\n') {
-            register_session(r, r->partial_id);
-            r->partial_id = 0;
-        } else {
+        if (text[i] != '\n') {
             r->partial_id = 10 * r->partial_id + (text[i] - '0');
+            continue;
         }
+        if (r->partial_id == 0)
+            r->is_draining = true;
+        else if (ps_grow(&r->sessions, &r->capacity, r->count + 1, sizeof *r->sessions, &ignored) ==
+                 0)
+            r->sessions[r->count++] = (struct session){.id = r->partial_id};
+        r->partial_id = 0;
     }
     return size > 0;
 }
@@ -143,14 +139,13 @@ int ps_reaper_start(struct ps_reaper *reaper, struct ps_error *err)
         detach(ends[0]);
         _exit(watch_parent());
     }
-    if (pid < 0) {
-        ps_error_set_errno(err, "cannot start a process");
-        close(ends[1]);
-    } else {
-        *reaper = (struct ps_reaper){.pid = pid, .registry = ends[1]};
-    }
+    int result = pid < 0 ? ps_fail_errno(err, "cannot start a process") : 0;
     close(ends[0]);
-    return pid < 0 ? -1 : 0;
+    if (pid < 0)
+        close(ends[1]);
+    else
+        *reaper = (struct ps_reaper){.pid = pid, .registry = ends[1]};
+    return result;
 }
 
 bool ps_reaper_stop(struct ps_reaper *reaper, double wait_ms)

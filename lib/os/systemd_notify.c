@@ -208,23 +208,17 @@ void ps_notifier_set_status(struct ps_notifier *n, const char *format, ...)
     va_end(arguments);
 }
 
-static bool is_notify_variable(const char *entry)
-{
-    static const char *const starts[] = {"NOTIFY_SOCKET=", "WATCHDOG_USEC=", "WATCHDOG_PID="};
-    for (size_t i = 0; i < PS_COUNT_OF(starts); i++)
-        if (strncmp(entry, starts[i], strlen(starts[i])) == 0)
-            return true;
-    return false;
-}
-
 char **ps_child_environment(struct ps_error *err)
 {
     size_t count = 0, kept = 0;
     while (environ && environ[count])
         count++;
     char **entries = ps_allocate(count + 1, sizeof *entries, err);
-    for (size_t i = 0; entries && i < count; i++)
-        if (!is_notify_variable(environ[i]))
+    for (size_t i = 0; entries && i < count; i++) {
+        struct ps_span entry = ps_text_span(environ[i]);
+        if (!PS_STARTS_WITH(entry, "NOTIFY_SOCKET=") && !PS_STARTS_WITH(entry, "WATCHDOG_USEC=") &&
+            !PS_STARTS_WITH(entry, "WATCHDOG_PID="))
             entries[kept++] = environ[i];
+    }
     return entries;
 }

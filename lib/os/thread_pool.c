@@ -5,7 +5,6 @@
 #include "os/thread.h"
 
 #include <sched.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 /* Loops follow each other within microseconds, and waking a sleeping thread takes longer. */
@@ -14,7 +13,6 @@ enum { SPIN_COUNT = 200 };
 struct worker {
     struct ps_thread_pool *pool;
     struct ps_thread thread;
-    size_t index;
 };
 
 struct ps_thread_pool {
@@ -64,7 +62,7 @@ static void run_worker(void *context)
         await(pool, &pool->started_count, loop);
         if (!pool->task)
             return;
-        run_tasks(pool, worker->index);
+        run_tasks(pool, 1 + (size_t)(worker - pool->workers)); /* the caller is thread 0 */
         if (--pool->busy_count == 0)
             advance(pool, &pool->finished_count);
     }
@@ -80,7 +78,7 @@ struct ps_thread_pool *ps_thread_pool_new(size_t thread_count, struct ps_error *
     pthread_cond_init(&pool->changed, NULL);
     for (; pool->worker_count + 1 < thread_count; pool->worker_count++) {
         struct worker *worker = &pool->workers[pool->worker_count];
-        *worker = (struct worker){.pool = pool, .index = pool->worker_count + 1};
+        worker->pool = pool;
         if (ps_thread_start(&worker->thread, run_worker, worker, err) < 0) {
             ps_thread_pool_free(pool);
             return NULL;

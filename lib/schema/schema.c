@@ -78,6 +78,14 @@ static int check_form(const struct ps_field *found, const struct ps_field *wante
         !ps_shape_equal(&found->shape, &wanted->shape))
         return ps_fail(err, "the field `%s` is %s, where %s is expected" PS_LIKE_REMEDY,
                        found->name, ps_field_type(found).text, ps_field_type(wanted).text);
+
+    /* Arrays that were joined from columns in another order look alike, and are not. */
+    const struct ps_texts *a = &found->sources, *b = &wanted->sources;
+    for (size_t i = 0; a->count > 1 && a->count == b->count && i < a->count; i++)
+        if (strcasecmp(a->items[i], b->items[i]) != 0)
+            return ps_fail(err, "element %zu of `%s` is the column `%s`, where `%s` is expected", i,
+                           found->name, a->items[i], b->items[i]);
+
     if (!found->class_names != !wanted->class_names)
         return check_numbering(found->class_names ? found : wanted, err);
     for (size_t i = 0; found->class_names && i < PS_MIN(found->class_count, wanted->class_count);
@@ -85,18 +93,6 @@ static int check_form(const struct ps_field *found, const struct ps_field *wante
         if (!is_same_class(found->class_names[i], wanted->class_names[i]))
             return ps_fail(err, "class %zu of `%s` is `%s`, where `%s` is expected", i, found->name,
                            found->class_names[i], wanted->class_names[i]);
-    return 0;
-}
-
-/* Arrays that were joined from columns in another order look alike, and are not. */
-static int check_sources(const struct ps_field *found, const struct ps_field *wanted,
-                         struct ps_error *err)
-{
-    const struct ps_texts *a = &found->sources, *b = &wanted->sources;
-    for (size_t i = 0; a->count > 1 && a->count == b->count && i < a->count; i++)
-        if (strcasecmp(a->items[i], b->items[i]) != 0)
-            return ps_fail(err, "element %zu of `%s` is the column `%s`, where `%s` is expected", i,
-                           found->name, a->items[i], b->items[i]);
     return 0;
 }
 
@@ -114,7 +110,7 @@ int ps_field_check_compatible(const struct ps_field *found, const struct ps_fiel
             "`%s` has texts such as NA, 1.0, True or a list, to which the model's earlier "
             "version of pskit gave other keys" PS_LIKE_REMEDY,
             found->name);
-    return check_sources(found, wanted, err);
+    return 0;
 }
 
 /* Class names must cover the classes of every shard. With a laxer rule the result would depend on
@@ -123,7 +119,7 @@ static int merge_field(struct ps_field *ours, const struct ps_field *theirs, str
 {
     int result = ours->class_names ? ps_field_check_compatible(theirs, ours, err)
                                    : check_form(theirs, ours, err);
-    if (result < 0 || check_sources(theirs, ours, err) < 0)
+    if (result < 0)
         return -1;
     if (theirs->class_names && theirs->class_count < ours->class_count)
         return ps_fail(err, "`%s` has names for %zu of the %zu classes" PS_LIKE_REMEDY,

@@ -1,6 +1,7 @@
 #include "check.h"
 
 #include "os/atomic_file.h"
+#include "os/dirfd_path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,7 +52,7 @@ static void write_three_at_once(void)
     }
     assert_int_equal(ps_atomic_file_close(&outputs[2], -1, &err), -1);
     assert_int_equal(count_entries(&arena, folder), 2);
-    assert_succeeds(ps_folder_remove(folder, &err));
+    assert_succeeds(ps_dirfd_path_remove_folder(ps_dirfd_path_of(folder), &err));
     ps_arena_free(&arena);
 }
 
@@ -109,7 +110,7 @@ static void a_file_that_is_replaced_keeps_its_access(void **state)
     assert_int_equal(status.st_mode & ALLPERMS, 0600);
     assert_int_equal(status.st_uid, geteuid());
     umask(mask);
-    assert_succeeds(ps_folder_remove(folder, &err));
+    assert_succeeds(ps_dirfd_path_remove_folder(ps_dirfd_path_of(folder), &err));
 }
 
 static void a_buffer_is_flushed_once_it_holds_enough(void **state)
