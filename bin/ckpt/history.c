@@ -1,6 +1,7 @@
 /* ps-ckpt info --history: the events in the run's log that led up to a checkpoint. */
 #include "commands.h"
 
+#include "base/json_parse.h"
 #include "monitor/json_access.h"
 #include "monitor/past_events.h"
 
@@ -57,7 +58,8 @@ int ckpt_history(struct cli *cli, const struct ps_checkpoint *checkpoint, json_t
     char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
         /* Nearly all events are steps. A line that is not valid JSON was cut off by a crash. */
-        json_t *event = strstr(line, "\"event\": \"step\"") ? NULL : json_loads(line, 0, NULL);
+        json_t *event =
+            strstr(line, "\"event\": \"step\"") ? NULL : ps_json_parse(ps_text_span(line), 0, NULL);
         bool is_shown = is_wanted(event, ps_checkpoint_manifest(checkpoint)->version);
         if (is_shown && array)
             json_array_append(array, event);

@@ -1,7 +1,8 @@
 #include "convert/safetensors.h"
 
+#include "base/json_parse.h"
+
 #include <errno.h>
-#include <jansson.h>
 #include <stdlib.h>
 
 #define INPUTS_KEY "pskit.inputs"
@@ -62,7 +63,7 @@ static int read_inputs(struct ps_texts *inputs, struct ps_arena *arena, const js
     const json_t *text = json_object_get(json_object_get(header, "__metadata__"), INPUTS_KEY);
     if (!text)
         return 0;
-    json_t *list = json_loads(json_string_value(text), 0, NULL);
+    json_t *list = ps_json_parse(ps_text_span(json_string_value(text)), 0, NULL);
     int result = 0;
     while (result == 0 && json_is_string(json_array_get(list, inputs->count))) {
         const char *name = ps_arena_print(arena, err, "%s",
@@ -92,7 +93,8 @@ int ps_safetensors_list(struct ps_arrays *arrays, struct ps_arena *arena,
     if (!text || ps_file_read_at(file, text, size, sizeof start, err) < 0)
         return -1;
     json_error_t why;
-    json_t *header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &why);
+    json_t *header =
+        ps_json_parse((struct ps_span){(const uint8_t *)text, size}, JSON_REJECT_DUPLICATES, &why);
     if (!header)
         return ps_fail(err, "%s has a damaged header: %s", file->name, why.text);
     int result = read_inputs(&arrays->inputs, arena, header, file, err);

@@ -1,6 +1,7 @@
 #include "eval/checkpoint_follower.h"
 
 #include "base/dictionary.h"
+#include "base/json_parse.h"
 #include "checkpoint/run_folder.h"
 #include "monitor/json_access.h"
 #include "os/clock.h"
@@ -86,7 +87,8 @@ static int read_lines(struct ps_follower *f, const char *path, off_t *offset,
             break;
         *offset += size;
         /* Nearly all events are steps, which are not worth parsing. */
-        json_t *object = strstr(line, "\"event\": \"step\"") ? NULL : json_loads(line, 0, NULL);
+        json_t *object =
+            strstr(line, "\"event\": \"step\"") ? NULL : ps_json_parse(ps_text_span(line), 0, NULL);
         result = object ? handle(f, object, err) : 0;
         json_decref(object);
     }

@@ -1,9 +1,9 @@
 /* A task's role and its peers, from TF_CONFIG as TensorFlow and Kubeflow write it. */
 #include "launch/cluster_resolver.h"
 
+#include "base/json_parse.h"
 #include "base/text.h"
 
-#include <jansson.h>
 #include <stdio.h>
 
 enum type { PS, CHIEF, MASTER, WORKER, EVALUATOR, TYPE_COUNT };
@@ -147,7 +147,7 @@ int ps_cluster_resolver_read_tf_config(struct ps_resolved_task *placement, const
                                        struct ps_error *err)
 {
     json_error_t syntax_error;
-    json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &syntax_error);
+    json_t *root = ps_json_parse(ps_text_span(text), JSON_REJECT_DUPLICATES, &syntax_error);
     *placement = (struct ps_resolved_task){0};
     int result = root ? resolve(placement, root, err)
                       : ps_fail_usage(err, "invalid JSON at line %d, column %d: %s",

@@ -1,5 +1,6 @@
 #include "monitor/metrics_server.h"
 
+#include "base/json_parse.h"
 #include "monitor/http_server.h"
 #include "monitor/prometheus_format.h"
 #include "os/install_paths.h"
@@ -25,7 +26,7 @@ static void refresh_page(struct ps_metrics_server *server)
     struct ps_buffer text = server->status;
     server->status = (struct ps_buffer){0};
     pthread_mutex_unlock(&server->lock);
-    json_t *status = json_loadb((const char *)text.data, text.size, 0, NULL);
+    json_t *status = ps_json_parse(ps_buffer_span(&text), 0, NULL);
     ps_buffer_free(&text);
     if (!status)
         return;

@@ -1,5 +1,6 @@
 #include "monitor/past_events.h"
 
+#include "base/json_parse.h"
 #include "monitor/json_access.h"
 
 #include <stdio.h>
@@ -48,7 +49,7 @@ json_t *ps_past_first_options(struct ps_dirfd_path run)
     while (read_line(&reader) && !strstr(reader.line, EVENT("checkpoint"))) {
         if (!strstr(reader.line, EVENT("start")))
             continue;
-        json_t *event = json_loads(reader.line, 0, NULL);
+        json_t *event = ps_json_parse(ps_text_span(reader.line), 0, NULL);
         json_decref(options);
         options = json_incref(json_object_get(event, "options"));
         json_decref(event);
@@ -82,7 +83,7 @@ bool ps_past_has_sidecar_result(struct ps_dirfd_path run, uint64_t version)
     while (read_line(&reader)) {
         if (!strstr(reader.line, "\"side-car\"") && !strstr(reader.line, "\"running\""))
             continue;
-        json_t *event = json_loads(reader.line, 0, NULL);
+        json_t *event = ps_json_parse(ps_text_span(reader.line), 0, NULL);
         uint64_t event_step = ps_json_get_u64(event, "version");
         if (ps_json_has(event, "event", "running"))
             is_evaluated &= event_step >= version;

@@ -1,5 +1,6 @@
 #include "monitor/status_file.h"
 
+#include "base/json_parse.h"
 #include "monitor/json_access.h"
 #include "os/clock.h"
 
@@ -7,7 +8,7 @@ enum { STATUS_SIZE_MAX = 64 << 20, SILENT_MS = 15 * PS_STATUS_FILE_EVERY_MS };
 
 json_t *ps_status_parse(struct ps_span text, struct ps_error *err)
 {
-    json_t *status = json_loadb((const char *)text.data, text.size, 0, NULL);
+    json_t *status = ps_json_parse(text, 0, NULL);
     uint64_t format = ps_json_get_u64(status, "format");
     if (format == PS_STATUS_FORMAT && *ps_json_get_text(status, "state"))
         return status;

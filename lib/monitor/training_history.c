@@ -1,5 +1,6 @@
 #include "monitor/training_history.h"
 
+#include "base/json_parse.h"
 #include "monitor/json_access.h"
 
 #include <stdlib.h>
@@ -56,7 +57,7 @@ static int read_lines(struct reader *r, line_handler *handle)
 
 static json_t *parse(struct ps_span line)
 {
-    return json_loadb((const char *)line.data, line.size, 0, NULL);
+    return ps_json_parse(line, 0, NULL);
 }
 
 static int find_segment(struct reader *r, struct ps_span line, bool is_complete)

@@ -1,5 +1,6 @@
 #include "tune/trial_runner.h"
 
+#include "base/json_parse.h"
 #include "eval/evaluator.h"
 #include "executor/metrics_update.h"
 #include "launch/command_line.h"
@@ -42,7 +43,8 @@ static json_t *find_summary(char *text)
     json_t *summary = NULL;
     while (text) {
         const char *start = strchr(strsep(&text, "\n"), '{');
-        json_t *object = start ? json_loads(start, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+        json_t *object =
+            start ? ps_json_parse(ps_text_span(start), JSON_DISABLE_EOF_CHECK, NULL) : NULL;
         bool is_summary = json_is_object(json_object_get(object, "valid"));
         json_decref(is_summary ? summary : object);
         summary = is_summary ? object : summary;

@@ -1,9 +1,9 @@
 /* Reads JSON Lines: one object a line. The members of a nested object become columns named
  * outer.inner. */
+#include "base/json_parse.h"
 #include "import/readers/json_numbers.h"
 #include "import/readers/reader.h"
 
-#include <jansson.h>
 #include <math.h>
 
 struct reader {
@@ -159,7 +159,7 @@ static int take_line(struct reader *r, struct ps_span line)
     if (ps_buffer_check(&r->line, r->sink->err) < 0)
         return -1;
     size_t flags = JSON_REJECT_DUPLICATES | (has_wrapped ? JSON_ALLOW_NUL : 0);
-    json_t *value = json_loadb((const char *)line.data, line.size, flags, &failure);
+    json_t *value = ps_json_parse(line, flags, &failure);
     int result;
     r->name.size = 0;
     if (json_is_object(value))

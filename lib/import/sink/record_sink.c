@@ -17,14 +17,18 @@ int ps_sink_open(struct ps_sink *sink)
     return sink->import->like ? ps_reference_check_options(sink->import, sink->err) : 0;
 }
 
+/* After a failed allocation, names come out empty and lists as texts. */
+static bool has_run_out_of_memory(const struct ps_sink *sink)
+{
+    return sink->is_out_of_memory || sink->name.failed || sink->folded.failed ||
+           sink->list.items.failed;
+}
+
 int ps_sink_finish(struct ps_sink *sink, int result)
 {
     if (result == 0 && sink->import->like)
         result = ps_reference_check_mapped(sink);
-    /* After a failed allocation names came out empty and lists as texts, so any other error is a
-     * consequence. */
-    if (sink->is_out_of_memory || sink->name.failed || sink->folded.failed ||
-        sink->list.items.failed)
+    if (has_run_out_of_memory(sink)) /* any other error is a consequence */
         result = ps_fail(sink->err, "out of memory");
     return sink->writer ? ps_shard_writer_close(sink->writer, result, sink->err) : result;
 }
@@ -103,6 +107,8 @@ int ps_sink_end_record(struct ps_sink *sink, int result)
         return -1;
     if (result == 0)
         result = sink->is_inferring ? ps_column_stats_update(sink) : ps_encode_record(sink);
+    if (has_run_out_of_memory(sink)) /* a pipe's reader must not get this record */
+        return ps_fail(sink->err, "out of memory");
     if (result < 0)
         return ps_sink_reject(sink, 1);
     errno = 0;
