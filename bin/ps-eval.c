@@ -70,7 +70,7 @@ static int run_side_car(struct cli *cli)
     if (refuse(cli,
                "data predict follow eval-batch eval-steps best ensemble id scores remember workers "
                "listen address-file lease task-timeout restarts",
-               "does not go with --connect: a side-car evaluator uses the job's --valid data") < 0)
+               "does not go with --connect: a sidecar evaluator uses the job's --valid data") < 0)
         return -1;
     if (cli->operands.count > 0)
         return ps_fail_usage(&cli->err, "a checkpoint does not go with --connect");

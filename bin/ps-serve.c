@@ -25,7 +25,7 @@ static int print_summary(struct cli *cli, const struct ps_job_summary *s, const 
         json_object_set_new(object, "dir", ps_json_text(run));
         return cli_print_json(cli, object);
     }
-    cli_print("version %ju: %ju records trained, %.1f a second, in %.1f s; saved in %s\n",
+    cli_print("step %ju: %ju records trained, %.1f a second, in %.1f s; saved in %s\n",
               (uintmax_t)s->position.version, (uintmax_t)s->position.record_count,
               s->records_per_second, s->seconds, run);
     if (s->position.skipped_record_count > 0)
@@ -37,7 +37,7 @@ static int print_summary(struct cli *cli, const struct ps_job_summary *s, const 
     if (s->position.has_mixed_fingerprints)
         printf("the workers' arithmetic differed, so the result is not bitwise reproducible\n");
     if (s->position.early_stopping.best.version > 0)
-        printf("the best validation metric, %.6g, is that of version %ju\n",
+        printf("the best validation metric, %.6g, is that of step %ju\n",
                s->position.early_stopping.best.value,
                (uintmax_t)s->position.early_stopping.best.version);
     if (s->has_validation)
@@ -61,10 +61,9 @@ static int serve_first(struct cli *cli, struct ps_server_process_config config)
     if (status == 0)
         status = print_summary(cli, &summary, run ? run : "");
     if (run && (status == 0 ? summary.is_stop_requested : status > 0))
-        ps_log_printf(
-            &cli->log, PS_LOG_NOTE,
-            "stopped at version %ju; with --dir %s, the same command resumes from version %ju",
-            (uintmax_t)summary.position.version, run, (uintmax_t)summary.saved_version);
+        ps_log_printf(&cli->log, PS_LOG_NOTE,
+                      "stopped at step %ju; with --dir %s, the same command resumes from step %ju",
+                      (uintmax_t)summary.position.version, run, (uintmax_t)summary.saved_version);
     ps_metrics_clear(&summary.validation);
     free(run);
     fflush(stdout); /* a failure shows again at the exit */

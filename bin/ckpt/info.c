@@ -120,7 +120,7 @@ static void print_tables(const struct ps_manifest *m, const struct ps_table_coun
                   m->layout.tables[t].width, (uintmax_t)counts[t].candidate_count,
                   *m->tables[t].optimizer ? m->tables[t].optimizer : "no optimizer");
     if (increment_count(m) > 0)
-        printf("increments %zu, on version %ju\n", increment_count(m),
+        printf("increments %zu, on step %ju\n", increment_count(m),
                (uintmax_t)m->row_files.items[0].version);
 }
 
@@ -136,7 +136,7 @@ static int print_info(struct cli *cli, struct ps_checkpoint *checkpoint)
     if (cli->common.json)
         return print_info_as_json(cli, checkpoint, counts);
     cli_print("checkpoint %s\n", ps_checkpoint_path(checkpoint));
-    printf("version    %ju%s\n", (uintmax_t)m->version, m->is_final ? " (final)" : "");
+    printf("step       %ju%s\n", (uintmax_t)m->version, m->is_final ? " (final)" : "");
     if (!isnan(m->loss_average))
         printf("trained    %ju records; recent loss %.4f\n", (uintmax_t)m->record_count,
                m->loss_average);
@@ -160,7 +160,7 @@ static int print_verified(struct cli *cli, struct ps_checkpoint *checkpoint)
         return -1;
     if (cli->common.json)
         return cli_print_json(cli, ckpt_describe(checkpoint));
-    cli_print("%s: OK, version %ju\n", ps_checkpoint_path(checkpoint),
+    cli_print("%s: OK, step %ju\n", ps_checkpoint_path(checkpoint),
               (uintmax_t)ps_checkpoint_manifest(checkpoint)->version);
     return 0;
 }

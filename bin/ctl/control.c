@@ -127,12 +127,11 @@ static int print_outcome(const struct job *job, bool has_stopped)
     if (job->cli->common.json)
         return cli_print_json(job->cli, json_incref(job->status));
     if (has_stopped)
-        printf("%s at version %ju; ",
-               ps_json_has(job->status, "state", "done") ? "done" : "stopped",
+        printf("%s at step %ju; ", ps_json_has(job->status, "state", "done") ? "done" : "stopped",
                (uintmax_t)ps_json_get_u64(job->status, "version"));
     const char *folder = ps_json_get_text(job->status, "dir");
     if (saved > 0)
-        cli_print("version %ju is saved in %s\n", (uintmax_t)saved, folder);
+        cli_print("step %ju is saved in %s\n", (uintmax_t)saved, folder);
     else
         cli_print("nothing is saved in %s\n", folder);
     return 0;

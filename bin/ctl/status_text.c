@@ -46,12 +46,12 @@ static void print_progress(json_t *s)
     printf("progress    ");
     if (share >= 0 && share <= 1) {
         int filled = (int)(share * BAR_WIDTH);
-        printf("[%.*s%*s] %d%%, version %s of %s, epoch %s of %s\n", filled, "####################",
+        printf("[%.*s%*s] %d%%, step %s of %s, epoch %s of %s\n", filled, "####################",
                BAR_WIDTH - filled, "", (int)(100 * share), number_in(s, "version").text,
                number_in(s, "versions").text, number_in(s, "epoch").text,
                number_in(s, "epochs").text);
     } else {
-        printf("version %s\n", number_in(s, "version").text);
+        printf("step %s\n", number_in(s, "version").text);
     }
     printf("rate        %s records/s", number_in(s, "records_per_second").text);
     if (ps_json_get_f64(s, "seconds_left") >= 0)
@@ -67,7 +67,7 @@ static void print_score(const char *title, json_t *score)
     json_t *value;
     if (!json_is_object(score))
         return;
-    printf("%-11s version %s", title, number_in(score, "version").text);
+    printf("%-11s step %s", title, number_in(score, "version").text);
     json_object_foreach(score, key, value)
     {
         if (!ps_key_is_metric(key))
@@ -172,7 +172,7 @@ void ctl_print_status(json_t *s, size_t line_count)
     print_score("valid", json_object_get(s, "valid"));
     print_score("side-car", json_object_get(s, "side_car_valid"));
     if (ps_json_get_u64(s, "checkpoint") > 0)
-        printf("checkpoint  version %s\n", number_in(s, "checkpoint").text);
+        printf("checkpoint  step %s\n", number_in(s, "checkpoint").text);
     if (ps_json_get_u64(s, "faults") > 0)
         printf("faults      %s since server 0 started; see events.jsonl\n",
                number_in(s, "faults").text);

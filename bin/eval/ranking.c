@@ -112,7 +112,7 @@ void ranking_print_live(void *context, uint64_t version, const struct ps_metrics
         return;
     json_t *result = describe_metrics(version, metrics);
     struct ps_error line = {0};
-    ps_error_append(&line, "version %ju: ", (uintmax_t)version);
+    ps_error_append(&line, "step %ju: ", (uintmax_t)version);
     append_text(&line, metrics);
     if (print(cli, result, line.text) < 0) /* the job still gets the metrics */
         ps_log_printf(&cli->log, PS_LOG_WARNING, "%s", cli->err.text);
@@ -136,7 +136,7 @@ int ranking_add(struct ranking *r, json_t *result, const struct ps_metrics *metr
     struct ps_error line = {0};
     ps_error_append(&line, "%s: ", ps_json_get_text(result, "checkpoint"));
     if (!isnan(ps_json_get_f64(result, "version")))
-        ps_error_append(&line, "version %.0f: ", ps_json_get_f64(result, "version"));
+        ps_error_append(&line, "step %.0f: ", ps_json_get_f64(result, "version"));
     if (metrics)
         append_text(&line, metrics);
     else

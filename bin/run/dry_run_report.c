@@ -103,7 +103,7 @@ static void print_job(const struct ps_dry_run *run)
         printf("\nrecords    %ju", (uintmax_t)job->step_plan.record_count);
     printf(" to train on, in batches of %ju; %ju to validate on\n",
            (uintmax_t)job->step_plan.batch_size, (uintmax_t)job->data[PS_DATA_VALID].record_count);
-    printf("versions   from %ju to ", (uintmax_t)run->setup.initial.position.version);
+    printf("steps      from %ju to ", (uintmax_t)run->setup.initial.position.version);
     if (has_length(job))
         printf("%ju\n", (uintmax_t)job->step_plan.version_count);
     else

@@ -126,14 +126,9 @@ static int declare(struct ps_session *s, struct ps_error *err)
     return result;
 }
 
-static void *place_body(void *context, ps_peer peer, const struct ps_message *message)
-{
-    return ps_worker_place(context, peer, message);
-}
-
 static void work(struct ps_session *s)
 {
-    ps_tcp_port_place(&s->wire, place_body, s->worker);
+    ps_tcp_port_place(&s->wire, ps_worker_place, s->worker);
     while (ps_worker_outcome(s->worker)->kind == PS_RUNNING && !s->is_cancelled) {
         struct ps_input input;
         if (ps_tcp_port_next(&s->wire, &input) == PS_TCP_INPUT)

@@ -88,7 +88,7 @@ struct ps_dirfd_path ps_run_folder_find(struct ps_dirfd_path run, const uint64_t
     if (!wanted || versions.count == 0)
         ps_error_set(err, PS_ERROR_FAILED, "%s holds no checkpoint", run.name);
     else
-        ps_error_set(err, PS_ERROR_FAILED, "%s has no version %ju; it has", run.name,
+        ps_error_set(err, PS_ERROR_FAILED, "%s has no step %ju; it has", run.name,
                      (uintmax_t)*wanted);
     for (size_t i = 0; i < versions.count; i++) {
         if (i == LISTED_MAX / 2 && versions.count > LISTED_MAX) {

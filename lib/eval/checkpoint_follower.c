@@ -277,7 +277,7 @@ static int open_version(struct ps_follower *f, uint64_t version, const char *pat
         int is_new = add_seen(f, version, ANY_IDENTITY, err);
         if (is_new <= 0)
             return is_new;
-        ps_log_printf(f->config.log, PS_LOG_WARNING, "%s was pruned before it was scored", path);
+        ps_log_printf(f->config.log, PS_LOG_WARNING, "%s was pruned before it was evaluated", path);
         append_history(f, version, ANY_IDENTITY, NULL);
         return 0;
     }

@@ -324,9 +324,3 @@ int ps_graph_fuse(const struct ps_graph *graph, struct ps_fuse_rules rules, stru
     }
     return 0;
 }
-
-int ps_graph_split(const struct ps_graph *graph, struct ps_arena *arena, struct ps_fused_ops *ops,
-                   struct ps_error *err)
-{
-    return ps_graph_fuse(graph, (struct ps_fuse_rules){.level = PS_FUSE_NOTHING}, arena, ops, err);
-}

@@ -74,9 +74,5 @@ PS_MUST_CHECK int ps_graph_fuse(const struct ps_graph *graph, struct ps_fuse_rul
                                 struct ps_arena *arena, struct ps_fused_ops *ops,
                                 struct ps_error *err);
 
-/* Fuses nothing: each node becomes an op of its own. */
-PS_MUST_CHECK int ps_graph_split(const struct ps_graph *graph, struct ps_arena *arena,
-                                 struct ps_fused_ops *ops, struct ps_error *err);
-
 /* Returns a mask with the bit 1 << step for each step that the chain has. */
 unsigned ps_chain_step_mask(const struct ps_elementwise_chain *chain);

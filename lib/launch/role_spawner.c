@@ -39,7 +39,7 @@ pid_t ps_spawner_start(struct ps_spawner *s, enum ps_role role, const struct ps_
         ps_command_add(&c, options->words.items[i]);
     const char *const *words = ps_command_finish(&c);
     const int inherited[] = {s->key_file.descriptor, ends[1], -1};
-    pid_t pid = words ? ps_process_start_with(words, s->streams, inherited, c.err) : -1;
+    pid_t pid = words ? ps_process_start(words, s->streams, inherited, c.err) : -1;
     if (ends[1] >= 0)
         close(ends[1]);
     return pid;

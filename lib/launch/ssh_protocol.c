@@ -148,7 +148,7 @@ static pid_t start_client(const char *client, const char *host, const char *prog
         "--",      host, command, NULL};
     pid_t pid = -1;
     if (ps_buffer_check(&script, err) == 0 && ps_buffer_check(&remote, err) == 0)
-        pid = ps_process_start_with(arguments, streams, (const int[]){-1}, err);
+        pid = ps_process_start(arguments, streams, (const int[]){-1}, err);
     ps_buffer_free(&script);
     ps_buffer_free(&remote);
     return pid;

@@ -229,8 +229,3 @@ int ps_folder_list(struct ps_texts *paths, struct ps_arena *arena, const char *p
     }
     return 0;
 }
-
-int ps_folder_remove(const char *path, struct ps_error *err)
-{
-    return ps_dirfd_path_remove_folder(ps_dirfd_path_of(path), err);
-}

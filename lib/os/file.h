@@ -75,6 +75,3 @@ PS_MUST_CHECK int ps_folder_make(const char *path, struct ps_error *err);
 /* Appends the paths of the folder's entries, sorted by name. */
 PS_MUST_CHECK int ps_folder_list(struct ps_texts *paths, struct ps_arena *arena, const char *path,
                                  struct ps_error *err);
-
-/* Removes a folder that holds only files. */
-PS_MUST_CHECK int ps_folder_remove(const char *path, struct ps_error *err);

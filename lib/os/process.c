@@ -29,8 +29,8 @@ static void exec_child(const char *const *arguments, char *const *environment, c
     execve(arguments[0], (char *const *)arguments, environment);
 }
 
-pid_t ps_process_start_with(const char *const *arguments, const int *streams,
-                            const int *descriptors, struct ps_error *err)
+pid_t ps_process_start(const char *const *arguments, const int *streams, const int *descriptors,
+                       struct ps_error *err)
 {
     /* The pipe closes on a successful exec, and else carries errno. */
     int exec_pipe[2], cause = 0;
@@ -53,11 +53,6 @@ pid_t ps_process_start_with(const char *const *arguments, const int *streams,
     close(exec_pipe[0]);
     errno = cause;
     return cause ? ps_fail_errno(err, "cannot start %s", arguments[0]) : child;
-}
-
-pid_t ps_process_start(const char *const *arguments, const int *descriptors, struct ps_error *err)
-{
-    return ps_process_start_with(arguments, NULL, descriptors, err);
 }
 
 /* SIGCONT to a child that runs would cancel the stop that a tracer is waiting for, and so hang a

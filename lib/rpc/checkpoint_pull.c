@@ -23,7 +23,7 @@ static int await_bytes(struct ps_blocking_client *client, struct ps_request_retr
             return ps_reply_get_data(&reply, bytes, err);
         bool is_untrained = reply.message.not_yet.delay == PS_DELAY_UNTRAINED;
         const char *cause = is_untrained ? "the job has not taken its first step"
-                                         : "the job has not saved its present version";
+                                         : "the job has not saved its current step";
         if (ps_clock_ms() >= retry.deadline_ms)
             return ps_fail_timeout(err, retry.wait_ms, "%s", cause);
         if (is_untrained && retry.log) {

@@ -25,7 +25,7 @@ static void relay_progress(void *context, uint64_t done, uint64_t total, double 
     char end[32] = "";
     if (total > 0)
         snprintf(end, sizeof end, " of %ju", (uintmax_t)total);
-    ps_notifier_set_status(p->notifier, "version %ju%s, %.0f records/s, %s", (uintmax_t)done, end,
+    ps_notifier_set_status(p->notifier, "step %ju%s, %.0f records/s, %s", (uintmax_t)done, end,
                            records_per_second, detail);
     p->given_log->progress(p->given_log->context, done, total, records_per_second, detail);
 }

@@ -69,7 +69,7 @@ static struct ps_message read_dense(struct ps_server *s, const struct ps_msg_pul
                              ? ps_param_store_read_snapshot(s->store, read.version, pull->block)
                              : ps_param_store_vector(s->store, pull->block);
     if (!block)
-        return ps_refusal("that version is gone");
+        return ps_refusal("that step is gone");
     const float *values = block + (pull->offset - s->slice.first);
     struct ps_slice range = {pull->offset, pull->offset + pull->count};
     if (!is_pinned)
@@ -93,7 +93,7 @@ static enum ps_request_status answer_pull(struct ps_server *s, ps_peer peer,
     if (read.mode == PS_READ_BACKGROUND)
         s->background_credit = 0;
     if (read.mode == PS_READ_VERSION && read.version != s->version)
-        return reply(s, peer, ps_refusal("that version is gone"));
+        return reply(s, peer, ps_refusal("that step is gone"));
     uint64_t table_version = is_pinned ? read.version : PS_CURRENT_VERSION;
     struct ps_message response =
         m->type == PS_MSG_PULL ? read_dense(s, &m->pull) : ps_server_read_rows(s, m, table_version);

@@ -45,7 +45,7 @@ struct ps_message ps_server_read_rows(struct ps_server *s, const struct ps_messa
     const struct ps_embedding_table *rows = s->tables[table_of(m)].rows;
     const struct ps_table_state *state = ps_embedding_table_state(rows, version);
     if (!state)
-        return ps_refusal("that version is gone");
+        return ps_refusal("that step is gone");
     if (m->type == PS_MSG_LOOKUP)
         return (struct ps_message){PS_MSG_VALUES, .body = look_up(s, m, version)};
     struct ps_message reply = {PS_MSG_DATA};

@@ -115,7 +115,7 @@ static void report_full(struct ps_server *s, size_t table)
 {
     struct ps_error reason;
     ps_error_set(&reason, PS_ERROR_FAILED,
-                 "embedding table %s has outgrown its %.4g MiB at version %ju; resume with more in "
+                 "embedding table %s has outgrown its %.4g MiB at step %ju; resume with more in "
                  "--table memory=SIZE, or with --table when-full=evict",
                  s->job.layout.tables[table].name,
                  (double)s->job.table_configs[table].memory_size / (1 << 20),

@@ -148,7 +148,7 @@ static int start(struct ps_trial_runner *r, size_t number, struct ps_error *err)
     pid_t pid = -1;
     if (command && ps_folder_make(trial->folder, err) == 0 &&
         ps_atomic_file_write_line(job, trial->job_text, err) == 0)
-        pid = ps_process_start(command, (const int[]){-1}, err);
+        pid = ps_process_start(command, NULL, (const int[]){-1}, err);
     ps_arena_free(&arena);
     if (pid < 0)
         return -1;

@@ -288,7 +288,8 @@ static void the_plan_shares_room(void **state)
     }
     struct ps_memory_plan plan;
     struct ps_fused_ops units;
-    assert_succeeds(ps_graph_split(&model.graph, &arena, &units, &err));
+    assert_succeeds(ps_graph_fuse(&model.graph, (struct ps_fuse_rules){.level = PS_FUSE_NOTHING},
+                                  &arena, &units, &err));
     assert_succeeds(ps_memory_plan_make(&plan, &arena, &model.graph, units.items, stages, count, 1,
                                         PS_VALUE_ALIGNMENT, &err));
     assert_in_range(plan.shared_size, 1, unshared_size / 3);

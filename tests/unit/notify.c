@@ -139,10 +139,9 @@ static void children_hear_nothing_of_the_manager(void **state)
     setenv("KEPT", "yes", 1);
     struct ps_reaper reaper;
     assert_succeeds(ps_reaper_start(&reaper, &err));
-    const pid_t children[] = {
-        ps_shell_start(&reaper, test, ps_text_span(""), &err),
-        ps_process_start_with((const char *const[]){"/bin/sh", "-c", test, NULL}, NULL, (int[]){-1},
-                              &err)};
+    const pid_t children[] = {ps_shell_start(&reaper, test, ps_text_span(""), &err),
+                              ps_process_start((const char *const[]){"/bin/sh", "-c", test, NULL},
+                                               NULL, (int[]){-1}, &err)};
     for (size_t i = 0; i < PS_COUNT_OF(children); i++) {
         int status = -1;
         assert_succeeds(children[i]);

@@ -71,7 +71,7 @@ static void an_ended_stream_keeps_its_length_or_says_what_it_has_lost(void **sta
     require(unlink(segment_path(folder, 20).text) == 0);
     assert_fails(resume(folder, 5, &err), "has lost the records from 20 to 39");
     assert_int_equal(resume(folder, 40, &err), 40);
-    assert_succeeds(ps_folder_remove(folder, &err));
+    assert_succeeds(ps_dirfd_path_remove_folder(ps_dirfd_path_of(folder), &err));
 }
 
 static void a_chunk_that_a_crash_has_cut_is_no_part_of_the_stream(void **state)
@@ -83,7 +83,7 @@ static void a_chunk_that_a_crash_has_cut_is_no_part_of_the_stream(void **state)
     keep_percent(folder, 0, 90);
     add_segment(folder, 0, true);
     assert_int_equal(resume(folder, 0, &err), 30);
-    assert_succeeds(ps_folder_remove(folder, &err));
+    assert_succeeds(ps_dirfd_path_remove_folder(ps_dirfd_path_of(folder), &err));
 }
 
 static void segments_before_a_gap_are_pruned(void **state)
@@ -103,7 +103,7 @@ static void segments_before_a_gap_are_pruned(void **state)
     assert_true(ps_path_exists(segment_path(folder, 30).text));
     assert_int_equal(resume(folder, 50, &err), 70);
     assert_false(ps_path_exists(segment_path(folder, 30).text));
-    assert_succeeds(ps_folder_remove(folder, &err));
+    assert_succeeds(ps_dirfd_path_remove_folder(ps_dirfd_path_of(folder), &err));
 }
 
 RUN_TESTS(TEST(an_ended_stream_keeps_its_length_or_says_what_it_has_lost),

@@ -16,7 +16,7 @@ struct save {
 static int fail_diverged(const struct save *s, struct ps_error *err)
 {
     return ps_fail(err,
-                   "training has diverged: version %ju is not finite, and is not saved; "
+                   "training has diverged: step %ju is not finite, and is not saved; "
                    "lower --lr, or set --clip",
                    (uintmax_t)s->manifest->version);
 }
@@ -187,7 +187,7 @@ static int skip_damaged(struct ps_versions *versions, struct ps_dirfd_path run,
     if (older.kind != PS_ERROR_DAMAGED || count == 0)
         return -1;
     ps_error_set(warning, PS_ERROR_PASSING,
-                 "%s; using version %ju, and renaming what is newer to *.damaged-N", err->text,
+                 "%s; using step %ju, and renaming what is newer to *.damaged-N", err->text,
                  (uintmax_t)versions->items[count - 1]);
     for (; versions->count > count; versions->count--) {
         const char *path =

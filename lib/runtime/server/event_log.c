@@ -160,22 +160,22 @@ static void log_event(struct ps_event_log *l, const struct ps_job_event *e,
                          summary->records_per_second, detail);
     } else if (e->kind == PS_EVENT_EVALUATION) {
         struct ps_unknown_keys_text unknown = ps_unknown_keys_text(&e->metrics->unknown_keys);
-        ps_log_printf(l->log, PS_LOG_NOTE, "version %ju: %s on %ju validation records (%s)%s%s",
+        ps_log_printf(l->log, PS_LOG_NOTE, "step %ju: %s on %ju validation records (%s)%s%s",
                       version, ps_metrics_text(e->metrics, false).text,
                       (uintmax_t)e->metrics->record_count, e->who, *unknown.text ? "; " : "",
                       unknown.text);
     } else if (e->kind == PS_EVENT_RUNNING && (l->has_run || version > 0)) {
-        ps_log_printf(l->log, PS_LOG_NOTE, "%s version %ju",
+        ps_log_printf(l->log, PS_LOG_NOTE, "%s step %ju",
                       l->has_run ? "going back to" : "resuming from", version);
     } else if (e->kind == PS_EVENT_PLATEAU) {
         ps_log_printf(l->log, PS_LOG_NOTE,
-                      "version %ju: %s is on a plateau; the learning rate falls to %g", version,
+                      "step %ju: %s is on a plateau; the learning rate falls to %g", version,
                       ps_job_options_monitor(&l->job->options),
                       ps_training_state_rate(&summary->position, l->job, version));
     } else if (e->kind == PS_EVENT_EARLY_STOP) {
         ps_log_printf(l->log, PS_LOG_NOTE,
-                      "version %ju: %s has not improved in %ju evaluations; stopping early",
-                      version, ps_job_options_monitor(&l->job->options),
+                      "step %ju: %s has not improved in %ju evaluations; stopping early", version,
+                      ps_job_options_monitor(&l->job->options),
                       (uintmax_t)summary->position.early_stopping.stale_count);
     } else if (e->kind == PS_EVENT_FAULT) {
         ps_log_printf(l->log, PS_LOG_WARNING, "%s: %s", e->who, e->text);

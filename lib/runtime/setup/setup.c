@@ -224,7 +224,7 @@ static int take_checkpoint(struct ps_setup_state *s, struct ps_error *err)
     if (ps_layout_check_same(&s->resumed->layout, &job->layout, err) < 0)
         return ps_fail_prefix(err, "%s does not fit the model", ps_checkpoint_path(s->checkpoint));
     if (s->resumed->version > job->step_plan.version_count)
-        return ps_fail(err, "cannot resume %s: it is at version %ju, and %s ends the job at %ju",
+        return ps_fail(err, "cannot resume %s: it is at step %ju, and %s ends the job at %ju",
                        setup->run, (uintmax_t)s->resumed->version,
                        job->step_plan.version_count < job->step_plan.planned_count
                            ? "--pause-at"

@@ -157,12 +157,13 @@ static void write_conditions(struct writer *w)
             tied = step;
     }
     if (in_training_mode)
-        ps_onnx_print(&w->text,
-                      "param eval_mode = false\n"
-                      "require eval_mode, \"the file has a %s in training mode, which has no fixed "
-                      "result for a record; export the model after eval(), or have it scored as in "
-                      "that mode with --set eval_mode=true\"\n\n",
-                      in_training_mode->function);
+        ps_onnx_print(
+            &w->text,
+            "param eval_mode = false\n"
+            "require eval_mode, \"the file has a %s in training mode, which has no fixed "
+            "result for a record; export the model after eval(), or have it evaluated as in "
+            "that mode with --set eval_mode=true\"\n\n",
+            in_training_mode->function);
     if (tied)
         ps_onnx_print(&w->text,
                       "param untie = false\n"

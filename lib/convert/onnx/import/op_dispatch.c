@@ -149,7 +149,7 @@ int ps_onnx_apply_rule(struct ps_onnx_importer *im)
         if (!im->in[i] || tolower(im->rule->inputs[i]) != 'l')
             continue;
         if (ps_shape_count(&im->in[i]->shape) > PS_ONNX_OPERANDS_MAX)
-            return ps_onnx_reject(im, "with so many axes or other numbers");
+            return ps_onnx_reject(im, "with a list of over 256 numbers");
         if (ps_onnx_load(im, im->in[i]) < 0)
             return -1;
     }
