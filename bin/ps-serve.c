@@ -41,10 +41,10 @@ static int print_summary(struct cli *cli, const struct ps_job_summary *s, const 
                s->position.early_stopping.best.value,
                (uintmax_t)s->position.early_stopping.best.version);
     if (s->has_validation)
-        printf("%s on %ju validation records\n", ps_metrics_text(&s->validation, false).text,
+        printf("%s on %ju validation records\n", ps_metrics_to_text(&s->validation, false).text,
                (uintmax_t)s->validation.record_count);
     if (s->has_validation && s->validation.unknown_keys.field_count > 0)
-        cli_print("%s\n", ps_unknown_keys_text(&s->validation.unknown_keys).text);
+        cli_print("%s\n", ps_unknown_keys_to_text(&s->validation.unknown_keys).text);
     return 0;
 }
 

@@ -55,8 +55,8 @@ static void print_difference(const struct ps_difference *d)
     if (!d->is_in[0] || !d->is_in[1])
         printf(": only in the %s", d->is_in[0] ? "first" : "second");
     else if (!d->is_compared)
-        printf(": %s against %s", ps_shape_text(&d->shapes[0]).text,
-               ps_shape_text(&d->shapes[1]).text);
+        printf(": %s against %s", ps_shape_to_text(&d->shapes[0]).text,
+               ps_shape_to_text(&d->shapes[1]).text);
     else
         printf(": max %.3g, relative %.3g; %ju of %ju %s differ", d->max_difference,
                relative_size(d), (uintmax_t)d->changed_count, (uintmax_t)d->count,

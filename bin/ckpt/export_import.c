@@ -40,7 +40,7 @@ static int export(struct cli *cli, struct ps_checkpoint *checkpoint)
     const struct ps_file *out = cli_open_output(cli, true);
     if (!out)
         return -1;
-    struct ps_weights_export config = {export_format(cli, o), o->dtype, o->renames};
+    struct ps_weights_export_config config = {export_format(cli, o), o->dtype, o->renames};
     if (config.format != PS_WEIGHTS_ONNX)
         return ps_weights_export(out, checkpoint, &config, &cli->err);
     if (config.type || config.renames.count)
@@ -102,11 +102,11 @@ static int convert(struct cli *cli, struct ps_file *in, const struct ps_schema *
 {
     const struct import_options *o = cli->options;
     const struct ps_file *out = cli_open_output(cli, true);
-    struct ps_weights_import config = {.model.parameters = o->set,
-                                       .schema = schema,
-                                       .renames = o->renames,
-                                       .is_partial = o->partial,
-                                       .log = &cli->log};
+    struct ps_weights_import_config config = {.model.parameters = o->set,
+                                              .schema = schema,
+                                              .renames = o->renames,
+                                              .is_partial = o->partial,
+                                              .log = &cli->log};
     if (!out || ps_file_make_seekable(in, &cli->err) < 0 ||
         ps_weights_detect_format(&config.format, in, &cli->err) < 0)
         return -1;

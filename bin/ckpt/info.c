@@ -150,7 +150,7 @@ static int print_info(struct cli *cli, struct ps_checkpoint *checkpoint)
     print_settings("option", &m->settings);
     for (size_t i = 0; o->tensors && i < m->layout.tensor_count; i++)
         cli_print("tensor     %s = %s\n", m->layout.tensors[i].name,
-                  ps_shape_text(&m->layout.tensors[i].shape).text);
+                  ps_shape_to_text(&m->layout.tensors[i].shape).text);
     return o->history ? ckpt_history(cli, checkpoint, NULL) : 0;
 }
 

@@ -20,7 +20,7 @@ static int pull(struct cli *cli)
         return ps_fail_usage(&cli->err, "expected --connect, the address of the job's server 0");
     const struct ps_file *out = cli_prepare_network(cli) < 0 ? NULL : cli_open_output(cli, true);
     double wait_ms = cli->connection.wait_ms;
-    double timeout_ms = fmin(fmax(wait_ms, TIMEOUT_MIN_MS), PS_REMOTE_TIMEOUT_MS);
+    double timeout_ms = fmin(fmax(wait_ms, TIMEOUT_MIN_MS), PS_FETCH_TIMEOUT_MS);
     struct ps_blocking_client_config config = {&cli->key, cli->connection.connect, timeout_ms};
     return out ? ps_checkpoint_pull(out, config, wait_ms, &cli->log, &cli->err) : -1;
 }

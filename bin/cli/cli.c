@@ -262,7 +262,7 @@ int cli_main(char **argv, const char *tool, const struct cli_command *const *com
     if (status >= 0)
         status = status == ANSWERED ? 0 : run_command(&cli);
     status = ps_atomic_file_close(&cli.output, status, &cli.err);
-    ps_remote_close(&cli.remote);
+    ps_remote_shards_close(&cli.remote);
     cli_clear_progress(&cli);
     if (status < 0 || (status == 0 && cli_flush(&cli) < 0)) {
         const char *verb = cli.command ? cli.command->verb : NULL;

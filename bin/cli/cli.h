@@ -67,7 +67,7 @@ struct cli {
 
     /* cli_main releases these when the command returns. */
     struct ps_shared_key key;
-    struct ps_remote remote;
+    struct ps_remote_shards remote;
     struct ps_atomic_file output;
 };
 

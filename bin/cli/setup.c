@@ -55,9 +55,9 @@ int cli_device(struct cli *cli, struct ps_device_config *device)
 
 struct ps_shard_supplier cli_remote_supplier(struct cli *cli, double retry_ms)
 {
-    double timeout_ms = fmin(cli->connection.wait_ms, PS_REMOTE_TIMEOUT_MS);
-    cli->remote = (struct ps_remote){{&cli->key, NULL, timeout_ms}, &cli->log, retry_ms};
-    return ps_remote_supplier(&cli->remote);
+    double timeout_ms = fmin(cli->connection.wait_ms, PS_FETCH_TIMEOUT_MS);
+    cli->remote = (struct ps_remote_shards){{&cli->key, NULL, timeout_ms}, &cli->log, retry_ms};
+    return ps_remote_shards_supplier(&cli->remote);
 }
 
 struct ps_role_options cli_role_options(const struct cli *cli)

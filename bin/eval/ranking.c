@@ -98,9 +98,9 @@ static int print(struct cli *cli, json_t *result, const char *text)
 /* The metrics, if the records had labels, and the counts of unknown keys. */
 static void append_text(struct ps_error *line, const struct ps_metrics *metrics)
 {
-    struct ps_unknown_keys_text unknown = ps_unknown_keys_text(&metrics->unknown_keys);
+    struct ps_unknown_keys_text unknown = ps_unknown_keys_to_text(&metrics->unknown_keys);
     if (metrics->record_count > 0)
-        ps_error_append(line, "%s%s", ps_metrics_text(metrics, true).text,
+        ps_error_append(line, "%s%s", ps_metrics_to_text(metrics, true).text,
                         *unknown.text ? "; " : "");
     ps_error_append(line, "%s", unknown.text);
 }

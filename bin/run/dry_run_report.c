@@ -75,7 +75,7 @@ static void print_shapes(const struct ps_dry_run *run)
     for (size_t i = 0; i < layout->tensor_count; i++) {
         const struct ps_tensor *tensor = &layout->tensors[i];
         cli_print("%-10s %s: %s\n", tensor->kind == PS_TENSOR_DENSE ? "tensor" : "statistic",
-                  tensor->name, ps_shape_text(&tensor->shape).text);
+                  tensor->name, ps_shape_to_text(&tensor->shape).text);
     }
     for (size_t t = 0; t < layout->table_count; t++) {
         cli_print("table      %s: [keys, %zu], %ju bytes a row, ", layout->tables[t].name,

@@ -35,7 +35,7 @@ static const struct ps_backend *load_cpu(struct ps_error *err)
     return backend;
 }
 
-const struct ps_backend *ps_host_process_backend(const char *device, struct ps_error *err)
+const struct ps_backend *ps_backend_find_keeping_env(const char *device, struct ps_error *err)
 {
     /* A module is loaded once for a process, so only the first call touches the environment. */
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -13,5 +13,5 @@ locale_t ps_c_locale_enter(void);
 void ps_c_locale_leave(locale_t before);
 
 /* ps_backend_find, leaving the environment as it was. */
-PS_MUST_CHECK const struct ps_backend *ps_host_process_backend(const char *device,
-                                                               struct ps_error *err);
+PS_MUST_CHECK const struct ps_backend *ps_backend_find_keeping_env(const char *device,
+                                                                   struct ps_error *err);

@@ -74,7 +74,7 @@ static int assemble(struct ps_predictor *p, const char *device, size_t thread_co
         return ps_fail_usage(err,
                              "the checkpoint has no model to run: its workers brought their own");
     struct ps_executor_config config = {
-        .device = {ps_host_process_backend(device, err),
+        .device = {ps_backend_find_keeping_env(device, err),
                    thread_count ? thread_count : ps_core_count(), .name = device},
         .source = ps_manifest_model(m),
         .schema = &m->schema,

@@ -38,7 +38,7 @@ static int open_session(struct ps_session *s, const char *address, const char *k
     s->address = ps_arena_print(&s->arena, err, "%s", address);
     if (!s->address || ps_address_split(&(struct ps_address_parts){0}, address, err) < 0 ||
         ps_shared_key_load(&s->key, key_file, &ps_log_null, err) < 0 ||
-        ps_tcp_port_open(&s->wire, &s->key, err) < 0)
+        ps_tcp_transport_open(&s->wire, &s->key, err) < 0)
         return -1;
     return ps_dataset_client_open(
         &s->dataset_client,
@@ -69,7 +69,7 @@ void ps_session_free(struct ps_session *s)
         wake(s);
     ps_thread_join(&s->thread);
     ps_worker_free(s->worker);
-    ps_tcp_port_close(&s->wire);
+    ps_tcp_transport_close(&s->wire);
     ps_session_drop_data(s);
     ps_dataset_client_close(&s->dataset_client);
     ps_session_free_initial_values(s);
@@ -128,10 +128,10 @@ static int declare(struct ps_session *s, struct ps_error *err)
 
 static void work(struct ps_session *s)
 {
-    ps_tcp_port_place(&s->wire, ps_worker_place, s->worker);
+    ps_tcp_transport_set_body_target(&s->wire, ps_worker_body_target, s->worker);
     while (ps_worker_outcome(s->worker)->kind == PS_RUNNING && !s->is_cancelled) {
         struct ps_input input;
-        if (ps_tcp_port_next(&s->wire, &input) == PS_TCP_INPUT)
+        if (ps_tcp_transport_next(&s->wire, &input) == PS_TCP_INPUT)
             ps_worker_step(s->worker, &input);
         else
             ps_task_channel_collect(&s->task_channel, s->worker, input.now_ms,
@@ -139,7 +139,7 @@ static void work(struct ps_session *s)
         ps_task_channel_note_sent(&s->task_channel, s->worker);
     }
     s->ending = *ps_worker_outcome(s->worker);
-    ps_tcp_port_place(&s->wire, NULL, NULL);
+    ps_tcp_transport_set_body_target(&s->wire, NULL, NULL);
     ps_loop_shutdown(s->wire.loop);
 }
 

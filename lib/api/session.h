@@ -38,7 +38,7 @@ struct ps_session {
     struct ps_thread thread;
     atomic_bool is_cancelled;
     char name[PS_ROLE_PROCESS_NAME_SIZE];
-    struct ps_tcp_port wire;
+    struct ps_tcp_transport wire;
     struct ps_worker *worker;
     struct ps_outcome ending; /* for the caller, once the task channel has ended */
     const struct ps_job *job; /* for the caller too, during a lease */

@@ -34,7 +34,7 @@ static int add(struct ps_session *s, struct ps_tensor tensor, size_t rank, const
         tensor.shape.sizes[tensor.shape.rank] = sizes[tensor.shape.rank];
     if (!ps_shape_is_valid(&tensor.shape))
         return ps_fail_usage(err, "%s, of shape %s, must have 1 to 2^34 elements", tensor.name,
-                             ps_shape_text(&tensor.shape).text);
+                             ps_shape_to_text(&tensor.shape).text);
     size_t count = ps_shape_count(&tensor.shape), size = s->initial_weights.size;
     if (values && !ps_floats_are_finite(values, count))
         return ps_fail_usage(err, "the initial values of %s are not finite", tensor.name);

@@ -7,7 +7,7 @@
 
 enum { BACKOFF_MAX_MS = 500, FIRST_PING_MS = 250, FIRST_TIMEOUT_MS = 10000, TIMEOUT_MIN_MS = 3000 };
 
-void ps_coordinator_client_start(struct ps_coordinator_client *c, const struct ps_port *port,
+void ps_coordinator_client_start(struct ps_coordinator_client *c, const struct ps_transport *port,
                                  struct ps_coordinator_client_config config)
 {
     *c = (struct ps_coordinator_client){.port = port,
@@ -33,13 +33,13 @@ void ps_coordinator_client_set_job(struct ps_coordinator_client *c, const struct
 void ps_coordinator_client_send(const struct ps_coordinator_client *c, struct ps_message message)
 {
     if (c->state == PS_COORDINATOR_CLIENT_UP)
-        ps_port_send(c->port, c->peer, message);
+        ps_transport_send(c->port, c->peer, message);
 }
 
 static void disconnect(struct ps_coordinator_client *c, double now_ms, const struct ps_error *cause)
 {
     if (c->state != PS_COORDINATOR_CLIENT_DOWN)
-        ps_port_close(c->port, c->peer);
+        ps_transport_close(c->port, c->peer);
     c->state = PS_COORDINATOR_CLIENT_DOWN;
     if (c->stop_signal && c->ending.kind == PS_RUNNING)
         c->ending = (struct ps_outcome){PS_ROLE_STOPPED, c->stop_signal};

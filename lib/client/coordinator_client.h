@@ -21,7 +21,7 @@ struct ps_coordinator_client_config {
 };
 
 struct ps_coordinator_client {
-    const struct ps_port *port;
+    const struct ps_transport *port;
     struct ps_coordinator_client_config config;
     enum {
         PS_COORDINATOR_CLIENT_DOWN,
@@ -52,7 +52,8 @@ enum ps_coordinator_client_event {
     PS_COORDINATOR_CLIENT_LOST,    /* the role's task or slice is void */
 };
 
-void ps_coordinator_client_start(struct ps_coordinator_client *client, const struct ps_port *port,
+void ps_coordinator_client_start(struct ps_coordinator_client *client,
+                                 const struct ps_transport *port,
                                  struct ps_coordinator_client_config config);
 
 /* Afterwards, client->ending may show that the role has ended. */

@@ -27,7 +27,7 @@ enum ps_kv_client_event {
 
 /* Starts zeroed. */
 struct ps_kv_client {
-    const struct ps_port *port;
+    const struct ps_transport *port;
     uint64_t generation;
     struct ps_kv_server *servers;
     size_t server_count;
@@ -62,7 +62,7 @@ struct ps_kv_client {
 };
 
 /* Starts to connect. float_count is the size of the whole block. */
-PS_MUST_CHECK int ps_kv_client_open(struct ps_kv_client *kv, const struct ps_port *port,
+PS_MUST_CHECK int ps_kv_client_open(struct ps_kv_client *kv, const struct ps_transport *port,
                                     const struct ps_cluster *cluster, const char *first_address,
                                     size_t float_count, double timeout_ms, struct ps_error *err);
 void ps_kv_client_close(struct ps_kv_client *kv);
@@ -109,8 +109,8 @@ bool ps_kv_client_is_idle(const struct ps_kv_client *kv);
 size_t ps_kv_client_pulled_end(const struct ps_kv_client *kv);
 
 /* As ps_body_target. */
-void *ps_kv_client_place(const struct ps_kv_client *kv, ps_peer peer,
-                         const struct ps_message *message);
+void *ps_kv_client_body_target(const struct ps_kv_client *kv, ps_peer peer,
+                               const struct ps_message *message);
 
 /* Takes any input, and ignores those of other peers. */
 enum ps_kv_client_event ps_kv_client_step(struct ps_kv_client *kv, const struct ps_input *input,

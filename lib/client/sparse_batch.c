@@ -171,7 +171,8 @@ struct ps_span ps_sparse_batch_pack(struct ps_sparse_batch *b, struct ps_key_ran
     return (struct ps_span){b->body, (size_t)(out - b->body)};
 }
 
-void *ps_sparse_batch_place(const struct ps_sparse_batch *b, struct ps_key_range range, size_t size)
+void *ps_sparse_batch_body_target(const struct ps_sparse_batch *b, struct ps_key_range range,
+                                  size_t size)
 {
     const struct ps_sparse_batch_table *rows = &b->tables[range.table];
     size_t width = b->layout->tables[range.table].width, count = ps_key_range_count(range);

@@ -48,8 +48,8 @@ struct ps_span ps_sparse_batch_pack(struct ps_sparse_batch *batch, struct ps_key
                                     enum ps_precision precision);
 
 /* Where the range's fp32 rows, of that size, can be decrypted to without a copy, or NULL. */
-void *ps_sparse_batch_place(const struct ps_sparse_batch *batch, struct ps_key_range range,
-                            size_t size);
+void *ps_sparse_batch_body_target(const struct ps_sparse_batch *batch, struct ps_key_range range,
+                                  size_t size);
 
 /* Takes the body of the reply to that request. Returns whether it has the right size. */
 bool ps_sparse_batch_unpack(struct ps_sparse_batch *batch, struct ps_key_range range,

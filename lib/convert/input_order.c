@@ -2,8 +2,8 @@
 
 #include "base/dictionary.h"
 
-int ps_input_order_list(struct ps_texts *names, struct ps_arena *arena,
-                        const struct ps_model *model, struct ps_error *err)
+int ps_column_order_list(struct ps_texts *names, struct ps_arena *arena,
+                         const struct ps_model *model, struct ps_error *err)
 {
     const struct ps_schema *read = &model->schema;
     *names = (struct ps_texts){0};
@@ -17,12 +17,12 @@ int ps_input_order_list(struct ps_texts *names, struct ps_arena *arena,
     return 0;
 }
 
-int ps_input_order_check(const struct ps_texts *exported, struct ps_arena *arena,
-                         const struct ps_model *model, struct ps_error *err)
+int ps_column_order_check(const struct ps_texts *exported, struct ps_arena *arena,
+                          const struct ps_model *model, struct ps_error *err)
 {
     struct ps_texts found;
     bool *is_seen = ps_arena_allocate(arena, exported->count, sizeof *is_seen, err);
-    if (!is_seen || ps_input_order_list(&found, arena, model, err) < 0)
+    if (!is_seen || ps_column_order_list(&found, arena, model, err) < 0)
         return -1;
     struct ps_dictionary numbers = {0};
     int result = 0;

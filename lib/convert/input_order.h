@@ -9,9 +9,9 @@
 
 /* Lists the names of the model's input fields; for a field that joins columns, the names of the
  * columns. The names point into the model. */
-PS_MUST_CHECK int ps_input_order_list(struct ps_texts *names, struct ps_arena *arena,
-                                      const struct ps_model *model, struct ps_error *err);
+PS_MUST_CHECK int ps_column_order_list(struct ps_texts *names, struct ps_arena *arena,
+                                       const struct ps_model *model, struct ps_error *err);
 
 /* Fails if the model has two of the exported names in the opposite order. */
-PS_MUST_CHECK int ps_input_order_check(const struct ps_texts *exported, struct ps_arena *arena,
-                                       const struct ps_model *model, struct ps_error *err);
+PS_MUST_CHECK int ps_column_order_check(const struct ps_texts *exported, struct ps_arena *arena,
+                                        const struct ps_model *model, struct ps_error *err);

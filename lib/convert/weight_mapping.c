@@ -68,7 +68,7 @@ static const struct ps_array *check_shape(struct mapper *m, const struct ps_arra
     if (!array || ps_shape_equal(&array->shape, shape))
         return array;
     ADD_PROBLEM(m, "%s is %s where the model has %s", array->name,
-                ps_shape_text(&array->shape).text, ps_shape_text(shape).text);
+                ps_shape_to_text(&array->shape).text, ps_shape_to_text(shape).text);
     return NULL;
 }
 
@@ -88,7 +88,7 @@ static struct ps_table_arrays map_table(struct mapper *m, const struct ps_table_
 
 /* The error has room for only the first few problems, so a longer list goes to the log. */
 static int report(const struct mapper *m, const char *file_name,
-                  const struct ps_weights_import *config, struct ps_error *err)
+                  const struct ps_weights_import_config *config, struct ps_error *err)
 {
     size_t count = m->problems.count;
     bool is_tolerated = count == 0 || (config->is_partial && m->has_match);
@@ -109,7 +109,7 @@ static int report(const struct mapper *m, const char *file_name,
 int ps_weight_mapping_find(struct ps_weight_mapping *mapping, struct ps_arena *arena,
                            const struct ps_arrays *arrays, const char *file_name,
                            const struct ps_layout *layout, const struct ps_torch_shape *shapes,
-                           const struct ps_weights_import *config, struct ps_error *err)
+                           const struct ps_weights_import_config *config, struct ps_error *err)
 {
     struct mapper m = {arena, arrays, .prefix = "", .err = err};
     m.is_taken = ps_arena_allocate(arena, arrays->count, sizeof *m.is_taken, err);

@@ -20,5 +20,5 @@ PS_MUST_CHECK int ps_weight_mapping_find(struct ps_weight_mapping *mapping, stru
                                          const struct ps_arrays *arrays, const char *file_name,
                                          const struct ps_layout *layout,
                                          const struct ps_torch_shape *shapes,
-                                         const struct ps_weights_import *config,
+                                         const struct ps_weights_import_config *config,
                                          struct ps_error *err);

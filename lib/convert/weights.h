@@ -18,7 +18,7 @@ PS_MUST_CHECK int ps_weights_detect_format(enum ps_weight_format *format,
 
 /* The functions below do not handle ONNX; see convert/onnx/export.h and convert/onnx/import.h. */
 
-struct ps_weights_export {
+struct ps_weights_export_config {
     enum ps_weight_format format;
     unsigned type; /* a position in PS_WEIGHT_TYPES; statistics stay fp32 */
     struct ps_settings renames;
@@ -26,9 +26,10 @@ struct ps_weights_export {
 
 /* Reads and verifies the whole checkpoint before writing the first byte. */
 PS_MUST_CHECK int ps_weights_export(const struct ps_file *out, struct ps_checkpoint *checkpoint,
-                                    const struct ps_weights_export *config, struct ps_error *err);
+                                    const struct ps_weights_export_config *config,
+                                    struct ps_error *err);
 
-struct ps_weights_import {
+struct ps_weights_import_config {
     enum ps_weight_format format;
     struct ps_model_source model;
     const struct ps_schema *schema; /* or NULL, to go by what the model declares */
@@ -39,4 +40,5 @@ struct ps_weights_import {
 
 /* Reads a seekable file, and writes a checkpoint stream at global step 0. */
 PS_MUST_CHECK int ps_weights_import(const struct ps_file *out, const struct ps_file *file,
-                                    const struct ps_weights_import *config, struct ps_error *err);
+                                    const struct ps_weights_import_config *config,
+                                    struct ps_error *err);

@@ -12,7 +12,7 @@
 enum { BLOCK_SIZE = 1 << 18 };
 
 struct exporter {
-    const struct ps_weights_export *config;
+    const struct ps_weights_export_config *config;
     struct ps_arena arena;
     struct ps_weights_reader scan;
     struct ps_file floats, keys, transposed;
@@ -48,7 +48,7 @@ static const struct ps_torch_shape *find_torch_shapes(struct exporter *e, struct
         return ps_torch_shapes(&e->arena, &m->layout, NULL, err);
     if (ps_model_build(&model, &e->arena, &source, &m->schema, PS_MODEL_EVAL, err) == 0 &&
         ps_layout_check_same(&m->layout, &model.layout, err) == 0 &&
-        ps_input_order_list(&e->arrays.inputs, &e->arena, &model, err) == 0)
+        ps_column_order_list(&e->arrays.inputs, &e->arena, &model, err) == 0)
         return ps_torch_shapes(&e->arena, &m->layout, &model, err);
     ps_error_prefix(err, "%s", ps_checkpoint_path(e->scan.checkpoint));
     return NULL;
@@ -144,7 +144,8 @@ static int write_array(void *context, size_t number, struct ps_byte_sink sink, s
     return 0;
 }
 
-static ps_array_writer *find_writer(const struct ps_weights_export *config, struct ps_error *err)
+static ps_array_writer *find_writer(const struct ps_weights_export_config *config,
+                                    struct ps_error *err)
 {
     if (config->format == PS_WEIGHTS_SAFETENSORS)
         return ps_safetensors_write;
@@ -157,7 +158,7 @@ static ps_array_writer *find_writer(const struct ps_weights_export *config, stru
 }
 
 int ps_weights_export(const struct ps_file *out, struct ps_checkpoint *checkpoint,
-                      const struct ps_weights_export *config, struct ps_error *err)
+                      const struct ps_weights_export_config *config, struct ps_error *err)
 {
     struct exporter e = {.config = config, .scan = {checkpoint}};
     e.floats = e.keys = e.transposed = (struct ps_file)PS_FILE_CLOSED;

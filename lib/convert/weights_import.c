@@ -14,7 +14,7 @@
 
 struct importer {
     const struct ps_file *file;
-    const struct ps_weights_import *config;
+    const struct ps_weights_import_config *config;
     struct ps_arena arena;
     struct ps_model model;
     struct ps_arrays arrays;
@@ -87,7 +87,7 @@ static int check_input_order(struct importer *im, struct ps_error *err)
     bool takes_matrix = false;
     for (size_t t = 0; t < layout->tensor_count; t++)
         takes_matrix |= im->mapping.tensors[t] && layout->tensors[t].shape.rank > 1;
-    if (takes_matrix && ps_input_order_check(&im->arrays.inputs, &im->arena, &im->model, err) < 0)
+    if (takes_matrix && ps_column_order_check(&im->arrays.inputs, &im->arena, &im->model, err) < 0)
         return ps_fail_prefix(err, "%s", im->file->name);
     return 0;
 }
@@ -191,7 +191,7 @@ static int import(struct importer *im, const struct ps_file *out, struct ps_erro
 }
 
 int ps_weights_import(const struct ps_file *out, const struct ps_file *file,
-                      const struct ps_weights_import *config, struct ps_error *err)
+                      const struct ps_weights_import_config *config, struct ps_error *err)
 {
     struct importer im = {file, config, .unpacked = PS_FILE_CLOSED, .dense = PS_FILE_CLOSED};
     int result = import(&im, out, err);

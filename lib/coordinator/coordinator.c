@@ -105,9 +105,9 @@ void ps_coordinator_restored(struct ps_coordinator *c, const struct ps_training_
         c->position = *position;
         c->shutdown.waiting_since_ms = NAN;
         c->stats.throughput = (struct ps_throughput){.at_ms = NAN};
-        c->snapshots = (struct ps_snapshots){.saving_version = position->version,
-                                             .saved_version = position->version,
-                                             .saved_at_ms = c->now_ms};
+        c->snapshots = (struct ps_pins){.saving_version = position->version,
+                                        .saved_version = position->version,
+                                        .saved_at_ms = c->now_ms};
         ps_steps_start(c);
         ps_sidecar_start(c);
         ps_validation_start(c);
@@ -123,7 +123,7 @@ static void advance_training(struct ps_coordinator *c)
 {
     if (c->membership.answers_owed > 0)
         return;
-    ps_snapshots_use_pins(c);
+    ps_pins_use_pins(c);
     ps_steps_advance(c);
     if (c->membership.answers_owed > 0 || c->phase != PS_COORDINATOR_TRAINING)
         return;
@@ -133,7 +133,7 @@ static void advance_training(struct ps_coordinator *c)
     }
     if (c->snapshots.wanted)
         ps_steps_pause(c);
-    if (c->position.version < c->steps.limit || !ps_snapshots_advance(c))
+    if (c->position.version < c->steps.limit || !ps_pins_advance(c))
         return;
     bool is_pinned = c->snapshots.is_saving || c->validation.is_running || c->sidecar.count > 0;
     if (!ps_coordinator_is_at_last_step(c))
@@ -201,7 +201,7 @@ static bool take_message(struct ps_coordinator *c, struct ps_cluster_member *mem
     bool is_server = ps_role_is_server(member->role);
     member->work.lease.heard_at_ms = c->now_ms;
     if (m->type == PS_MSG_PING) {
-        ps_port_send(&c->callbacks.port, member->peer, (struct ps_message){PS_MSG_PONG});
+        ps_transport_send(&c->callbacks.port, member->peer, (struct ps_message){PS_MSG_PONG});
         return ps_member_stats_take_ping(&member->stats, c, is_server, m->body);
     }
     if (m->type == PS_MSG_RETIRE)
@@ -231,7 +231,7 @@ static void take_peer_input(struct ps_coordinator *c, const struct ps_input *inp
         char reason[1024] = "it sent an unexpected message";
         if (m->type == PS_MSG_LEAVE)
             ps_text_sanitize(reason, sizeof reason, m->leave.reason);
-        ps_port_close(&c->callbacks.port, member->peer);
+        ps_transport_close(&c->callbacks.port, member->peer);
         ps_membership_lose(c, member, PS_DEPARTURE_CUT_OFF, reason);
     }
 }
@@ -248,7 +248,7 @@ void ps_coordinator_step(struct ps_coordinator *c, const struct ps_input *input)
         ps_membership_tick(c);
         ps_shutdown_tick(c);
         if (c->phase == PS_COORDINATOR_TRAINING) {
-            ps_snapshots_tick(c);
+            ps_pins_tick(c);
             ps_sidecar_tick(c);
         }
     }

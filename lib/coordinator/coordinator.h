@@ -52,7 +52,7 @@ struct ps_job_event {
 
 /* Of `restore` and `save`, one runs at a time. The cluster holds until it is reported as done. */
 struct ps_coordinator_callbacks {
-    struct ps_port port;
+    struct ps_transport port;
     void *context;
     void (*report)(void *context, const struct ps_job_event *event);
     /* Starts to load the newest checkpoint, or the first weights. ps_coordinator_restored follows.

@@ -30,7 +30,7 @@ void ps_shutdown_tell_members(struct ps_coordinator *c)
         if (!member)
             continue;
         if (s->outcome.kind != PS_ROLE_STOPPED)
-            ps_port_send(&c->callbacks.port, member->peer, end);
+            ps_transport_send(&c->callbacks.port, member->peer, end);
         if (member->role == PS_ROLE_WORKER)
             s->told_worker_count++;
         ps_membership_dismiss(c, member);
@@ -79,7 +79,7 @@ void ps_shutdown_advance(struct ps_coordinator *c)
 {
     ps_steps_pause(c);
     if (c->steps.limit == c->position.version) {
-        if (ps_snapshots_advance(c) && !c->snapshots.is_saving)
+        if (ps_pins_advance(c) && !c->snapshots.is_saving)
             ps_shutdown_end(c, c->shutdown.outcome);
         return;
     }

@@ -36,7 +36,7 @@ static void dequeue(struct ps_coordinator *c, size_t index, const char *reason)
         warn_of_gap(c, version, reason);
     s->count--;
     memmove(&s->versions[index], &s->versions[index + 1], (s->count - index) * sizeof version);
-    ps_snapshots_unpin(c, version);
+    ps_pins_unpin(c, version);
 }
 
 void ps_sidecar_enqueue(struct ps_coordinator *c)

@@ -6,7 +6,7 @@ static bool is_due(const struct ps_coordinator *c, struct ps_interval every)
            (every.steps && c->position.version % every.steps == 0);
 }
 
-void ps_snapshots_note_step(struct ps_coordinator *c)
+void ps_pins_note_step(struct ps_coordinator *c)
 {
     if (is_due(c, c->job->options.checkpoint_every))
         c->snapshots.wanted |= PS_SNAPSHOT_FOR_SAVE;
@@ -19,9 +19,9 @@ static bool has_elapsed(const struct ps_coordinator *c, struct ps_interval every
     return every.ms > 0 && c->now_ms - since_ms >= every.ms;
 }
 
-void ps_snapshots_tick(struct ps_coordinator *c)
+void ps_pins_tick(struct ps_coordinator *c)
 {
-    const struct ps_snapshots *s = &c->snapshots;
+    const struct ps_pins *s = &c->snapshots;
     const struct ps_validation *v = &c->validation;
     if (s->pinning || ps_coordinator_is_at_last_step(c) || c->position.version == 0)
         return;
@@ -54,14 +54,14 @@ static void pin(struct ps_coordinator *c, unsigned uses)
     ps_membership_ask_servers(c, (struct ps_message){PS_MSG_PIN, .pin = pin});
 }
 
-void ps_snapshots_unpin(struct ps_coordinator *c, uint64_t version)
+void ps_pins_unpin(struct ps_coordinator *c, uint64_t version)
 {
     ps_membership_tell_servers(c, (struct ps_message){PS_MSG_UNPIN, .unpin.version = version});
 }
 
-void ps_snapshots_use_pins(struct ps_coordinator *c)
+void ps_pins_use_pins(struct ps_coordinator *c)
 {
-    struct ps_snapshots *s = &c->snapshots;
+    struct ps_pins *s = &c->snapshots;
     if (s->pinning & PS_SNAPSHOT_FOR_SAVE) {
         s->is_saving = c->is_checkpointer_busy = true;
         s->saving_version = c->position.version;
@@ -88,9 +88,9 @@ static bool await_final_check(struct ps_coordinator *c)
     return true;
 }
 
-bool ps_snapshots_advance(struct ps_coordinator *c)
+bool ps_pins_advance(struct ps_coordinator *c)
 {
-    struct ps_snapshots *s = &c->snapshots;
+    struct ps_pins *s = &c->snapshots;
     bool is_stopping = c->shutdown.is_stopping;
     if (is_stopping)
         s->wanted = PS_SNAPSHOT_FOR_SAVE;
@@ -124,14 +124,14 @@ bool ps_snapshots_advance(struct ps_coordinator *c)
 
 void ps_coordinator_saved(struct ps_coordinator *c, const struct ps_error *failure)
 {
-    struct ps_snapshots *s = &c->snapshots;
+    struct ps_pins *s = &c->snapshots;
     if (!failure)
         ps_coordinator_report(c, (struct ps_job_event){PS_EVENT_CHECKPOINT, s->saving_version});
     if (ps_coordinator_checkpointer_done(c, failure)) {
         s->is_saving = false;
         s->saved_version = s->saving_version;
         s->saved_at_ms = c->now_ms;
-        ps_snapshots_unpin(c, s->saved_version);
+        ps_pins_unpin(c, s->saved_version);
     }
     ps_coordinator_advance(c);
 }

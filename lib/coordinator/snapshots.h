@@ -12,7 +12,7 @@ enum ps_snapshot_use {
     PS_SNAPSHOT_FOR_CHECK = 8,
 };
 
-struct ps_snapshots {
+struct ps_pins {
     unsigned wanted, pinning; /* sets of ps_snapshot_use; the latter await the servers' answers */
     bool is_saving;
     uint64_t saving_version, saved_version; /* they are equal unless a save is under way */
@@ -20,13 +20,13 @@ struct ps_snapshots {
 };
 
 /* These request what is due at the new step, and by the clock. */
-void ps_snapshots_note_step(struct ps_coordinator *c);
-void ps_snapshots_tick(struct ps_coordinator *c);
+void ps_pins_note_step(struct ps_coordinator *c);
+void ps_pins_tick(struct ps_coordinator *c);
 
 /* While training is paused: pins the snapshot that is wanted. Returns whether training may go on.
  */
-bool ps_snapshots_advance(struct ps_coordinator *c);
+bool ps_pins_advance(struct ps_coordinator *c);
 
 /* Once every server has answered: starts what the pins are for. */
-void ps_snapshots_use_pins(struct ps_coordinator *c);
-void ps_snapshots_unpin(struct ps_coordinator *c, uint64_t version);
+void ps_pins_use_pins(struct ps_coordinator *c);
+void ps_pins_unpin(struct ps_coordinator *c, uint64_t version);

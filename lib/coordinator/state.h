@@ -34,7 +34,7 @@ struct ps_coordinator {
     struct ps_membership membership;
     struct ps_leases leases;
     struct ps_steps steps;
-    struct ps_snapshots snapshots;
+    struct ps_pins snapshots;
     struct ps_validation validation;
     struct ps_sidecar sidecar;
     struct ps_shutdown shutdown;

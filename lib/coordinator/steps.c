@@ -65,7 +65,7 @@ static void count_step(struct ps_coordinator *c, struct ps_job_event event)
                               (struct ps_job_event){PS_EVENT_EPOCH, .metrics = &s->epoch_metrics});
         s->epoch_metrics = (struct ps_metrics){0};
     }
-    ps_snapshots_note_step(c);
+    ps_pins_note_step(c);
 }
 
 void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt,

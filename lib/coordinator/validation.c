@@ -21,7 +21,7 @@ void ps_validation_start(struct ps_coordinator *c)
     bool lacks_decision = ps_job_options_track_best(&c->job->options) &&
                           c->position.early_stopping.evaluated_version < version;
     if (version > 0 && (!v->has_result || v->result_version != version || lacks_decision))
-        ps_snapshots_note_step(c);
+        ps_pins_note_step(c);
     if (c->position.early_stopping.reduction_count > 0)
         send_learning_rate(c);
 }
@@ -93,7 +93,7 @@ static int finish(struct ps_coordinator *c, struct ps_error *err)
     v->finished_at_ms = c->now_ms;
     ps_coordinator_report(c, (struct ps_job_event){PS_EVENT_EVALUATION, .version = v->version,
                                                    .metrics = &v->result, .who = "workers"});
-    ps_snapshots_unpin(c, v->version);
+    ps_pins_unpin(c, v->version);
     return ps_job_options_track_best(&c->job->options) ? decide(c, err) : 0;
 }
 
@@ -103,7 +103,7 @@ void ps_validation_take_result(struct ps_coordinator *c, const struct ps_metrics
     if (v->is_check) {
         v->is_running = v->is_check = false;
         c->position.is_checked = true;
-        ps_snapshots_unpin(c, v->version);
+        ps_pins_unpin(c, v->version);
         return;
     }
     struct ps_error err;

@@ -59,7 +59,7 @@ static bool is_distinctive(const struct tail *tail)
 /* The spool may have been pruned down to a few records. */
 static void read_stream_tail(struct search *s, struct ps_spool *spool)
 {
-    uint64_t end = ps_spool_state(spool).record_count;
+    uint64_t end = ps_spool_get_state(spool).record_count;
     struct ps_cursor batch = {0};
     size_t count = PS_MIN(end, TAIL_COUNT_MAX);
     while (count > 0 &&

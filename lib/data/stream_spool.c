@@ -197,7 +197,7 @@ void ps_spool_close(struct ps_spool *s)
     free(s);
 }
 
-struct ps_spool_state ps_spool_state(struct ps_spool *s)
+struct ps_spool_state ps_spool_get_state(struct ps_spool *s)
 {
     pthread_mutex_lock(&s->lock);
     struct ps_spool_state state = s->state;
@@ -316,7 +316,7 @@ static int add_records(struct ps_spool *s, uint64_t record, uint64_t end, struct
 int ps_spool_read(struct ps_spool *s, uint64_t first, size_t count, struct ps_span *bytes,
                   struct ps_error *err)
 {
-    struct ps_spool_state state = ps_spool_state(s);
+    struct ps_spool_state state = ps_spool_get_state(s);
     if (first >= state.record_count || (first + count > state.record_count && !state.has_ended))
         return ps_fail(err, "the stream has only %ju records", (uintmax_t)state.record_count);
     if (add_records(s, first, PS_MIN(first + count, state.record_count), err) < 0) {

@@ -23,7 +23,7 @@ PS_MUST_CHECK struct ps_spool *ps_spool_open(struct ps_dirfd_path folder,
                                              struct ps_error *err);
 void ps_spool_close(struct ps_spool *spool);
 
-struct ps_spool_state ps_spool_state(struct ps_spool *spool);
+struct ps_spool_state ps_spool_get_state(struct ps_spool *spool);
 
 PS_MUST_CHECK int ps_spool_append(struct ps_spool *spool, struct ps_span packed,
                                   size_t record_count, struct ps_error *err);

@@ -70,40 +70,40 @@ static uint8_t *take_block(struct ps_item_pool *c, struct ps_error *err)
     return c->slab + c->slab_used_size - size;
 }
 
-void ps_hash_partition_free(struct ps_hash_partition *p)
+void ps_hash_map_free(struct ps_hash_map *p)
 {
     free(p->index);
     free(p->blocks);
 }
 
-void ps_hash_partition_clear(struct ps_hash_partition *p)
+void ps_hash_map_clear(struct ps_hash_map *p)
 {
     if (p->count > 0)
         memset(p->index, 0, p->bucket_count * sizeof *p->index);
     p->count = 0;
 }
 
-static void index_item(struct ps_hash_partition *p, uint64_t key, uint32_t number)
+static void index_item(struct ps_hash_map *p, uint64_t key, uint32_t number)
 {
     uint64_t hash = ps_key_hash(key);
-    uint32_t bucket = ps_hash_partition_home(p, hash);
+    uint32_t bucket = ps_hash_map_home(p, hash);
     while (p->index[bucket])
-        bucket = ps_hash_partition_after(p, bucket);
+        bucket = ps_hash_map_after(p, bucket);
     p->index[bucket] = (number + 1) << 8 | (uint8_t)hash;
 }
 
 static int check_count(size_t count, struct ps_error *err)
 {
-    if (count > PS_HASH_PARTITION_COUNT_MAX)
+    if (count > PS_HASH_MAP_COUNT_MAX)
         return ps_fail(err,
                        "more than %d keys in one step, or in one of an embedding table's %d "
                        "partitions, are over the limit",
-                       PS_HASH_PARTITION_COUNT_MAX, PS_PARTITION_COUNT);
+                       PS_HASH_MAP_COUNT_MAX, PS_PARTITION_COUNT);
     return 0;
 }
 
-int ps_hash_partition_reserve(struct ps_hash_partition *p, const struct ps_item_pool *pool,
-                              size_t count, size_t phase, struct ps_error *err)
+int ps_hash_map_reserve(struct ps_hash_map *p, const struct ps_item_pool *pool, size_t count,
+                        size_t phase, struct ps_error *err)
 {
     if ((double)count <= p->bucket_count * LOAD_MAX)
         return 0;
@@ -119,16 +119,14 @@ int ps_hash_partition_reserve(struct ps_hash_partition *p, const struct ps_item_
     p->index = index;
     p->bucket_count = (uint32_t)buckets;
     for (uint32_t number = 0; number < p->count; number++) {
-        __builtin_prefetch(
-            ps_hash_partition_at(p, pool, PS_MIN(number + 2 * VISIT_AHEAD, p->count - 1)));
-        index_item(p, ps_hash_partition_at(p, pool, number)->key, number);
+        __builtin_prefetch(ps_hash_map_at(p, pool, PS_MIN(number + 2 * VISIT_AHEAD, p->count - 1)));
+        index_item(p, ps_hash_map_at(p, pool, number)->key, number);
     }
     return 0;
 }
 
-struct ps_hash_item *ps_hash_partition_append(struct ps_hash_partition *p,
-                                              struct ps_item_pool *pool, uint64_t key,
-                                              struct ps_error *err)
+struct ps_hash_item *ps_hash_map_append(struct ps_hash_map *p, struct ps_item_pool *pool,
+                                        uint64_t key, struct ps_error *err)
 {
     if (p->count >> pool->shift == p->block_count) {
         size_t capacity = p->block_capacity;
@@ -142,50 +140,48 @@ struct ps_hash_item *ps_hash_partition_append(struct ps_hash_partition *p,
     }
     if (check_count((size_t)p->count + 1, err) < 0)
         return NULL;
-    struct ps_hash_item *item = ps_hash_partition_at(p, pool, p->count++);
+    struct ps_hash_item *item = ps_hash_map_at(p, pool, p->count++);
     item->key = key;
     return item;
 }
 
-struct ps_hash_item *ps_hash_partition_add(struct ps_hash_partition *p, struct ps_item_pool *pool,
-                                           uint64_t key, struct ps_error *err)
+struct ps_hash_item *ps_hash_map_add(struct ps_hash_map *p, struct ps_item_pool *pool, uint64_t key,
+                                     struct ps_error *err)
 {
-    if (ps_hash_partition_reserve(p, pool, (size_t)p->count + 1, ps_partition_of(ps_key_hash(key)),
-                                  err) < 0)
+    if (ps_hash_map_reserve(p, pool, (size_t)p->count + 1, ps_partition_of(ps_key_hash(key)), err) <
+        0)
         return NULL;
-    struct ps_hash_item *item = ps_hash_partition_append(p, pool, key, err);
+    struct ps_hash_item *item = ps_hash_map_append(p, pool, key, err);
     if (item)
         index_item(p, key, p->count - 1);
     return item;
 }
 
-static uint32_t home_of(const struct ps_hash_partition *p, const struct ps_item_pool *pool,
+static uint32_t home_of(const struct ps_hash_map *p, const struct ps_item_pool *pool,
                         uint32_t number)
 {
-    return ps_hash_partition_home(p, ps_key_hash(ps_hash_partition_at(p, pool, number)->key));
+    return ps_hash_map_home(p, ps_key_hash(ps_hash_map_at(p, pool, number)->key));
 }
 
-static uint32_t bucket_of(const struct ps_hash_partition *p, const struct ps_item_pool *pool,
+static uint32_t bucket_of(const struct ps_hash_map *p, const struct ps_item_pool *pool,
                           uint32_t number)
 {
     uint32_t bucket = home_of(p, pool, number);
     while (p->index[bucket] >> 8 != number + 1)
-        bucket = ps_hash_partition_after(p, bucket);
+        bucket = ps_hash_map_after(p, bucket);
     return bucket;
 }
 
-static uint32_t distance(const struct ps_hash_partition *p, uint32_t from, uint32_t to)
+static uint32_t distance(const struct ps_hash_map *p, uint32_t from, uint32_t to)
 {
     return to >= from ? to - from : to + p->bucket_count - from;
 }
 
-void ps_hash_partition_remove(struct ps_hash_partition *p, struct ps_item_pool *pool,
-                              uint32_t number)
+void ps_hash_map_remove(struct ps_hash_map *p, struct ps_item_pool *pool, uint32_t number)
 {
     /* Backward-shift deletion: later items move into the hole, so that no search stops short. */
     uint32_t hole = bucket_of(p, pool, number), last = --p->count;
-    for (uint32_t at = ps_hash_partition_after(p, hole); p->index[at];
-         at = ps_hash_partition_after(p, at)) {
+    for (uint32_t at = ps_hash_map_after(p, hole); p->index[at]; at = ps_hash_map_after(p, at)) {
         if (distance(p, home_of(p, pool, (p->index[at] >> 8) - 1), at) >= distance(p, hole, at)) {
             p->index[hole] = p->index[at];
             hole = at;
@@ -194,31 +190,28 @@ void ps_hash_partition_remove(struct ps_hash_partition *p, struct ps_item_pool *
     p->index[hole] = 0;
     if (number != last) {
         p->index[bucket_of(p, pool, last)] -= (last - number) << 8;
-        memcpy(ps_hash_partition_at(p, pool, number), ps_hash_partition_at(p, pool, last),
-               pool->item_size);
+        memcpy(ps_hash_map_at(p, pool, number), ps_hash_map_at(p, pool, last), pool->item_size);
     }
     if (p->count <= (p->block_count - 1) << pool->shift)
         link_in(&pool->free_list, p->blocks[--p->block_count]);
 }
 
-void ps_hash_partition_visit(const struct ps_hash_partition *p, const struct ps_item_pool *pool,
-                             uint64_t first, uint64_t last,
-                             void (*visit)(void *context, const struct ps_hash_item *item),
-                             void *context)
+void ps_hash_map_visit(const struct ps_hash_map *p, const struct ps_item_pool *pool, uint64_t first,
+                       uint64_t last, void (*visit)(void *context, const struct ps_hash_item *item),
+                       void *context)
 {
     if (p->count == 0)
         return;
-    uint32_t bucket = ps_hash_partition_home(p, first),
-             home_count = ps_hash_partition_home(p, last) - bucket + 1;
+    uint32_t bucket = ps_hash_map_home(p, first),
+             home_count = ps_hash_map_home(p, last) - bucket + 1;
     for (uint32_t done = 0; done < p->bucket_count && (done < home_count || p->index[bucket]);
-         done++, bucket = ps_hash_partition_after(p, bucket)) {
+         done++, bucket = ps_hash_map_after(p, bucket)) {
         uint32_t ahead = p->index[PS_MIN(bucket + VISIT_AHEAD, p->bucket_count - 1)];
         if (ahead)
-            __builtin_prefetch(ps_hash_partition_at(p, pool, (ahead >> 8) - 1));
+            __builtin_prefetch(ps_hash_map_at(p, pool, (ahead >> 8) - 1));
         if (!p->index[bucket])
             continue;
-        const struct ps_hash_item *item =
-            ps_hash_partition_at(p, pool, (p->index[bucket] >> 8) - 1);
+        const struct ps_hash_item *item = ps_hash_map_at(p, pool, (p->index[bucket] >> 8) - 1);
         if (ps_key_hash(item->key) - first <= last - first)
             visit(context, item);
     }

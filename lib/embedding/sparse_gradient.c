@@ -25,7 +25,7 @@ struct ps_batch_rows ps_sparse_gradient_set(const struct ps_sparse_gradient *spa
 void ps_sparse_gradient_sum_clear(struct ps_sparse_gradient_sum *sum)
 {
     ps_sparse_gradient_clear(&sum->total);
-    ps_hash_partition_clear(&sum->part);
+    ps_hash_map_clear(&sum->part);
     if (sum->pool.item_size == 0)
         sum->pool = ps_item_pool_of(0, KEYS_BLOCK_SIZE);
 }
@@ -33,7 +33,7 @@ void ps_sparse_gradient_sum_clear(struct ps_sparse_gradient_sum *sum)
 void ps_sparse_gradient_sum_free(struct ps_sparse_gradient_sum *sum)
 {
     ps_sparse_gradient_free(&sum->total);
-    ps_hash_partition_free(&sum->part);
+    ps_hash_map_free(&sum->part);
     ps_item_pool_free(&sum->pool);
 }
 
@@ -47,7 +47,7 @@ static int add_key(struct ps_sparse_gradient_sum *sum, uint64_t key, size_t widt
     if (!gradient || sparse->keys.failed || sparse->frequencies.failed)
         return ps_fail(err, "out of memory");
     memset(gradient, 0, width * sizeof(float));
-    return ps_hash_partition_add(&sum->part, &sum->pool, key, err) ? 0 : -1;
+    return ps_hash_map_add(&sum->part, &sum->pool, key, err) ? 0 : -1;
 }
 
 PS_FOR_EACH_ISA static void add_row(float *restrict sum, const float *restrict term, float share,
@@ -59,7 +59,7 @@ PS_FOR_EACH_ISA static void add_row(float *restrict sum, const float *restrict t
 
 uint32_t ps_sparse_gradient_sum_find(const struct ps_sparse_gradient_sum *sum, uint64_t key)
 {
-    return ps_hash_partition_find(&sum->part, &sum->pool, key, ps_key_hash(key), true);
+    return ps_hash_map_find(&sum->part, &sum->pool, key, ps_key_hash(key), true);
 }
 
 int ps_sparse_gradient_sum_add(struct ps_sparse_gradient_sum *sum, struct ps_batch_rows set,

@@ -20,7 +20,7 @@ struct ps_batch_rows ps_sparse_gradient_set(const struct ps_sparse_gradient *spa
  */
 struct ps_sparse_gradient_sum {
     struct ps_sparse_gradient total;
-    struct ps_hash_partition part; /* numbers the keys */
+    struct ps_hash_map part; /* numbers the keys */
     struct ps_item_pool pool;
 };
 

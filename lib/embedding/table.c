@@ -57,17 +57,17 @@ bool ps_embedding_table_owns(const struct ps_embedding_table *t, const uint64_t 
 }
 
 /* NULL for PS_KEY_NOT_FOUND. */
-static inline struct ps_hash_item *item_at(const struct ps_hash_partition *part,
+static inline struct ps_hash_item *item_at(const struct ps_hash_map *part,
                                            const struct ps_item_pool *pool, uint32_t number)
 {
-    return number == PS_KEY_NOT_FOUND ? NULL : ps_hash_partition_at(part, pool, number);
+    return number == PS_KEY_NOT_FOUND ? NULL : ps_hash_map_at(part, pool, number);
 }
 
 static struct ps_hash_item *find_row(const struct ps_overlay *overlay, uint64_t key)
 {
     uint64_t hash = ps_key_hash(key);
-    const struct ps_hash_partition *part = &overlay->partitions[PS_ROW][ps_partition_of(hash)];
-    uint32_t number = ps_hash_partition_find(part, &overlay->pools[PS_ROW], key, hash, true);
+    const struct ps_hash_map *part = &overlay->partitions[PS_ROW][ps_partition_of(hash)];
+    uint32_t number = ps_hash_map_find(part, &overlay->pools[PS_ROW], key, hash, true);
     return item_at(part, &overlay->pools[PS_ROW], number);
 }
 
@@ -77,18 +77,17 @@ static void guess_rows(const struct ps_overlay *overlay, const uint64_t *keys, s
                        struct ps_hash_item **guesses)
 {
     const struct ps_item_pool *pool = &overlay->pools[PS_ROW];
-    const struct ps_hash_partition *partitions[GROUP];
+    const struct ps_hash_map *partitions[GROUP];
     uint64_t hashes[GROUP];
     uint32_t numbers[GROUP];
     for (size_t i = 0; i < count; i++) {
         hashes[i] = ps_key_hash(keys[i]);
         partitions[i] = &overlay->partitions[PS_ROW][ps_partition_of(hashes[i])];
         if (partitions[i]->count > 0)
-            __builtin_prefetch(partitions[i]->index +
-                               ps_hash_partition_home(partitions[i], hashes[i]));
+            __builtin_prefetch(partitions[i]->index + ps_hash_map_home(partitions[i], hashes[i]));
     }
     for (size_t i = 0; i < count; i++) {
-        numbers[i] = ps_hash_partition_find(partitions[i], pool, keys[i], hashes[i], false);
+        numbers[i] = ps_hash_map_find(partitions[i], pool, keys[i], hashes[i], false);
         if (numbers[i] != PS_KEY_NOT_FOUND)
             __builtin_prefetch(partitions[i]->blocks + (numbers[i] >> pool->shift));
     }
@@ -210,9 +209,9 @@ static int count_frequencies(struct ps_embedding_table *t, uint64_t key, uint64_
                              uint32_t total_step, struct ps_error *err)
 {
     uint64_t hash = ps_key_hash(key);
-    struct ps_hash_partition *part = &t->current->partitions[PS_CANDIDATE][ps_partition_of(hash)];
+    struct ps_hash_map *part = &t->current->partitions[PS_CANDIDATE][ps_partition_of(hash)];
     struct ps_item_pool *pool = &t->current->pools[PS_CANDIDATE];
-    uint32_t number = ps_hash_partition_find(part, pool, key, hash, true);
+    uint32_t number = ps_hash_map_find(part, pool, key, hash, true);
     struct ps_hash_item *item = item_at(part, pool, number);
     uint64_t earlier = item ? ps_load_integer(item->body, 4) : 0;
     /* A resume may have lowered the minimum to a count that the key has already. */
@@ -226,11 +225,11 @@ static int count_frequencies(struct ps_embedding_table *t, uint64_t key, uint64_
     frequencies = PS_MAX(frequencies, 1) + (has_count ? earlier : 0);
     if (is_due || frequencies >= t->config.admit_after) {
         if (item)
-            ps_hash_partition_remove(part, pool, number);
+            ps_hash_map_remove(part, pool, number);
         return 1;
     }
     if (!item)
-        item = ps_hash_partition_add(part, pool, key, err);
+        item = ps_hash_map_add(part, pool, key, err);
     if (!item)
         return -1;
     item->last_used = total_step;
@@ -242,8 +241,8 @@ static struct ps_hash_item *add_row(struct ps_embedding_table *t, uint64_t key,
                                     struct ps_decay decay, struct ps_error *err)
 {
     struct ps_hash_item *item =
-        ps_hash_partition_add(&t->current->partitions[PS_ROW][ps_partition_of(ps_key_hash(key))],
-                              &t->current->pools[PS_ROW], key, err);
+        ps_hash_map_add(&t->current->partitions[PS_ROW][ps_partition_of(ps_key_hash(key))],
+                        &t->current->pools[PS_ROW], key, err);
     if (!item)
         return NULL;
     float *floats = floats_of(t, item);
@@ -300,9 +299,8 @@ int ps_embedding_table_end_load(struct ps_embedding_table *t, struct ps_error *e
 {
     size_t partition = ps_partition_of(t->loaded_hash);
     for (size_t kind = 0; kind < PS_ENTRY_KIND_COUNT; kind++) {
-        struct ps_hash_partition *part = &t->current->partitions[kind][partition];
-        if (ps_hash_partition_reserve(part, &t->current->pools[kind], part->count, partition, err) <
-            0)
+        struct ps_hash_map *part = &t->current->partitions[kind][partition];
+        if (ps_hash_map_reserve(part, &t->current->pools[kind], part->count, partition, err) < 0)
             return -1;
     }
     return 0;
@@ -322,8 +320,8 @@ int ps_embedding_table_load(struct ps_embedding_table *t, const struct ps_table_
     t->loaded_hash = hash;
     enum ps_entry_kind kind = entry->frequency ? PS_CANDIDATE : PS_ROW;
     struct ps_hash_item *item =
-        ps_hash_partition_append(&t->current->partitions[kind][ps_partition_of(hash)],
-                                 &t->current->pools[kind], entry->key, err);
+        ps_hash_map_append(&t->current->partitions[kind][ps_partition_of(hash)],
+                           &t->current->pools[kind], entry->key, err);
     if (!item)
         return -1;
     item->last_used = entry->last_used;

@@ -16,12 +16,12 @@ struct ps_lru_item {
 
 size_t ps_row_memory_size(struct ps_row_layout form)
 {
-    return sizeof(struct ps_hash_item) + ps_row_size(form) + PS_HASH_PARTITION_INDEX_SIZE;
+    return sizeof(struct ps_hash_item) + ps_row_size(form) + PS_HASH_MAP_INDEX_SIZE;
 }
 
 static size_t cost_of(const struct ps_embedding_table *t, size_t kind)
 {
-    return t->current->pools[kind].item_size + PS_HASH_PARTITION_INDEX_SIZE;
+    return t->current->pools[kind].item_size + PS_HASH_MAP_INDEX_SIZE;
 }
 
 static size_t cost_of_partition(const struct ps_embedding_table *t, size_t partition)
@@ -52,27 +52,27 @@ static bool is_evicted(const struct ps_hash_item *item, struct ps_lru_key waterm
 static int evict_below(struct ps_embedding_table *t, enum ps_entry_kind kind, size_t partition,
                        struct ps_lru_key watermark, struct ps_error *err)
 {
-    struct ps_hash_partition *part = &t->current->partitions[kind][partition];
+    struct ps_hash_map *part = &t->current->partitions[kind][partition];
     struct ps_item_pool *pool = &t->current->pools[kind];
     struct ps_overlay *snapshot = t->current->older;
     if (snapshot) {
-        struct ps_hash_partition *kept = &snapshot->partitions[kind][partition];
+        struct ps_hash_map *kept = &snapshot->partitions[kind][partition];
         size_t count = kept->count;
         for (uint32_t number = 0; number < part->count; number++) {
-            const struct ps_hash_item *item = ps_hash_partition_at(part, pool, number);
+            const struct ps_hash_item *item = ps_hash_map_at(part, pool, number);
             if (is_evicted(item, watermark) && item->last_used <= snapshot->total_step)
                 count++;
         }
-        if (ps_hash_partition_reserve(kept, &snapshot->pools[kind], count, partition, err) < 0)
+        if (ps_hash_map_reserve(kept, &snapshot->pools[kind], count, partition, err) < 0)
             return -1;
     }
     for (uint32_t number = part->count; number-- > 0;) {
-        const struct ps_hash_item *item = ps_hash_partition_at(part, pool, number);
+        const struct ps_hash_item *item = ps_hash_map_at(part, pool, number);
         if (!is_evicted(item, watermark))
             continue;
         if (ps_overlay_preserve(snapshot, kind, item, err) < 0)
             return -1;
-        ps_hash_partition_remove(part, pool, number);
+        ps_hash_map_remove(part, pool, number);
     }
     return 0;
 }
@@ -130,13 +130,13 @@ static int make_room(struct ps_embedding_table *t, size_t partition, size_t size
 {
     size_t count = 0;
     for (size_t kind = 0; kind < PS_ENTRY_KIND_COUNT; kind++) {
-        const struct ps_hash_partition *part = &t->current->partitions[kind][partition];
+        const struct ps_hash_map *part = &t->current->partitions[kind][partition];
         if (ps_grow(&t->lru_items, &t->lru_capacity, count + part->count, sizeof *t->lru_items,
                     err) < 0)
             return -1;
         for (uint32_t number = 0; number < part->count; number++) {
             const struct ps_hash_item *item =
-                ps_hash_partition_at(part, &t->current->pools[kind], number);
+                ps_hash_map_at(part, &t->current->pools[kind], number);
             t->lru_items[count++] =
                 (struct ps_lru_item){item->key, item->last_used, (uint32_t)cost_of(t, kind)};
         }

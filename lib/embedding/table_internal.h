@@ -18,7 +18,7 @@ struct ps_overlay {
     size_t reference_count;
     struct ps_table_state state;
     struct ps_item_pool pools[PS_ENTRY_KIND_COUNT];
-    struct ps_hash_partition partitions[PS_ENTRY_KIND_COUNT][PS_PARTITION_COUNT];
+    struct ps_hash_map partitions[PS_ENTRY_KIND_COUNT][PS_PARTITION_COUNT];
 };
 
 struct ps_embedding_table {

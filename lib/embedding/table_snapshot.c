@@ -24,7 +24,7 @@ void ps_overlay_free(struct ps_overlay *overlay)
 {
     for (size_t kind = 0; kind < PS_ENTRY_KIND_COUNT; kind++) {
         for (size_t p = 0; p < PS_PARTITION_COUNT; p++)
-            ps_hash_partition_free(&overlay->partitions[kind][p]);
+            ps_hash_map_free(&overlay->partitions[kind][p]);
         ps_item_pool_free(&overlay->pools[kind]);
     }
     free(overlay);
@@ -63,8 +63,8 @@ int ps_overlay_preserve(struct ps_overlay *overlay, enum ps_entry_kind kind,
     if (!overlay || item->last_used > overlay->total_step)
         return 0;
     struct ps_hash_item *copy =
-        ps_hash_partition_add(&overlay->partitions[kind][ps_partition_of(ps_key_hash(item->key))],
-                              &overlay->pools[kind], item->key, err);
+        ps_hash_map_add(&overlay->partitions[kind][ps_partition_of(ps_key_hash(item->key))],
+                        &overlay->pools[kind], item->key, err);
     if (!copy)
         return -1;
     memcpy(copy, item, overlay->pools[kind].item_size);
@@ -77,10 +77,10 @@ static int pass_to_older(const struct ps_overlay *overlay, struct ps_error *err)
 {
     for (enum ps_entry_kind kind = 0; overlay->older && kind < PS_ENTRY_KIND_COUNT; kind++) {
         for (size_t p = 0; p < PS_PARTITION_COUNT; p++) {
-            const struct ps_hash_partition *part = &overlay->partitions[kind][p];
+            const struct ps_hash_map *part = &overlay->partitions[kind][p];
             for (uint32_t number = 0; number < part->count; number++)
                 if (ps_overlay_preserve(overlay->older, kind,
-                                        ps_hash_partition_at(part, &overlay->pools[kind], number),
+                                        ps_hash_map_at(part, &overlay->pools[kind], number),
                                         err) < 0)
                     return -1;
         }
@@ -152,8 +152,8 @@ uint64_t ps_embedding_table_dump(const struct ps_embedding_table *t, uint64_t ve
         for (const struct ps_overlay *l = t->current; l && l->total_step >= total_step;
              l = l->older)
             for (d.kind = 0; d.kind < PS_ENTRY_KIND_COUNT; d.kind++)
-                ps_hash_partition_visit(&l->partitions[d.kind][partition], &l->pools[d.kind], first,
-                                        last, dump_item, &d);
+                ps_hash_map_visit(&l->partitions[d.kind][partition], &l->pools[d.kind], first, last,
+                                  dump_item, &d);
         room -= size;
         if (room < 0 || partition + 1 == t->end_partition)
             return last;

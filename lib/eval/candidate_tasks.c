@@ -5,15 +5,15 @@ enum {
     ROWS_AHEAD = 4, /* tasks for each worker */
 };
 
-int ps_candidate_tasks_open(struct ps_candidate_tasks *t, const struct ps_eval_request *request,
-                            size_t checkpoint_count, uint64_t record_count, uint64_t task_records,
-                            struct ps_error *err)
+int ps_task_results_open(struct ps_task_results *t, const struct ps_eval_request *request,
+                         size_t checkpoint_count, uint64_t record_count, uint64_t task_records,
+                         struct ps_error *err)
 {
-    *t = (struct ps_candidate_tasks){.request = request,
-                                     .checkpoint_count = checkpoint_count,
-                                     .record_count = record_count,
-                                     .task_records = task_records,
-                                     .task_count = ps_divide_up(record_count, task_records)};
+    *t = (struct ps_task_results){.request = request,
+                                  .checkpoint_count = checkpoint_count,
+                                  .record_count = record_count,
+                                  .task_records = task_records,
+                                  .task_count = ps_divide_up(record_count, task_records)};
     size_t capacity = PS_MIN(t->task_count, OPEN_TASKS_MAX);
     if (ps_task_queue_open(&t->queue, capacity, &t->arena, err) < 0 ||
         ps_eval_result_open(&t->sums, request, checkpoint_count, err) < 0)
@@ -24,7 +24,7 @@ int ps_candidate_tasks_open(struct ps_candidate_tasks *t, const struct ps_eval_r
     return t->rows ? 0 : -1;
 }
 
-void ps_candidate_tasks_close(struct ps_candidate_tasks *t)
+void ps_task_results_close(struct ps_task_results *t)
 {
     for (size_t i = 0; t->rows && i < t->queue.capacity; i++)
         ps_buffer_free(&t->rows[i]);
@@ -32,12 +32,12 @@ void ps_candidate_tasks_close(struct ps_candidate_tasks *t)
     ps_eval_result_close(&t->sums);
 }
 
-uint64_t ps_candidate_tasks_records_of(const struct ps_candidate_tasks *t, uint64_t task)
+uint64_t ps_task_results_records_of(const struct ps_task_results *t, uint64_t task)
 {
     return PS_MIN(t->task_records, t->record_count - task * t->task_records);
 }
 
-void ps_candidate_tasks_extend(struct ps_candidate_tasks *t, size_t worker_count)
+void ps_task_results_extend(struct ps_task_results *t, size_t worker_count)
 {
     uint64_t ahead = PS_MIN(ROWS_AHEAD * worker_count, t->queue.capacity);
     ps_task_queue_extend(&t->queue,
@@ -53,7 +53,7 @@ static bool is_complete(const struct ps_eval_result *result, uint64_t record_cou
     return predicts == (result->rows.size > 0);
 }
 
-static int merge(struct ps_candidate_tasks *t, uint64_t task, struct ps_eval_result *result,
+static int merge(struct ps_task_results *t, uint64_t task, struct ps_eval_result *result,
                  struct ps_error *err)
 {
     for (size_t i = 0; i < result->count; i++)
@@ -67,8 +67,8 @@ static int merge(struct ps_candidate_tasks *t, uint64_t task, struct ps_eval_res
     return 1;
 }
 
-int ps_candidate_tasks_add_result(struct ps_candidate_tasks *t, uint64_t task, struct ps_span bytes,
-                                  struct ps_error *err)
+int ps_task_results_add_result(struct ps_task_results *t, uint64_t task, struct ps_span bytes,
+                               struct ps_error *err)
 {
     struct ps_eval_result result;
     struct ps_cursor cursor = {.rest = bytes};
@@ -77,13 +77,13 @@ int ps_candidate_tasks_add_result(struct ps_candidate_tasks *t, uint64_t task, s
     ps_eval_result_get(&cursor, &result);
     int status = 0;
     if (ps_cursor_finished(&cursor) &&
-        is_complete(&result, ps_candidate_tasks_records_of(t, task), t->request->predicts))
+        is_complete(&result, ps_task_results_records_of(t, task), t->request->predicts))
         status = merge(t, task, &result, err);
     ps_eval_result_close(&result);
     return status;
 }
 
-bool ps_candidate_tasks_take_rows(struct ps_candidate_tasks *t, struct ps_buffer *rows)
+bool ps_task_results_take_rows(struct ps_task_results *t, struct ps_buffer *rows)
 {
     if (!t->rows || t->taken_count == t->queue.first)
         return false;
@@ -93,7 +93,7 @@ bool ps_candidate_tasks_take_rows(struct ps_candidate_tasks *t, struct ps_buffer
     return true;
 }
 
-bool ps_candidate_tasks_take_sums(struct ps_candidate_tasks *t, struct ps_eval_result *sums)
+bool ps_task_results_take_sums(struct ps_task_results *t, struct ps_eval_result *sums)
 {
     if ((t->rows ? t->taken_count : t->done_count) < t->task_count)
         return false;

@@ -6,7 +6,7 @@
 #include "sched/task_lease.h"
 
 /* Starts zeroed, and must not move. */
-struct ps_candidate_tasks {
+struct ps_task_results {
     const struct ps_eval_request *request; /* borrowed */
     size_t checkpoint_count;
     uint64_t record_count, task_records;
@@ -20,25 +20,25 @@ struct ps_candidate_tasks {
 };
 
 /* Whether it fails or not, the tasks must be closed. */
-PS_MUST_CHECK int ps_candidate_tasks_open(struct ps_candidate_tasks *tasks,
-                                          const struct ps_eval_request *request,
-                                          size_t checkpoint_count, uint64_t record_count,
-                                          uint64_t task_records, struct ps_error *err);
-void ps_candidate_tasks_close(struct ps_candidate_tasks *tasks);
+PS_MUST_CHECK int ps_task_results_open(struct ps_task_results *tasks,
+                                       const struct ps_eval_request *request,
+                                       size_t checkpoint_count, uint64_t record_count,
+                                       uint64_t task_records, struct ps_error *err);
+void ps_task_results_close(struct ps_task_results *tasks);
 
 /* The last task may have fewer records than the others. */
-uint64_t ps_candidate_tasks_records_of(const struct ps_candidate_tasks *tasks, uint64_t task);
+uint64_t ps_task_results_records_of(const struct ps_task_results *tasks, uint64_t task);
 
 /* Opens further tasks. For predictions it opens only a few for each worker, so that a slow reader
  * of the rows bounds the memory. */
-void ps_candidate_tasks_extend(struct ps_candidate_tasks *tasks, size_t worker_count);
+void ps_task_results_extend(struct ps_task_results *tasks, size_t worker_count);
 
 /* Adds a task's result, as a worker has sent it. Returns 1, 0 if the bytes are malformed, or -1. */
-PS_MUST_CHECK int ps_candidate_tasks_add_result(struct ps_candidate_tasks *tasks, uint64_t task,
-                                                struct ps_span bytes, struct ps_error *err);
+PS_MUST_CHECK int ps_task_results_add_result(struct ps_task_results *tasks, uint64_t task,
+                                             struct ps_span bytes, struct ps_error *err);
 
 /* Hands over the next task's rows, if that task is done. */
-bool ps_candidate_tasks_take_rows(struct ps_candidate_tasks *tasks, struct ps_buffer *rows);
+bool ps_task_results_take_rows(struct ps_task_results *tasks, struct ps_buffer *rows);
 
 /* Hands over the metrics, if every task is done and all rows are taken. */
-bool ps_candidate_tasks_take_sums(struct ps_candidate_tasks *tasks, struct ps_eval_result *sums);
+bool ps_task_results_take_sums(struct ps_task_results *tasks, struct ps_eval_result *sums);

@@ -8,7 +8,7 @@
 struct candidate {
     TAILQ_ENTRY(candidate) link;
     struct ps_buffer description; /* the body of its SET_CANDIDATE */
-    struct ps_candidate_tasks tasks;
+    struct ps_task_results tasks;
     bool is_begun;
 
     /* A failure is more likely the checkpoint's than one task's, so it counts for all tasks. */
@@ -50,7 +50,7 @@ struct ps_eval_coordinator *ps_eval_coordinator_new(struct ps_eval_coordinator_c
 
 static void free_candidate(struct candidate *c)
 {
-    ps_candidate_tasks_close(&c->tasks);
+    ps_task_results_close(&c->tasks);
     ps_buffer_free(&c->description);
     free(c);
 }
@@ -67,7 +67,7 @@ void ps_eval_coordinator_free(struct ps_eval_coordinator *s)
     free(s);
 }
 
-struct ps_eval_coordinator_view ps_eval_coordinator_view(const struct ps_eval_coordinator *s)
+struct ps_eval_coordinator_view ps_eval_coordinator_get_view(const struct ps_eval_coordinator *s)
 {
     return s->view;
 }
@@ -96,16 +96,16 @@ static void lease(struct ps_eval_coordinator *s, struct worker *w, struct candid
     struct ps_message set_candidate = {PS_MSG_SET_CANDIDATE,
                                        .body = ps_buffer_span(&c->description)};
     if (w->candidate != c)
-        ps_port_send(&s->config.port, w->peer, set_candidate);
+        ps_transport_send(&s->config.port, w->peer, set_candidate);
     c->is_begun = true;
     w->candidate = c;
     ps_task_lease_grant(&w->lease, &c->tasks.queue, task, ++s->last_id, s->now_ms);
-    uint64_t count = ps_candidate_tasks_records_of(&c->tasks, task);
+    uint64_t count = ps_task_results_records_of(&c->tasks, task);
     struct ps_msg_evaluate evaluate = {.attempt = w->lease.attempt,
                                        .first_record = task * c->tasks.task_records,
                                        .record_count = count};
-    ps_port_send(&s->config.port, w->peer,
-                 (struct ps_message){PS_MSG_EVALUATE, .evaluate = evaluate});
+    ps_transport_send(&s->config.port, w->peer,
+                      (struct ps_message){PS_MSG_EVALUATE, .evaluate = evaluate});
 }
 
 static void find_task(struct ps_eval_coordinator *s, struct worker *w)
@@ -133,7 +133,7 @@ static void find_task(struct ps_eval_coordinator *s, struct worker *w)
 static void dispatch(struct ps_eval_coordinator *s)
 {
     for (struct candidate *c = TAILQ_FIRST(&s->candidates); c; c = TAILQ_NEXT(c, link))
-        ps_candidate_tasks_extend(&c->tasks, s->view.worker_count);
+        ps_task_results_extend(&c->tasks, s->view.worker_count);
     for (size_t i = 0; i < s->worker_capacity && !s->view.failure; i++)
         if (s->workers[i].is_ready && !s->workers[i].lease.attempt)
             find_task(s, &s->workers[i]);
@@ -147,8 +147,8 @@ int ps_eval_coordinator_add(struct ps_eval_coordinator *s, struct ps_span descri
         return -1;
     ps_put_bytes(&c->description, description.data, description.size);
     if (ps_buffer_check(&c->description, err) < 0 ||
-        ps_candidate_tasks_open(&c->tasks, s->config.request, checkpoint_count,
-                                s->config.record_count, task_records, err) < 0) {
+        ps_task_results_open(&c->tasks, s->config.request, checkpoint_count, s->config.record_count,
+                             task_records, err) < 0) {
         free_candidate(c);
         return -1;
     }
@@ -179,14 +179,14 @@ static void lose(struct ps_eval_coordinator *s, struct worker *w, enum ps_depart
 static void dismiss(struct ps_eval_coordinator *s, struct worker *w, enum ps_departure departure,
                     const char *reason)
 {
-    ps_port_close(&s->config.port, w->peer);
+    ps_transport_close(&s->config.port, w->peer);
     lose(s, w, departure, reason);
 }
 
 static void send_last(struct ps_eval_coordinator *s, ps_peer peer, struct ps_message message)
 {
-    ps_port_send(&s->config.port, peer, message);
-    ps_port_close(&s->config.port, peer);
+    ps_transport_send(&s->config.port, peer, message);
+    ps_transport_close(&s->config.port, peer);
 }
 
 static void take_join(struct ps_eval_coordinator *s, ps_peer peer, const struct ps_message *m)
@@ -203,8 +203,8 @@ static void take_join(struct ps_eval_coordinator *s, ps_peer peer, const struct 
         struct worker *w = &s->workers[peer];
         *w = (struct worker){.id = ++s->last_id, .peer = peer, .lease.heard_at_ms = s->now_ms};
         ps_text_sanitize(w->name, sizeof w->name, m->join.name);
-        ps_port_send(&s->config.port, peer,
-                     (struct ps_message){PS_MSG_EVAL_WELCOME, .body = s->config.welcome});
+        ps_transport_send(&s->config.port, peer,
+                          (struct ps_message){PS_MSG_EVAL_WELCOME, .body = s->config.welcome});
     }
 }
 
@@ -215,13 +215,13 @@ static bool take_report(struct ps_eval_coordinator *s, struct worker *w, const s
     bool is_first_result = ps_task_lease_entry(&w->lease);
     if (is_first_result && m->report.outcome == PS_TASK_DONE) {
         struct ps_error err;
-        int result = ps_candidate_tasks_add_result(&c->tasks, w->lease.task, m->body, &err);
+        int result = ps_task_results_add_result(&c->tasks, w->lease.task, m->body, &err);
         if (result < 0)
             fail(s, &err);
         if (result <= 0)
             return false;
         ps_task_lease_finish(&w->lease, s->now_ms);
-        s->view.done_count += ps_candidate_tasks_records_of(&c->tasks, w->lease.task);
+        s->view.done_count += ps_task_results_records_of(&c->tasks, w->lease.task);
     } else if (is_first_result) {
         ps_text_sanitize(c->failure.text, sizeof c->failure.text, m->report.reason);
         ps_retry_note_failure(&c->retry, w->id, s->now_ms);
@@ -240,7 +240,7 @@ static bool take_message(struct ps_eval_coordinator *s, struct worker *w,
     if (m->type == PS_MSG_REPORT)
         return ps_task_lease_renew(&w->lease, m->report.attempt, s->now_ms) && take_report(s, w, m);
     if (m->type == PS_MSG_PING) {
-        ps_port_send(&s->config.port, w->peer, (struct ps_message){PS_MSG_PONG});
+        ps_transport_send(&s->config.port, w->peer, (struct ps_message){PS_MSG_PONG});
     } else if (m->type == PS_MSG_READY && !w->is_ready) {
         w->is_ready = true;
         s->view.worker_count++;
@@ -304,7 +304,7 @@ void ps_eval_coordinator_step(struct ps_eval_coordinator *s, const struct ps_inp
 bool ps_eval_coordinator_take_rows(struct ps_eval_coordinator *s, struct ps_buffer *rows)
 {
     struct candidate *c = TAILQ_FIRST(&s->candidates);
-    if (!c || !ps_candidate_tasks_take_rows(&c->tasks, rows))
+    if (!c || !ps_task_results_take_rows(&c->tasks, rows))
         return false;
     dispatch(s);
     return true;
@@ -313,7 +313,7 @@ bool ps_eval_coordinator_take_rows(struct ps_eval_coordinator *s, struct ps_buff
 bool ps_eval_coordinator_take_metrics(struct ps_eval_coordinator *s, struct ps_eval_result *result)
 {
     struct candidate *c = TAILQ_FIRST(&s->candidates);
-    if (!c || !ps_candidate_tasks_take_sums(&c->tasks, result))
+    if (!c || !ps_task_results_take_sums(&c->tasks, result))
         return false;
     if (c->retry.failure_count > 0)
         ps_log_printf(s->config.log, PS_LOG_WARNING,

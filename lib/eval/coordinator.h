@@ -11,7 +11,7 @@
 
 /* Everything is borrowed. */
 struct ps_eval_coordinator_config {
-    struct ps_port port;
+    struct ps_transport port;
     const struct ps_log *log;
     const struct ps_eval_request *request;
     struct ps_span welcome; /* the body of EVAL_WELCOME */
@@ -51,4 +51,4 @@ void ps_eval_coordinator_end(struct ps_eval_coordinator *coordinator,
                              const struct ps_error *failure);
 
 struct ps_eval_coordinator_view
-ps_eval_coordinator_view(const struct ps_eval_coordinator *coordinator);
+ps_eval_coordinator_get_view(const struct ps_eval_coordinator *coordinator);

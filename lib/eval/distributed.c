@@ -85,7 +85,7 @@ static int add_candidate(struct distributed *d, struct ps_eval_candidate candida
                          struct ps_error *err)
 {
     struct ps_buffer assignment = {0};
-    size_t position = ps_eval_coordinator_view(d->scheduler).candidate_count;
+    size_t position = ps_eval_coordinator_get_view(d->scheduler).candidate_count;
     uint64_t task_records;
     if (size_tasks(d, candidate, &task_records, err) < 0 ||
         ps_grow(&d->candidates, &d->candidate_capacity, position + 1, sizeof candidate, err) < 0)
@@ -111,7 +111,7 @@ static void add_candidates(struct distributed *d)
 {
     const struct ps_evaluation *e = d->evaluation;
     while (d->source == PS_EVAL_CANDIDATE_GIVEN) {
-        struct ps_eval_coordinator_view view = ps_eval_coordinator_view(d->scheduler);
+        struct ps_eval_coordinator_view view = ps_eval_coordinator_get_view(d->scheduler);
         struct ps_eval_candidate candidate;
         if (view.candidate_count >= CANDIDATES_AHEAD * (view.worker_count + 1))
             return;
@@ -139,7 +139,7 @@ static int deliver_results(struct distributed *d, struct ps_error *err)
     for (struct ps_eval_result result; ps_eval_coordinator_take_metrics(d->scheduler, &result);) {
         struct ps_eval_candidate candidate = d->candidates[0];
         memmove(d->candidates, d->candidates + 1,
-                ps_eval_coordinator_view(d->scheduler).candidate_count * sizeof candidate);
+                ps_eval_coordinator_get_view(d->scheduler).candidate_count * sizeof candidate);
         for (size_t i = 0; i < candidate.count; i++)
             ps_checkpoint_sender_remove(&d->sender, candidate.members[i].checkpoint);
         if (ps_evaluation_deliver(d->evaluation, candidate, &result, err) < 0)
@@ -150,7 +150,7 @@ static int deliver_results(struct distributed *d, struct ps_error *err)
 
 static int tick(struct distributed *d, double now_ms, struct ps_error *err)
 {
-    struct ps_eval_coordinator_view view = ps_eval_coordinator_view(d->scheduler);
+    struct ps_eval_coordinator_view view = ps_eval_coordinator_get_view(d->scheduler);
     if (d->source == PS_EVAL_CANDIDATE_NOT_YET)
         d->source = PS_EVAL_CANDIDATE_GIVEN;
     if (view.worker_count > 0 || view.candidate_count == 0)
@@ -176,7 +176,7 @@ static int run(struct distributed *d, struct ps_error *err)
 {
     for (;;) {
         add_candidates(d);
-        struct ps_eval_coordinator_view view = ps_eval_coordinator_view(d->scheduler);
+        struct ps_eval_coordinator_view view = ps_eval_coordinator_get_view(d->scheduler);
         if (view.candidate_count == 0 && d->source == PS_EVAL_CANDIDATE_NO_MORE)
             return 0;
         if (view.failure || (view.candidate_count == 0 && d->source == PS_EVAL_CANDIDATE_FAILED)) {

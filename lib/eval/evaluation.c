@@ -33,19 +33,19 @@ static int run_candidate(const struct ps_evaluation *e, struct ps_device_config 
                          struct ps_error *err)
 {
     struct ps_eval_result result = {0};
-    struct ps_evaluator evaluator;
-    int status = ps_evaluator_open(&evaluator, device, e->data, &e->request, candidate, err);
+    struct ps_model_runner evaluator;
+    int status = ps_model_runner_open(&evaluator, device, e->data, &e->request, candidate, err);
     if (status == 0)
         status = ps_eval_result_open(&result, &e->request, candidate.count, err);
     for (uint64_t first = 0, count; status == 0 && first < e->record_count; first += count) {
         count = PS_MIN(e->request.batch_size, e->record_count - first);
         result.rows.size = 0;
-        status = ps_evaluator_run(&evaluator, first, count, &result, err);
+        status = ps_model_runner_run(&evaluator, first, count, &result, err);
         if (status == 0 && e->request.predicts)
             status = e->write_rows(e->context, ps_buffer_span(&result.rows), err);
         ps_evaluation_log_progress(e, done_before + first + count, start_ms);
     }
-    ps_evaluator_close(&evaluator);
+    ps_model_runner_close(&evaluator);
     if (status == 0)
         status = ps_evaluation_deliver(e, candidate, &result, err);
     ps_eval_result_close(&result);

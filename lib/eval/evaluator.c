@@ -21,7 +21,7 @@ int ps_eval_member_model(struct ps_model *model, struct ps_arena *arena,
 }
 
 /* Predictions come with metrics, if the data has every field that the losses read. */
-static int choose_purpose(struct ps_evaluator *e, const struct ps_schema *data,
+static int choose_purpose(struct ps_model_runner *e, const struct ps_schema *data,
                           struct ps_eval_candidate candidate, struct ps_error *err)
 {
     int result = 0;
@@ -38,7 +38,7 @@ static int choose_purpose(struct ps_evaluator *e, const struct ps_schema *data,
     return result;
 }
 
-static int add_member(struct ps_evaluator *e, struct ps_device_config device,
+static int add_member(struct ps_model_runner *e, struct ps_device_config device,
                       struct ps_dataset *data, struct ps_eval_member member, size_t capacity,
                       struct ps_error *err)
 {
@@ -64,7 +64,7 @@ static int add_member(struct ps_evaluator *e, struct ps_device_config device,
     return status < 0 ? ps_fail_prefix(err, "%s", member.name) : 0;
 }
 
-static int open_ids(struct ps_evaluator *e, struct ps_dataset *data, size_t capacity,
+static int open_ids(struct ps_model_runner *e, struct ps_dataset *data, size_t capacity,
                     struct ps_error *err)
 {
     e->format.id = ps_predictions_find_id(e->format.data, e->request->id, err);
@@ -76,11 +76,11 @@ static int open_ids(struct ps_evaluator *e, struct ps_dataset *data, size_t capa
     return e->id_loader ? 0 : -1;
 }
 
-int ps_evaluator_open(struct ps_evaluator *e, struct ps_device_config device,
-                      struct ps_dataset *data, const struct ps_eval_request *request,
-                      struct ps_eval_candidate candidate, struct ps_error *err)
+int ps_model_runner_open(struct ps_model_runner *e, struct ps_device_config device,
+                         struct ps_dataset *data, const struct ps_eval_request *request,
+                         struct ps_eval_candidate candidate, struct ps_error *err)
 {
-    *e = (struct ps_evaluator){.request = request};
+    *e = (struct ps_model_runner){.request = request};
     const struct ps_catalog *catalog = ps_dataset_catalog(data);
     size_t capacity = PS_MIN(request->batch_size, ps_catalog_record_count(catalog));
     e->members = ps_arena_allocate(&e->arena, candidate.count, sizeof *e->members, err);
@@ -97,7 +97,7 @@ int ps_evaluator_open(struct ps_evaluator *e, struct ps_device_config device,
     return 0;
 }
 
-void ps_evaluator_close(struct ps_evaluator *e)
+void ps_model_runner_close(struct ps_model_runner *e)
 {
     for (size_t i = 0; i < e->member_count; i++) {
         ps_executor_close(&e->members[i].executor);
@@ -105,11 +105,11 @@ void ps_evaluator_close(struct ps_evaluator *e)
     }
     ps_loader_free(e->id_loader);
     ps_arena_free(&e->arena);
-    *e = (struct ps_evaluator){0};
+    *e = (struct ps_model_runner){0};
 }
 
-int ps_evaluator_run(struct ps_evaluator *e, uint64_t first, size_t count,
-                     struct ps_eval_result *result, struct ps_error *err)
+int ps_model_runner_run(struct ps_model_runner *e, uint64_t first, size_t count,
+                        struct ps_eval_result *result, struct ps_error *err)
 {
     for (size_t i = 0; i < e->member_count; i++) {
         struct ps_loaded_member *loaded = &e->members[i];

@@ -20,7 +20,7 @@ struct ps_eval_candidate {
 };
 
 /* It must not move. */
-struct ps_evaluator {
+struct ps_model_runner {
     struct ps_arena arena;
     const struct ps_eval_request *request;
     enum ps_model_mode purpose;
@@ -35,14 +35,16 @@ struct ps_evaluator {
 
 /* Loads and verifies each member's checkpoint in full. Every argument is borrowed. Close the
  * evaluator even if this fails. */
-PS_MUST_CHECK int ps_evaluator_open(struct ps_evaluator *evaluator, struct ps_device_config device,
-                                    struct ps_dataset *data, const struct ps_eval_request *request,
-                                    struct ps_eval_candidate candidate, struct ps_error *err);
-void ps_evaluator_close(struct ps_evaluator *evaluator);
+PS_MUST_CHECK int ps_model_runner_open(struct ps_model_runner *evaluator,
+                                       struct ps_device_config device, struct ps_dataset *data,
+                                       const struct ps_eval_request *request,
+                                       struct ps_eval_candidate candidate, struct ps_error *err);
+void ps_model_runner_close(struct ps_model_runner *evaluator);
 
 /* Evaluates one batch, and adds its metrics and rows to an open result. */
-PS_MUST_CHECK int ps_evaluator_run(struct ps_evaluator *evaluator, uint64_t first, size_t count,
-                                   struct ps_eval_result *result, struct ps_error *err);
+PS_MUST_CHECK int ps_model_runner_run(struct ps_model_runner *evaluator, uint64_t first,
+                                      size_t count, struct ps_eval_result *result,
+                                      struct ps_error *err);
 
 /* Builds the member's model for evaluation. The model points into the arena and the checkpoint. */
 PS_MUST_CHECK int ps_eval_member_model(struct ps_model *model, struct ps_arena *arena,

@@ -20,7 +20,7 @@ struct eval_worker {
     struct ps_arena candidate_arena;
     struct ps_span candidate_bytes; /* once the evaluator is open */
     struct ps_eval_candidate candidate;
-    struct ps_evaluator evaluator;
+    struct ps_model_runner evaluator;
 };
 
 void ps_eval_welcome_put(struct ps_buffer *buffer, double lease_ms, double task_timeout_ms,
@@ -47,7 +47,7 @@ void ps_eval_member_put(struct ps_buffer *buffer, struct ps_eval_member member,
 
 static void close_candidate(struct eval_worker *w)
 {
-    ps_evaluator_close(&w->evaluator);
+    ps_model_runner_close(&w->evaluator);
     for (size_t i = 0; i < w->candidate.count; i++)
         ps_checkpoint_close(w->candidate.members[i].checkpoint);
     ps_arena_free(&w->candidate_arena);
@@ -81,7 +81,7 @@ static int open_data(struct eval_worker *w, struct ps_error *err)
                                                .is_cancelled = &w->compute->channel.is_cancelled};
     if (ps_dataset_client_open(&w->dataset_client, client, err) < 0)
         return -1;
-    w->dataset_client.remote.config.timeout_ms = PS_REMOTE_TIMEOUT_MS;
+    w->dataset_client.remote.config.timeout_ms = PS_FETCH_TIMEOUT_MS;
     ps_watchdog_arm(&w->compute->watchdog, w->task_timeout_ms);
     w->data = ps_dataset_client_attach(&w->dataset_client, PS_DATA_VALID, cursor.rest, err);
     return w->data ? 0 : -1;
@@ -158,8 +158,8 @@ static int open_candidate(struct eval_worker *w, struct ps_span bytes, struct ps
     if (!ps_cursor_finished(&cursor) || c->count == 0)
         return ps_fail(err, "ps-eval's list of checkpoints is malformed");
     const uint8_t *copy = ps_arena_copy(arena, bytes.data, bytes.size, err);
-    if (!copy || ps_evaluator_open(&w->evaluator, w->compute->config->device, w->data, &w->request,
-                                   *c, err) < 0)
+    if (!copy || ps_model_runner_open(&w->evaluator, w->compute->config->device, w->data,
+                                      &w->request, *c, err) < 0)
         return -1;
     w->candidate_bytes = (struct ps_span){copy, bytes.size};
     return 0;
@@ -184,7 +184,7 @@ static int run_task(struct ps_compute_thread *compute, struct ps_span *report, s
         ps_watchdog_arm(&w->compute->watchdog, w->task_timeout_ms);
         status = compute->channel.is_cancelled
                      ? ps_fail_transient(err, "the task was cancelled")
-                     : ps_evaluator_run(&w->evaluator, task->first + done, count, &result, err);
+                     : ps_model_runner_run(&w->evaluator, task->first + done, count, &result, err);
     }
     w->report.size = 0;
     if (status == 0)

@@ -52,7 +52,7 @@ int ps_graph_apply(struct ps_graph *graph, struct ps_node *node, struct ps_error
         return -1;
     if (!ps_shape_is_valid(&result.shape) || ps_shape_count(&result.shape) > VALUE_ELEMENTS_MAX)
         return ps_fail(err, "its result, %s, is over the limit of 2^28 numbers a record",
-                       ps_shape_text(&result.shape).text);
+                       ps_shape_to_text(&result.shape).text);
     node->attributes.out = ps_extent_of(&result.shape);
     for (size_t i = 0; i < output_count_of(node); i++)
         if (ps_graph_add_value(graph, result, &node->outputs[i], err) < 0)

@@ -12,8 +12,8 @@ static int shape_pair(const struct ps_shape *inputs, const struct ps_attributes 
                       struct ps_shape *result, struct ps_error *err)
 {
     if (!ps_shape_equal(&inputs[0], &inputs[1]))
-        return ps_fail(err, "the shapes %s and %s disagree", ps_shape_text(&inputs[0]).text,
-                       ps_shape_text(&inputs[1]).text);
+        return ps_fail(err, "the shapes %s and %s disagree", ps_shape_to_text(&inputs[0]).text,
+                       ps_shape_to_text(&inputs[1]).text);
     return 0;
 }
 
@@ -28,7 +28,7 @@ static int shape_concat(const struct ps_shape *inputs, const struct ps_attribute
     }
     if (!ps_shape_equal(&shapes[0], &shapes[1]))
         return ps_fail(err, "the shapes %s and %s disagree in more than their last size",
-                       ps_shape_text(&inputs[0]).text, ps_shape_text(&inputs[1]).text);
+                       ps_shape_to_text(&inputs[0]).text, ps_shape_to_text(&inputs[1]).text);
     *result = shapes[0];
     return 0;
 }
@@ -38,7 +38,7 @@ static int shape_image(const struct ps_shape *inputs, const struct ps_attributes
 {
     if (inputs[0].rank != 3)
         return ps_fail(err, "it takes [height, width, channels], not %s",
-                       ps_shape_text(&inputs[0]).text);
+                       ps_shape_to_text(&inputs[0]).text);
     return 0;
 }
 
@@ -53,7 +53,7 @@ static int shape_window(const struct ps_shape *inputs, const struct ps_attribute
         size_t padded = inputs[0].sizes[axis] + 2 * a->pad;
         if (padded < a->size)
             return ps_fail(err, "a window of [%zu, %zu] does not fit in %s", a->size, a->size,
-                           ps_shape_text(&inputs[0]).text);
+                           ps_shape_to_text(&inputs[0]).text);
         result->sizes[axis] = (padded - a->size) / a->stride + 1;
     }
     result->sizes[2] = a->out.channels ? a->out.channels : a->in.channels;
@@ -67,7 +67,7 @@ static int shape_shortcut(const struct ps_shape *inputs, const struct ps_attribu
         return -1;
     if (a->out.channels < a->in.channels)
         return ps_fail(err, "it cannot reduce the channels of %s to %s",
-                       ps_shape_text(&inputs[0]).text, ps_shape_text(result).text);
+                       ps_shape_to_text(&inputs[0]).text, ps_shape_to_text(result).text);
     return 0;
 }
 
@@ -103,7 +103,7 @@ static int shape_pairs(const struct ps_shape *inputs, const struct ps_attributes
                        struct ps_shape *result, struct ps_error *err)
 {
     if (inputs[0].rank != 2)
-        return ps_fail(err, "it takes [slots, width], not %s", ps_shape_text(&inputs[0]).text);
+        return ps_fail(err, "it takes [slots, width], not %s", ps_shape_to_text(&inputs[0]).text);
     return shape_channels(inputs, a, result, err);
 }
 
@@ -112,7 +112,7 @@ static int shape_loss(const struct ps_shape *inputs, const struct ps_attributes 
 {
     if (inputs[0].rank != 1)
         return ps_fail(err, "it takes one logit for each class, not %s",
-                       ps_shape_text(&inputs[0]).text);
+                       ps_shape_to_text(&inputs[0]).text);
     *result = (struct ps_shape){0};
     return 0;
 }

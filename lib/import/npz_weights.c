@@ -199,7 +199,7 @@ static size_t print_head(char head[512], const struct ps_array *array)
 {
     static const char *const types[] = {
         [PS_ELEMENT_F32] = "<f4", [PS_ELEMENT_F16] = "<f2", [PS_ELEMENT_I64] = "<i8"};
-    struct ps_shape_text shape = ps_shape_text(&array->shape);
+    struct ps_shape_text shape = ps_shape_to_text(&array->shape);
     int size = snprintf(head, 512,
                         "\x93NUMPY\1...{'descr': '%s', 'fortran_order': False, "
                         "'shape': (%.*s%s), }",

@@ -43,7 +43,7 @@ static void put_heading(struct ps_buffer *text, const struct ps_pods *p, const c
         ps_put_print(text,
                      "# Server 0 waits for the run's volume, which outlasts this file's objects:\n"
                      "#   " CLAIM_COMMAND "\n",
-                     p->config.volume, ps_pod_quantity(p->config.volume_size).text);
+                     p->config.volume, ps_pod_format_quantity(p->config.volume_size).text);
     ps_put_print(text,
                  "# This stops the job and keeps the run, which the next apply resumes:\n"
                  "#   kubectl delete %s -l app.kubernetes.io/name=pskit,"
@@ -196,7 +196,7 @@ int ps_emit_kubernetes(struct ps_deployment *d, const struct ps_emit_config *con
         ps_log_printf(
             d->log, PS_LOG_NOTE,
             "server 0 waits for the claim %s; unless that exists, create it: " CLAIM_COMMAND,
-            p.config.volume, p.config.volume, ps_pod_quantity(p.config.volume_size).text);
+            p.config.volume, p.config.volume, ps_pod_format_quantity(p.config.volume_size).text);
     ps_buffer_free(&text);
     return result;
 }

@@ -46,4 +46,4 @@ PS_MUST_CHECK int ps_pods_put_template(struct ps_buffer *text, const struct ps_p
 struct ps_pod_quantity {
     char text[32];
 };
-struct ps_pod_quantity ps_pod_quantity(uint64_t size);
+struct ps_pod_quantity ps_pod_format_quantity(uint64_t size);

@@ -20,7 +20,7 @@ struct pod {
     bool is_first, is_custom; /* server 0; a worker with --worker-command */
 };
 
-struct ps_pod_quantity ps_pod_quantity(uint64_t size)
+struct ps_pod_quantity ps_pod_format_quantity(uint64_t size)
 {
     struct ps_pod_quantity quantity;
     uintmax_t mib = ps_divide_up(size, 1 << 20);
@@ -102,7 +102,7 @@ static void put_resources(struct pod *p)
     uint64_t memory_size = computes ? config->worker_memory_size : config->server_memory_size;
     ps_put_print(&p->text, "      resources:\n        requests: {cpu: %zu, memory: %s}\n",
                  computes ? d->role_options.thread_count : d->role_options.server_thread_count,
-                 ps_pod_quantity(memory_size).text);
+                 ps_pod_format_quantity(memory_size).text);
     if (computes && d->gpu_count > 0)
         ps_put_print(&p->text, "        limits: {nvidia.com/gpu: %zu}\n", d->gpu_count);
 }

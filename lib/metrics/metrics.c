@@ -112,7 +112,7 @@ const char *ps_metric_parse_direction(const char *text, enum ps_metric_direction
     return *direction == PS_METRIC_NO_DIRECTION ? text : text + 4;
 }
 
-struct ps_metrics_text ps_metrics_text(const struct ps_metrics *metrics, bool shows_count)
+struct ps_metrics_text ps_metrics_to_text(const struct ps_metrics *metrics, bool shows_count)
 {
     struct ps_error line = {0};
     if (!metrics->lacks_accuracy)

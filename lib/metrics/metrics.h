@@ -51,7 +51,7 @@ struct ps_metrics_text {
 };
 
 /* A one-line summary, such as "accuracy 93.39%, loss 0.2718, auc 0.9810". */
-struct ps_metrics_text ps_metrics_text(const struct ps_metrics *metrics, bool shows_count);
+struct ps_metrics_text ps_metrics_to_text(const struct ps_metrics *metrics, bool shows_count);
 
 void ps_metrics_put(struct ps_buffer *buffer, const struct ps_metrics *metrics);
 

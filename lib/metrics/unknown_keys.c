@@ -67,7 +67,7 @@ static const struct ps_field_keys *next_by_fraction(const struct ps_unknown_keys
     return next;
 }
 
-struct ps_unknown_keys_text ps_unknown_keys_text(const struct ps_unknown_keys *keys)
+struct ps_unknown_keys_text ps_unknown_keys_to_text(const struct ps_unknown_keys *keys)
 {
     struct ps_unknown_keys_text result = {""};
     size_t left_count = 0, size = 0;

@@ -30,7 +30,7 @@ struct ps_unknown_keys_text {
 /* A one-line summary, such as "unknown keys: user 12.5%, tags 0.03%", or "" if there is no field.
  * It omits fields with no unknown key and, if space runs out, the fields with the smallest
  * fractions. */
-struct ps_unknown_keys_text ps_unknown_keys_text(const struct ps_unknown_keys *keys);
+struct ps_unknown_keys_text ps_unknown_keys_to_text(const struct ps_unknown_keys *keys);
 
 void ps_unknown_keys_put(struct ps_buffer *buffer, const struct ps_unknown_keys *keys);
 

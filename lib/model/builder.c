@@ -136,7 +136,7 @@ int ps_builder_read_shape(struct ps_builder *b, const struct ps_expr *list, stru
     }
     if (!ps_shape_is_valid(shape))
         return ps_fail(b->err, "the shape %s is over the limit of 2^34 elements",
-                       ps_shape_text(shape).text);
+                       ps_shape_to_text(shape).text);
     return 0;
 }
 

@@ -140,8 +140,8 @@ static int call_input(struct ps_builder *b, const struct ps_expr *args, struct p
             return -1;
         if (has_shape && !ps_shape_equal(&field.shape, &found->shape))
             return ps_fail(b->err, "the model takes %s, but the data's `%s` is %s",
-                           ps_shape_text(&field.shape).text, found->name,
-                           ps_shape_text(&found->shape).text);
+                           ps_shape_to_text(&field.shape).text, found->name,
+                           ps_shape_to_text(&found->shape).text);
         field = *found;
     }
     return ps_builder_add_column(b, field, result) < 0 ? -1 : ps_builder_to_float(b, result);

@@ -54,7 +54,7 @@ static int call_dense(struct ps_builder *b, const struct ps_expr *args, struct p
     struct ps_shape weight = ps_builder_shape(b, &args[0]);
     if (weight.rank == PS_RANK_MAX)
         return ps_fail(b->err, "its input may have at most %d dimensions, not %s", PS_RANK_MAX - 1,
-                       ps_shape_text(&weight).text);
+                       ps_shape_to_text(&weight).text);
     weight.sizes[weight.rank++] = node.attributes.out.channels;
     return apply_weighted(b, node, weight, &args[2], result);
 }
@@ -119,7 +119,7 @@ static int call_layer_norm(struct ps_builder *b, const struct ps_expr *args, str
     if (shape.sizes[0] == 1)
         return ps_fail(b->err,
                        "it normalises across the last axis, and that of %s has only one element",
-                       ps_shape_text(&x).text);
+                       ps_shape_to_text(&x).text);
     if (ps_builder_ensure_label(b, node.op) < 0 ||
         ps_builder_add_tensor(b, (struct ps_tensor){"weight", .shape = shape, .init_mean = 1},
                               &node.inputs[1]) < 0 ||
@@ -168,7 +168,7 @@ static int call_normalize(struct ps_builder *b, const struct ps_expr *args, stru
             return ps_fail(b->err,
                            "mean and deviation need 1 number or one for each channel, and there "
                            "are %zu for %s",
-                           list->count, ps_shape_text(&x).text);
+                           list->count, ps_shape_to_text(&x).text);
     }
     /* A single number fills every place, and so serves any number of channels. */
     for (size_t c = 0; c < PS_NORMALIZE_CHANNELS_MAX; c++) {

@@ -8,7 +8,7 @@ int ps_builder_reshape(struct ps_builder *b, struct ps_expr *x, struct ps_shape 
     struct ps_shape old = ps_builder_shape(b, x);
     if (ps_shape_count(&old) != ps_shape_count(&shape))
         return ps_fail(b->err, "cannot reshape %s to %s: the numbers of elements differ",
-                       ps_shape_text(&old).text, ps_shape_text(&shape).text);
+                       ps_shape_to_text(&old).text, ps_shape_to_text(&shape).text);
     if (ps_shape_equal(&old, &shape))
         return 0;
     return ps_builder_apply_unary(b, x, PS_OP_COPY, (struct ps_attributes){.shape = shape});
@@ -56,7 +56,7 @@ static int broadcast(struct ps_builder *b, struct ps_expr *x, struct ps_expr *ot
     for (size_t i = 0; i < rank; i++) {
         if (target.sizes[i] != second.sizes[i] && target.sizes[i] > 1 && second.sizes[i] > 1)
             return ps_fail(b->err, "the shapes %s and %s cannot be broadcast together",
-                           ps_shape_text(&left).text, ps_shape_text(&right).text);
+                           ps_shape_to_text(&left).text, ps_shape_to_text(&right).text);
         target.sizes[i] = PS_MAX(target.sizes[i], second.sizes[i]);
     }
     return broadcast_to(b, x, &target) < 0 ? -1 : broadcast_to(b, other, &target);
@@ -102,7 +102,7 @@ static int read_axis(struct ps_builder *b, const struct ps_expr *value,
 {
     double given = value->number, number = given < 0 ? given + (double)shape->rank : given;
     if (number != floor(number) || number < 0 || number >= (double)shape->rank)
-        return ps_fail(b->err, "%s has no axis %g", ps_shape_text(shape).text, given);
+        return ps_fail(b->err, "%s has no axis %g", ps_shape_to_text(shape).text, given);
     *index = (size_t)number;
     return 0;
 }
@@ -166,7 +166,7 @@ static int call_reshape(struct ps_builder *b, const struct ps_expr *args, struct
         return ps_fail(b->err,
                        "a strict reshape only merges or splits axes, and %s has other axes than "
                        "%s, or has them in another order",
-                       ps_shape_text(&old).text, ps_shape_text(&shape).text);
+                       ps_shape_to_text(&old).text, ps_shape_to_text(&shape).text);
     return 0;
 }
 
@@ -213,7 +213,7 @@ static int call_slice(struct ps_builder *b, const struct ps_expr *args, struct p
     a.axis.count = args[2].integer;
     if (a.axis.first + a.axis.count > a.axis.size)
         return ps_fail(b->err, "%zu elements from index %zu are out of range for axis %zu of %s",
-                       a.axis.count, a.axis.first, index, ps_shape_text(&a.shape).text);
+                       a.axis.count, a.axis.first, index, ps_shape_to_text(&a.shape).text);
     a.shape.sizes[index] = a.axis.count;
     return ps_builder_apply_unary(b, result, PS_OP_SLICE, a);
 }

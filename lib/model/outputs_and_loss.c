@@ -73,7 +73,7 @@ int ps_builder_run_loss(struct ps_builder *b)
     if (ps_shape_count(&shape) != 1)
         return ps_fail(b->err,
                        "a loss must be one number for each record, not %s; take its sum or mean",
-                       ps_shape_text(&shape).text);
+                       ps_shape_to_text(&shape).text);
     if (graph->loss && ps_builder_binary_op(b, '+', &value, ps_expr_tensor(graph->loss)) < 0)
         return -1;
     graph->loss = value.value;

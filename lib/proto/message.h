@@ -364,7 +364,7 @@ struct ps_message {
 
     /* Hints from the sender to its own port, which are not sent. */
     bool has_more;       /* another message for this peer comes at once, so do not flush */
-    bool is_body_stable; /* the body stays unchanged until ps_port_flush, so do not copy it */
+    bool is_body_stable; /* the body stays unchanged until ps_transport_flush, so do not copy it */
 };
 
 /* NULL if no message has that number. */

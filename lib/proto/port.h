@@ -12,7 +12,7 @@
 typedef uint32_t ps_peer;
 
 /* No call blocks, or feeds an input back before it returns. */
-struct ps_port {
+struct ps_transport {
     void *context;
     /* PS_INPUT_OPENED or PS_INPUT_CLOSED follows. */
     int (*dial)(void *context, const char *address, enum ps_service service, ps_peer *peer,
@@ -47,28 +47,29 @@ struct ps_input {
     const struct ps_error *cause; /* why it closed */
 };
 
-static inline void ps_port_send(const struct ps_port *port, ps_peer peer, struct ps_message message)
+static inline void ps_transport_send(const struct ps_transport *port, ps_peer peer,
+                                     struct ps_message message)
 {
     port->send(port->context, peer, &message);
 }
 
-static inline void ps_port_close(const struct ps_port *port, ps_peer peer)
+static inline void ps_transport_close(const struct ps_transport *port, ps_peer peer)
 {
     port->close(port->context, peer);
 }
 
 /* A refusal blames the task's data. If the data's source is merely unreachable, the connection is
  * closed instead, and the worker tries again. */
-static inline void ps_port_refuse_fetch(const struct ps_port *port, ps_peer peer,
-                                        const struct ps_error *cause)
+static inline void ps_transport_refuse_fetch(const struct ps_transport *port, ps_peer peer,
+                                             const struct ps_error *cause)
 {
     if (cause->kind == PS_ERROR_TIMEOUT)
-        ps_port_close(port, peer);
+        ps_transport_close(port, peer);
     else
-        ps_port_send(port, peer, ps_refusal(cause->text));
+        ps_transport_send(port, peer, ps_refusal(cause->text));
 }
 
-static inline void ps_port_flush(const struct ps_port *port)
+static inline void ps_transport_flush(const struct ps_transport *port)
 {
     if (port->flush)
         port->flush(port->context);

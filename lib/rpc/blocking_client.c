@@ -10,7 +10,7 @@ enum { RETRY_MS = 200 };
 
 static void *place(void *context, ps_peer peer, const struct ps_message *message)
 {
-    return ps_kv_client_place(context, peer, message);
+    return ps_kv_client_body_target(context, peer, message);
 }
 
 int ps_blocking_client_open(struct ps_blocking_client *client,
@@ -19,23 +19,23 @@ int ps_blocking_client_open(struct ps_blocking_client *client,
     static const atomic_bool never;
     config.is_cancelled = config.is_cancelled ? config.is_cancelled : &never;
     *client = (struct ps_blocking_client){.config = config, .service = PS_SERVICE_DATA};
-    if (ps_tcp_port_open(&client->tcp, config.key, err) < 0)
+    if (ps_tcp_transport_open(&client->tcp, config.key, err) < 0)
         return -1;
-    ps_tcp_port_place(&client->tcp, place, &client->kv);
+    ps_tcp_transport_set_body_target(&client->tcp, place, &client->kv);
     return 0;
 }
 
 void ps_blocking_client_close(struct ps_blocking_client *client)
 {
     ps_kv_client_close(&client->kv);
-    ps_tcp_port_close(&client->tcp);
+    ps_tcp_transport_close(&client->tcp);
 }
 
 static int next_input(struct ps_blocking_client *client, struct ps_input *input,
                       struct ps_error *err)
 {
     while (!*client->config.is_cancelled)
-        if (ps_tcp_port_next(&client->tcp, input) == PS_TCP_INPUT)
+        if (ps_tcp_transport_next(&client->tcp, input) == PS_TCP_INPUT)
             return 0;
     return ps_fail_transient(err, "this process is ending");
 }
@@ -104,7 +104,7 @@ static int await_input(struct ps_blocking_client *client, struct ps_input *input
 int ps_blocking_client_ask(struct ps_blocking_client *client, struct ps_message request,
                            struct ps_input *reply, struct ps_error *err)
 {
-    const struct ps_port *port = &client->tcp.port;
+    const struct ps_transport *port = &client->tcp.port;
     if (!client->is_connected) {
         if (port->dial(port->context, client->config.address, client->service, &client->peer, err) <
             0)
@@ -112,11 +112,11 @@ int ps_blocking_client_ask(struct ps_blocking_client *client, struct ps_message 
         client->is_connected = await_input(client, reply, err) == 0;
     }
     if (client->is_connected) {
-        ps_port_send(port, client->peer, request);
+        ps_transport_send(port, client->peer, request);
         client->is_connected = await_input(client, reply, err) == 0;
     }
     if (!client->is_connected)
-        ps_port_close(port, client->peer);
+        ps_transport_close(port, client->peer);
     return client->is_connected ? 0 : -1;
 }
 

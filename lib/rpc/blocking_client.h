@@ -21,7 +21,7 @@ struct ps_blocking_client_config {
 
 struct ps_blocking_client {
     struct ps_blocking_client_config config;
-    struct ps_tcp_port tcp;
+    struct ps_tcp_transport tcp;
     struct ps_kv_client kv;
     enum ps_service service; /* that ps_blocking_client_ask dials; PS_SERVICE_DATA by default */
     ps_peer peer;

@@ -21,7 +21,7 @@ int ps_control_client_open(struct ps_control_client *c, const struct ps_shared_k
 static bool listen_for(struct ps_blocking_client *client, double pause_ms, struct ps_input *input)
 {
     for (double until_ms = ps_clock_ms() + pause_ms; ps_clock_ms() < until_ms;) {
-        if (ps_tcp_port_next(&client->tcp, input) != PS_TCP_INPUT)
+        if (ps_tcp_transport_next(&client->tcp, input) != PS_TCP_INPUT)
             continue;
         if (input->kind == PS_INPUT_MESSAGE)
             return true;

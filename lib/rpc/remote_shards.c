@@ -7,14 +7,14 @@
 
 enum { UNREACHABLE_MS = 60000 };
 
-struct ps_remote_peer {
-    struct ps_remote_peer *next;
+struct ps_remote_shards_peer {
+    struct ps_remote_shards_peer *next;
     struct ps_address address;
     struct ps_blocking_client client;
     double unreachable_until_ms;
 };
 
-uint64_t ps_remote_name_number(const char *name)
+uint64_t ps_shard_name_hash(const char *name)
 {
     return ps_random_key(0, name);
 }
@@ -33,16 +33,16 @@ static int split_url(const char *url, struct ps_address *address, const char **n
     return 0;
 }
 
-static struct ps_remote_peer *find_peer(struct ps_remote *remote, const struct ps_address *address,
-                                        struct ps_error *err)
+static struct ps_remote_shards_peer *
+find_peer(struct ps_remote_shards *remote, const struct ps_address *address, struct ps_error *err)
 {
-    for (struct ps_remote_peer *peer = remote->peers; peer; peer = peer->next)
+    for (struct ps_remote_shards_peer *peer = remote->peers; peer; peer = peer->next)
         if (strcmp(peer->address.text, address->text) == 0)
             return peer;
-    struct ps_remote_peer *peer = ps_allocate(1, sizeof *peer, err);
+    struct ps_remote_shards_peer *peer = ps_allocate(1, sizeof *peer, err);
     if (!peer)
         return NULL;
-    *peer = (struct ps_remote_peer){remote->peers, *address};
+    *peer = (struct ps_remote_shards_peer){remote->peers, *address};
     struct ps_blocking_client_config config = remote->config;
     config.address = peer->address.text;
     if (ps_blocking_client_open(&peer->client, config, err) == 0) {
@@ -54,8 +54,9 @@ static struct ps_remote_peer *find_peer(struct ps_remote *remote, const struct p
     return NULL;
 }
 
-static int ask(const struct ps_remote *remote, struct ps_remote_peer *peer, const char *url,
-               struct ps_message request, struct ps_input *reply, struct ps_error *err)
+static int ask(const struct ps_remote_shards *remote, struct ps_remote_shards_peer *peer,
+               const char *url, struct ps_message request, struct ps_input *reply,
+               struct ps_error *err)
 {
     struct ps_request_retry retry = {.wait_ms = remote->wait_ms,
                                      .deadline_ms = ps_clock_ms() + remote->wait_ms,
@@ -76,12 +77,12 @@ static int fetch(void *context, const char *url, uint64_t digest, size_t chunk,
 {
     struct ps_address address;
     const char *name;
-    struct ps_remote_peer *peer =
+    struct ps_remote_shards_peer *peer =
         split_url(url, &address, &name, err) < 0 ? NULL : find_peer(context, &address, err);
     if (!peer)
         return -1;
     struct ps_message request = {PS_MSG_FETCH_SHARD,
-                                 .fetch_shard = {.name_hash = ps_remote_name_number(name),
+                                 .fetch_shard = {.name_hash = ps_shard_name_hash(name),
                                                  .shard_digest = digest,
                                                  .chunk = chunk}};
     struct ps_input reply;
@@ -91,15 +92,15 @@ static int fetch(void *context, const char *url, uint64_t digest, size_t chunk,
     return 0;
 }
 
-struct ps_shard_supplier ps_remote_supplier(struct ps_remote *remote)
+struct ps_shard_supplier ps_remote_shards_supplier(struct ps_remote_shards *remote)
 {
     return (struct ps_shard_supplier){fetch, remote};
 }
 
-void ps_remote_close(struct ps_remote *remote)
+void ps_remote_shards_close(struct ps_remote_shards *remote)
 {
     while (remote->peers) {
-        struct ps_remote_peer *peer = remote->peers;
+        struct ps_remote_shards_peer *peer = remote->peers;
         remote->peers = peer->next;
         ps_blocking_client_close(&peer->client);
         free(peer);

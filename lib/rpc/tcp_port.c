@@ -8,13 +8,13 @@ enum { SUSPENDED_MS = 2000 };
 static int dial(void *context, const char *address, enum ps_service service, ps_peer *peer,
                 struct ps_error *err)
 {
-    const struct ps_tcp_port *tcp = context;
+    const struct ps_tcp_transport *tcp = context;
     return ps_loop_dial(tcp->loop, address, (uint8_t)service, peer, err);
 }
 
 static void send_message(void *context, ps_peer peer, const struct ps_message *message)
 {
-    struct ps_tcp_port *tcp = context;
+    struct ps_tcp_transport *tcp = context;
     tcp->head.size = 0; /* the buffer has room for any head */
     ps_message_put(&tcp->head, message);
     ps_loop_send(tcp->loop, peer,
@@ -24,50 +24,53 @@ static void send_message(void *context, ps_peer peer, const struct ps_message *m
 
 static void close_peer(void *context, ps_peer peer)
 {
-    const struct ps_tcp_port *tcp = context;
+    const struct ps_tcp_transport *tcp = context;
     ps_loop_close(tcp->loop, peer);
 }
 
 static void flush(void *context)
 {
-    const struct ps_tcp_port *tcp = context;
+    const struct ps_tcp_transport *tcp = context;
     ps_loop_flush(tcp->loop);
 }
 
 static void *place(void *context, uint32_t peer, struct ps_span head, size_t body_size)
 {
-    const struct ps_tcp_port *tcp = context;
+    const struct ps_tcp_transport *tcp = context;
     struct ps_message message;
     if (!tcp->body_target || !ps_message_get(&message, head, (struct ps_span){NULL, body_size}))
         return NULL;
     return tcp->body_target(tcp->target_context, peer, &message);
 }
 
-void ps_tcp_port_place(struct ps_tcp_port *tcp, ps_body_target *body_target, void *context)
+void ps_tcp_transport_set_body_target(struct ps_tcp_transport *tcp, ps_body_target *body_target,
+                                      void *context)
 {
     tcp->body_target = body_target;
     tcp->target_context = context;
     ps_loop_set_body_placer(tcp->loop, (struct ps_body_placer){place, tcp});
 }
 
-int ps_tcp_port_open(struct ps_tcp_port *tcp, const struct ps_shared_key *key, struct ps_error *err)
+int ps_tcp_transport_open(struct ps_tcp_transport *tcp, const struct ps_shared_key *key,
+                          struct ps_error *err)
 {
-    struct ps_port port = {
+    struct ps_transport port = {
         .context = tcp, .dial = dial, .send = send_message, .close = close_peer, .flush = flush};
-    *tcp = (struct ps_tcp_port){.port = port, .clock_ms = ps_clock_ms()};
+    *tcp = (struct ps_tcp_transport){.port = port, .clock_ms = ps_clock_ms()};
     ps_buffer_extend(&tcp->head, PS_HEAD_SIZE_MAX);
     tcp->loop = ps_buffer_check(&tcp->head, err) == 0 ? ps_loop_new(key, err) : NULL;
     return tcp->loop ? 0 : -1;
 }
 
-void ps_tcp_port_close(struct ps_tcp_port *tcp)
+void ps_tcp_transport_close(struct ps_tcp_transport *tcp)
 {
     ps_loop_free(tcp->loop);
     ps_buffer_free(&tcp->head);
     tcp->loop = NULL;
 }
 
-enum ps_tcp_port_event ps_tcp_port_next(struct ps_tcp_port *tcp, struct ps_input *input)
+enum ps_tcp_transport_event ps_tcp_transport_next(struct ps_tcp_transport *tcp,
+                                                  struct ps_input *input)
 {
     struct ps_loop_event event = {PS_LOOP_TIMEOUT};
     if (tcp->now_ms < tcp->tick_at_ms)

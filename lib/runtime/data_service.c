@@ -15,7 +15,7 @@ static int answer(const struct ps_data_service *s, const struct ps_input *reques
     return ps_dataset_read(data, fetch->chunk, &reply->body, err) < 0 ? -1 : 1;
 }
 
-void ps_data_service_step(const struct ps_data_service *s, const struct ps_port *port,
+void ps_data_service_step(const struct ps_data_service *s, const struct ps_transport *port,
                           const struct ps_input *input)
 {
     if (input->kind == PS_INPUT_MESSAGE) {
@@ -23,13 +23,13 @@ void ps_data_service_step(const struct ps_data_service *s, const struct ps_port 
         struct ps_error err;
         int result = answer(s, input, &reply, &err);
         if (result > 0) {
-            ps_port_send(port, input->peer, reply);
+            ps_transport_send(port, input->peer, reply);
             return;
         }
         if (result < 0)
-            ps_port_refuse_fetch(port, input->peer, &err);
+            ps_transport_refuse_fetch(port, input->peer, &err);
         else
-            ps_port_close(port, input->peer);
+            ps_transport_close(port, input->peer);
     }
     if (s->forget && input->kind != PS_INPUT_TICK)
         s->forget(s->context, input->peer);
@@ -39,14 +39,14 @@ static void run(void *context)
 {
     struct ps_data_service *s = context;
     for (struct ps_input input; !s->is_closing;)
-        if (ps_tcp_port_next(&s->tcp, &input) == PS_TCP_INPUT)
+        if (ps_tcp_transport_next(&s->tcp, &input) == PS_TCP_INPUT)
             ps_data_service_step(s, &s->tcp.port, &input);
 }
 
 int ps_data_service_start(struct ps_data_service *s, struct ps_role_process *process,
                           struct ps_error *err)
 {
-    if (ps_tcp_port_open(&s->tcp, process->key, err) < 0)
+    if (ps_tcp_transport_open(&s->tcp, process->key, err) < 0)
         return -1;
     ps_loop_forward(process->tcp.loop, PS_SERVICE_DATA, s->tcp.loop);
     return ps_thread_start(&s->thread, run, s, err);
@@ -60,5 +60,5 @@ void ps_data_service_close(struct ps_data_service *s, struct ps_role_process *pr
     s->is_closing = true;
     ps_loop_wake(s->tcp.loop);
     ps_thread_join(&s->thread);
-    ps_tcp_port_close(&s->tcp);
+    ps_tcp_transport_close(&s->tcp);
 }

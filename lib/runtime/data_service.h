@@ -20,13 +20,13 @@ struct ps_data_service {
     /* The peer has gone, or was refused. May be NULL. */
     void (*forget)(void *context, ps_peer peer);
 
-    struct ps_tcp_port tcp;
+    struct ps_tcp_transport tcp;
     struct ps_thread thread;
     atomic_bool is_closing;
 };
 
 /* Handles one input, and answers through the port. For an owner that runs the loop itself. */
-void ps_data_service_step(const struct ps_data_service *service, const struct ps_port *port,
+void ps_data_service_step(const struct ps_data_service *service, const struct ps_transport *port,
                           const struct ps_input *input);
 
 /* Starts the thread, which takes over the process's connections for PS_SERVICE_DATA. Even if this

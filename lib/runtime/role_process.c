@@ -60,7 +60,7 @@ int ps_role_process_open(struct ps_role_process *p, const struct ps_shared_key *
                                   .wanted_seal = key->seal};
     ps_signals_block_sigusr1();
     ps_role_process_name(p->name);
-    if (ps_tcp_port_open(&p->tcp, key, err) < 0)
+    if (ps_tcp_transport_open(&p->tcp, key, err) < 0)
         return -1;
     open_notifier(p);
     if (!listen)
@@ -87,7 +87,7 @@ void ps_role_process_close(struct ps_role_process *p)
         close(p->signals);
     if (p->tcp.loop)
         ps_loop_shutdown(p->tcp.loop);
-    ps_tcp_port_close(&p->tcp);
+    ps_tcp_transport_close(&p->tcp);
 }
 
 bool ps_role_process_log_refusal(struct ps_role_process *p, const struct ps_input *input)
@@ -114,7 +114,7 @@ static void check_seal(struct ps_role_process *p, const struct ps_input *input)
 
 bool ps_role_process_next(struct ps_role_process *p, struct ps_input *input)
 {
-    enum ps_tcp_port_event event = ps_tcp_port_next(&p->tcp, input);
+    enum ps_tcp_transport_event event = ps_tcp_transport_next(&p->tcp, input);
     if (event == PS_TCP_INPUT)
         check_seal(p, input);
     if (event == PS_TCP_REFUSED)

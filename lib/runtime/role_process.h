@@ -13,7 +13,7 @@ void ps_role_process_name(char name[PS_ROLE_PROCESS_NAME_SIZE]);
 
 /* It must not move. */
 struct ps_role_process {
-    struct ps_tcp_port tcp;
+    struct ps_tcp_transport tcp;
     const struct ps_shared_key *key;
     const struct ps_log *log; /* given_log, or a relay that also reports notes as the status */
     const struct ps_log *given_log;

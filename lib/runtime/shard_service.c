@@ -56,10 +56,10 @@ static int add_entry(struct shard_service *s, const char *path, bool is_named, s
     if (!trimmed)
         return -1;
     const char *name = strcmp(path, "-") == 0 ? "stdin" : ps_path_base(trimmed);
-    const struct entry *other = find_entry(s, ps_remote_name_number(name));
+    const struct entry *other = find_entry(s, ps_shard_name_hash(name));
     if (other)
         return ps_fail_usage(err, "%s and %s would both be named %s", other->path, path, name);
-    struct entry entry = {name, path, ps_remote_name_number(name), .is_named = is_named};
+    struct entry entry = {name, path, ps_shard_name_hash(name), .is_named = is_named};
     if (PS_ARENA_APPEND(&s->arena, s->entries, s->entry_count, entry, err) < 0)
         return -1;
     return is_named ? open_entry(s, &s->entries[s->entry_count - 1], err) : 0;

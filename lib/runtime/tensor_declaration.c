@@ -66,7 +66,7 @@ static int take_message(struct ps_declaration_receiver *r, const struct ps_input
     else if (m->type != PS_MSG_PING)
         reply = ps_refusal("the job has no --model, and waits for a worker of libps's API to "
                            "declare its tensors");
-    ps_port_send(r->port, input->peer, reply);
+    ps_transport_send(r->port, input->peer, reply);
     return status < 0 ? -1 : 0;
 }
 

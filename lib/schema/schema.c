@@ -27,7 +27,7 @@ struct ps_type_text ps_field_type(const struct ps_field *field)
         snprintf(type.text, sizeof type.text, "%s", ps_dtype_name(field->dtype));
     else
         snprintf(type.text, sizeof type.text, "%.3s %s", ps_dtype_name(field->dtype),
-                 ps_shape_text(&field->shape).text);
+                 ps_shape_to_text(&field->shape).text);
     return type;
 }
 

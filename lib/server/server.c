@@ -16,7 +16,7 @@ static void get_heartbeat_stats(void *owner, uint64_t *stats)
     s->received_size = s->sent_size = 0;
 }
 
-struct ps_server *ps_server_new(struct ps_port port, struct ps_parallel_for threads,
+struct ps_server *ps_server_new(struct ps_transport port, struct ps_parallel_for threads,
                                 struct ps_coordinator_client_config config, struct ps_error *err)
 {
     struct ps_server *s = ps_allocate(1, sizeof *s, err);
@@ -190,7 +190,7 @@ static int pin(struct ps_server *s, size_t count, struct ps_error *err)
 
 static int unpin(struct ps_server *s, uint64_t version, struct ps_error *err)
 {
-    ps_port_flush(&s->port);
+    ps_transport_flush(&s->port);
     ps_param_store_release(s->store, version);
     for (size_t t = 0; t < s->table_count; t++)
         if (ps_embedding_table_release(s->tables[t].rows, version, err) < 0)

@@ -18,7 +18,8 @@ struct ps_parallel_for {
                 void *argument);
 };
 
-PS_MUST_CHECK struct ps_server *ps_server_new(struct ps_port port, struct ps_parallel_for threads,
+PS_MUST_CHECK struct ps_server *ps_server_new(struct ps_transport port,
+                                              struct ps_parallel_for threads,
                                               struct ps_coordinator_client_config config,
                                               struct ps_error *err);
 void ps_server_free(struct ps_server *server);
@@ -29,5 +30,5 @@ void ps_server_retire(struct ps_server *server, int signal_number);
 const struct ps_outcome *ps_server_outcome(const struct ps_server *server);
 
 /* As ps_body_target. */
-void *ps_server_place(const struct ps_server *server, ps_peer peer,
-                      const struct ps_message *message);
+void *ps_server_body_target(const struct ps_server *server, ps_peer peer,
+                            const struct ps_message *message);

@@ -82,7 +82,7 @@ enum ps_request_status ps_server_take_rows(struct ps_server *s, struct ps_staged
     size_t count = m->body.size / row_size;
     struct ps_sparse_gradient *sparse = &staged->rows[push->table];
     size_t old_count = ps_sparse_gradient_set(sparse).count;
-    if (count == 0 || m->body.size % row_size || old_count + count > PS_HASH_PARTITION_COUNT_MAX)
+    if (count == 0 || m->body.size % row_size || old_count + count > PS_HASH_MAP_COUNT_MAX)
         return PS_REQUEST_MALFORMED;
     struct ps_cursor body = {.rest = m->body};
     struct ps_span keys = ps_get_bytes(&body, count * sizeof(uint64_t));

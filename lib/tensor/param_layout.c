@@ -16,7 +16,7 @@ int ps_layout_add(struct ps_layout *layout, struct ps_arena *arena, struct ps_te
         ps_shape_count(&tensor.shape) > PS_WEIGHTS_MAX - layout->count)
         return ps_fail(err,
                        "%s, of shape %s, is over the limit of 2^34 weights a tensor or 2^38 in all",
-                       tensor.name, ps_shape_text(&tensor.shape).text);
+                       tensor.name, ps_shape_to_text(&tensor.shape).text);
     tensor.offset = layout->count;
     if (PS_ARENA_APPEND(arena, layout->tensors, layout->tensor_count, tensor, err) < 0)
         return -1;
@@ -88,7 +88,8 @@ int ps_layout_check_same(const struct ps_layout *found, const struct ps_layout *
         if (strcmp(a->name, b->name) != 0 || a->kind != b->kind ||
             !ps_shape_equal(&a->shape, &b->shape))
             return ps_fail(err, "it has %s %s where the model has %s %s", a->name,
-                           ps_shape_text(&a->shape).text, b->name, ps_shape_text(&b->shape).text);
+                           ps_shape_to_text(&a->shape).text, b->name,
+                           ps_shape_to_text(&b->shape).text);
     }
     if (found->tensor_count != wanted->tensor_count)
         return ps_fail(err, "it has %zu tensors where the model has %zu", found->tensor_count,

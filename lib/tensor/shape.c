@@ -75,7 +75,7 @@ bool ps_shape_equal(const struct ps_shape *a, const struct ps_shape *b)
     return a->rank == b->rank && memcmp(a->sizes, b->sizes, a->rank * sizeof *a->sizes) == 0;
 }
 
-struct ps_shape_text ps_shape_text(const struct ps_shape *shape)
+struct ps_shape_text ps_shape_to_text(const struct ps_shape *shape)
 {
     struct ps_shape_text out = {"["};
     size_t used = 1;

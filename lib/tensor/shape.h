@@ -45,7 +45,7 @@ static inline size_t ps_shape_channels(const struct ps_shape *shape)
 }
 
 /* Such as "[32, 32, 3]". */
-struct ps_shape_text ps_shape_text(const struct ps_shape *shape);
+struct ps_shape_text ps_shape_to_text(const struct ps_shape *shape);
 
 void ps_shape_put(struct ps_buffer *buffer, const struct ps_shape *shape);
 void ps_shape_get(struct ps_cursor *cursor, struct ps_shape *shape);

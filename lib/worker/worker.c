@@ -390,8 +390,8 @@ bool ps_worker_is_pushing(const struct ps_worker *w)
     return w->phase == PS_WORKER_PUSHING;
 }
 
-void *ps_worker_place(void *worker, ps_peer peer, const struct ps_message *message)
+void *ps_worker_body_target(void *worker, ps_peer peer, const struct ps_message *message)
 {
     const struct ps_worker *w = worker;
-    return ps_kv_client_place(&w->kv, peer, message);
+    return ps_kv_client_body_target(&w->kv, peer, message);
 }

@@ -39,7 +39,7 @@ struct ps_worker_result {
 };
 
 struct ps_worker_callbacks {
-    struct ps_port port;
+    struct ps_transport port;
     void *context;
     /* Gives a training job, which stays valid until the next call. With NULL, the owner releases
      * the last job, or ps-eval's last welcome. No task is being computed. */
@@ -85,4 +85,4 @@ const struct ps_outcome *ps_worker_outcome(const struct ps_worker *worker);
 bool ps_worker_is_pushing(const struct ps_worker *worker);
 
 /* A ps_body_target whose context is the worker. */
-void *ps_worker_place(void *worker, ps_peer peer, const struct ps_message *message);
+void *ps_worker_body_target(void *worker, ps_peer peer, const struct ps_message *message);

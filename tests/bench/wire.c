@@ -33,7 +33,7 @@ struct trips {
     float *out, *in;
     size_t count;
     int descriptor;
-    struct ps_tcp_port tcp;
+    struct ps_tcp_transport tcp;
     struct ps_kv_client kv;
     uint64_t batch;
 };
@@ -93,7 +93,7 @@ static void time_echo(struct trips *t)
 static struct ps_input next_input(struct trips *t)
 {
     struct ps_input input;
-    while (ps_tcp_port_next(&t->tcp, &input) != PS_TCP_INPUT)
+    while (ps_tcp_transport_next(&t->tcp, &input) != PS_TCP_INPUT)
         continue;
     return input;
 }
@@ -128,8 +128,8 @@ static uint64_t learn_generation(struct trips *t, const char *address)
         ps_error_set(&err, PS_ERROR_FAILED, "%s did not welcome us", address);
         require(input.kind != PS_INPUT_CLOSED && input.now_ms < TIMEOUT_MS);
         if (input.kind == PS_INPUT_OPENED)
-            ps_port_send(&t->tcp.port, peer,
-                         (struct ps_message){PS_MSG_JOIN, .join.name = ps_text_span("bench")});
+            ps_transport_send(&t->tcp.port, peer,
+                              (struct ps_message){PS_MSG_JOIN, .join.name = ps_text_span("bench")});
         if (input.kind == PS_INPUT_MESSAGE && input.message.type == PS_MSG_WELCOME)
             return input.message.generation;
     }
@@ -137,7 +137,7 @@ static uint64_t learn_generation(struct trips *t, const char *address)
 
 static void *place(void *context, ps_peer peer, const struct ps_message *message)
 {
-    return ps_kv_client_place(context, peer, message);
+    return ps_kv_client_body_target(context, peer, message);
 }
 
 static void ignore_line(void *context, enum ps_log_level level, const char *text)
@@ -149,8 +149,8 @@ static void time_job(struct trips *t, const char *address, const char *seal)
     static struct ps_shared_key key;
     key.seal = strcmp(seal, "auth") == 0 ? PS_SEAL_AUTH : PS_SEAL_ENCRYPT;
     require(ps_shared_key_load(&key, NULL, &(struct ps_log){.line = ignore_line}, &err) == 0 &&
-            ps_tcp_port_open(&t->tcp, &key, &err) == 0);
-    ps_tcp_port_place(&t->tcp, place, &t->kv);
+            ps_tcp_transport_open(&t->tcp, &key, &err) == 0);
+    ps_tcp_transport_set_body_target(&t->tcp, place, &t->kv);
     struct ps_cluster cluster = {learn_generation(t, address), 1, &(struct ps_address){""}};
     require(ps_kv_client_open(&t->kv, &t->tcp.port, &cluster, address, t->count, TIMEOUT_MS,
                               &err) == 0);

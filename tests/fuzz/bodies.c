@@ -58,7 +58,7 @@ static int take_metrics(struct ps_cursor *in, struct ps_arena *arena, struct ps_
     } while (result == 0 && in->rest.size > 0);
     if (result == 0) {
         ps_metrics_finalize(&sum);
-        ps_metrics_text(&sum, true);
+        ps_metrics_to_text(&sum, true);
     }
     ps_metrics_clear(&sum);
     return result;

@@ -93,12 +93,12 @@ static int use_checkpoint(uint8_t use, struct ps_checkpoint *c, struct ps_error 
     case 'h':
         return ps_checkpoint_hash(c, &(struct ps_state_hash){0}, err);
     case 'n':
-        return ps_weights_export(fuzz_sink(), c, &(struct ps_weights_export){PS_WEIGHTS_NPZ, 1},
-                                 err);
+        return ps_weights_export(fuzz_sink(), c,
+                                 &(struct ps_weights_export_config){PS_WEIGHTS_NPZ, 1}, err);
     case 'o':
         return ps_onnx_export(c, fuzz_sink(), err);
     case 's':
-        return ps_weights_export(fuzz_sink(), c, &(struct ps_weights_export){0}, err);
+        return ps_weights_export(fuzz_sink(), c, &(struct ps_weights_export_config){0}, err);
     default:
         return ps_checkpoint_verify(c, NULL, err);
     }

@@ -108,7 +108,7 @@ int fuzz_import(struct ps_span input, struct ps_error *err)
 static int import_weights(const struct ps_file *out, const struct ps_file *in, const char *pairs,
                           struct ps_arena *arena, struct ps_error *err)
 {
-    struct ps_weights_import config = {
+    struct ps_weights_import_config config = {
         .model = {"fuzz.model", "x = input() | c: conv(2, 2) | n: batch_norm | f: dense(2)\n"
                                 "output y = x + sum(categories(\"user\") | t: embed(2), 0)\n"
                                 "loss cross_entropy(y, label())"},

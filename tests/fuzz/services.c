@@ -26,7 +26,7 @@ enum { PREDICTS = 1, IS_ENSEMBLE = 2 };
 struct talk {
     struct ps_span rest;
     unsigned variant;
-    struct ps_port port;
+    struct ps_transport port;
     struct ps_input input;
     uint8_t *body;
     struct ps_error refusal; /* the last; it is empty if there was none */
@@ -77,7 +77,7 @@ static void take_results(struct ps_eval_coordinator *scheduler)
         return;
     for (size_t i = 0; i < eval_result.count; i++) {
         ps_metrics_finalize(&eval_result.metrics[i]);
-        ps_metrics_text(&eval_result.metrics[i], true);
+        ps_metrics_to_text(&eval_result.metrics[i], true);
     }
     ps_eval_result_close(&eval_result);
 }
@@ -93,11 +93,11 @@ static int talk_to_scheduler(struct talk *t, struct ps_arena *arena, struct ps_e
     for (int i = 0; i < 2; i++)
         fuzz_must(ps_eval_coordinator_add(scheduler, ps_text_span("a name"), 1, TASK_RECORDS, err),
                   err);
-    while (!ps_eval_coordinator_view(scheduler).failure && next_input(t)) {
+    while (!ps_eval_coordinator_get_view(scheduler).failure && next_input(t)) {
         ps_eval_coordinator_step(scheduler, &t->input);
         take_results(scheduler);
     }
-    struct ps_eval_coordinator_view view = ps_eval_coordinator_view(scheduler);
+    struct ps_eval_coordinator_view view = ps_eval_coordinator_get_view(scheduler);
     FUZZ_REQUIRE(view.done_count <= 2 * (uint64_t)RECORD_COUNT && view.worker_count <= PEER_COUNT);
     int result = 0;
     if (view.failure)
@@ -114,12 +114,12 @@ static int talk_to_data_service(struct talk *t, struct ps_arena *arena, struct p
 {
     static const uint8_t secret[PS_SHARED_KEY_SIZE];
     struct ps_shared_key key = {secret};
-    struct ps_tcp_port coordinator = {0}; /* its loop has no peers, and is only woken */
+    struct ps_tcp_transport coordinator = {0}; /* its loop has no peers, and is only woken */
     struct ps_buffer checkpoint = {0};
     fuzz_read_source(&checkpoint, CHECKPOINT, arena);
     fuzz_write_file("ckpt-000000001", ps_buffer_span(&checkpoint), arena);
     FUZZ_REQUIRE(sodium_init() >= 0);
-    fuzz_must(ps_tcp_port_open(&coordinator, &key, err), err);
+    fuzz_must(ps_tcp_transport_open(&coordinator, &key, err), err);
     struct ps_checkpoint_service checkpoints = {.run = ps_dirfd_path_of(fuzz_folder()),
                                                 .coordinator_loop = coordinator.loop,
                                                 .start_count = t->variant % 4 > 0,
@@ -132,7 +132,7 @@ static int talk_to_data_service(struct talk *t, struct ps_arena *arena, struct p
     while (next_input(t))
         ps_data_service_step(&service, &t->port, &t->input);
     ps_checkpoint_service_free(&checkpoints);
-    ps_tcp_port_close(&coordinator);
+    ps_tcp_transport_close(&coordinator);
     ps_buffer_free(&checkpoint);
     return 0;
 }

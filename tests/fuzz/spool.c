@@ -70,7 +70,7 @@ static int read_batch(struct trial *t, uint64_t first, size_t count, struct ps_e
     struct ps_chunk chunk = {0};
     struct ps_decompressor decompressor = {0};
     size_t found = ps_get_u32(&batch);
-    FUZZ_REQUIRE(found == PS_MIN(count, ps_spool_state(t->spool).record_count - first));
+    FUZZ_REQUIRE(found == PS_MIN(count, ps_spool_get_state(t->spool).record_count - first));
     fuzz_must(ps_chunk_decode(&chunk, &decompressor, t->schema, batch.rest, found, first, err),
               err);
     ps_chunk_free(&chunk);
@@ -90,7 +90,7 @@ static int obey(struct trial *t, const char *line, struct ps_error *err)
 {
     char *rest;
     uint64_t a = strtoull(line + !!*line, &rest, 10), b = strtoull(rest, NULL, 10);
-    bool has_ended = ps_spool_state(t->spool).has_ended;
+    bool has_ended = ps_spool_get_state(t->spool).has_ended;
     switch (*line) {
     case 'a':
         return has_ended ? 0 : append(t, (uint32_t)a, b, err);

@@ -24,7 +24,7 @@ int fuzz_model(struct ps_span input, struct ps_error *err)
              (!*pairs || ps_settings_parse_pairs(&source.parameters, &arena, pairs, err) == 0))
         result = fuzz_drive(&source, has_data ? fuzz_sample_data() : NULL, &score, err);
     if (result == 0)
-        ps_metrics_text(&score, true);
+        ps_metrics_to_text(&score, true);
     ps_metrics_clear(&score);
     ps_arena_free(&arena);
     return result;

@@ -96,7 +96,7 @@ static void step_worker(struct sim_node *node, struct ps_input *input)
 {
     const struct sim_process *p = node->owner;
     if (input->kind == PS_INPUT_MESSAGE)
-        place_body(&input->message, ps_worker_place(p->worker, input->peer, &input->message));
+        place_body(&input->message, ps_worker_body_target(p->worker, input->peer, &input->message));
     ps_worker_step(p->worker, input);
 }
 
@@ -132,7 +132,7 @@ static void step_server(struct sim_node *node, struct ps_input *input)
     w->push_at_first_server =
         p == w->processes && m->type == PS_MSG_PUSH_END && !is_sync ? &m->push_end : NULL;
     if (input->kind == PS_INPUT_MESSAGE)
-        place_body(m, ps_server_place(p->server, input->peer, m));
+        place_body(m, ps_server_body_target(p->server, input->peer, m));
     ps_server_step(p->server, input);
     w->push_at_first_server = NULL;
 }

@@ -141,7 +141,7 @@ static void each_record_counts_once_whoever_dies_or_stalls(void **state)
         for (uint64_t turn = 0; evaluated_count < CANDIDATE_COUNT; turn++) {
             uint64_t bits = ps_random_draw(seed, turn), fate = (bits >> 8) % 40;
             ps_peer peer = (ps_peer)((bits >> 32) % (1 + seed % WORKERS_MAX));
-            require(turn < 10000 && !ps_eval_coordinator_view(r.scheduler).failure);
+            require(turn < 10000 && !ps_eval_coordinator_get_view(r.scheduler).failure);
             if (!r.workers[peer].is_here) {
                 join(&r, peer);
             } else if (fate == 0) {
@@ -168,7 +168,7 @@ static void two_workers_load_five_candidates_six_times(void **state)
     join(&r, 1);
     for (size_t i = 0; i < (size_t)CANDIDATE_COUNT * TASK_COUNT; i++)
         report(&r, i % 2);
-    assert_int_equal(ps_eval_coordinator_view(r.scheduler).done_count,
+    assert_int_equal(ps_eval_coordinator_get_view(r.scheduler).done_count,
                      CANDIDATE_COUNT * RECORD_COUNT);
     assert_int_equal(r.assignment_count, 6);
     ps_eval_coordinator_free(r.scheduler);
@@ -185,7 +185,7 @@ static void a_result_for_another_task_is_refused(void **state)
     r.workers[1].task.record_count--;
     report(&r, 1);
     assert_false(r.workers[0].is_here || r.workers[1].is_here);
-    assert_int_equal(ps_eval_coordinator_view(r.scheduler).done_count, 0);
+    assert_int_equal(ps_eval_coordinator_get_view(r.scheduler).done_count, 0);
     ps_eval_coordinator_free(r.scheduler);
 }
 
@@ -206,11 +206,11 @@ static void one_broken_worker_fails_nothing_while_another_is_there(void **state)
     join(&r, 1);
     while (r.workers[0].is_busy)
         fail_task(&r, 0);
-    assert_null(ps_eval_coordinator_view(r.scheduler).failure);
-    while (r.workers[1].is_busy && !ps_eval_coordinator_view(r.scheduler).failure)
+    assert_null(ps_eval_coordinator_get_view(r.scheduler).failure);
+    while (r.workers[1].is_busy && !ps_eval_coordinator_get_view(r.scheduler).failure)
         fail_task(&r, 1);
-    require(ps_eval_coordinator_view(r.scheduler).failure);
-    assert_string_equal(ps_eval_coordinator_view(r.scheduler).failure->text, "out of memory");
+    require(ps_eval_coordinator_get_view(r.scheduler).failure);
+    assert_string_equal(ps_eval_coordinator_get_view(r.scheduler).failure->text, "out of memory");
     ps_eval_coordinator_free(r.scheduler);
 }
 
@@ -225,7 +225,7 @@ static void a_task_may_take_long_but_a_batch_may_not(void **state)
 {
     struct room r;
     open_room(&r, false);
-    for (size_t hang = 0; !ps_eval_coordinator_view(r.scheduler).failure; hang++) {
+    for (size_t hang = 0; !ps_eval_coordinator_get_view(r.scheduler).failure; hang++) {
         require(hang < (size_t)PS_HANGS_MAX * CANDIDATE_COUNT);
         join(&r, 0);
         for (size_t batch = 0; batch < 3; batch++) {
@@ -238,7 +238,7 @@ static void a_task_may_take_long_but_a_batch_may_not(void **state)
         stay_alive_for(&r, 0, TASK_TIMEOUT_MS + 1);
         assert_false(r.workers[0].is_here);
     }
-    assert_int_equal(ps_eval_coordinator_view(r.scheduler).failure->kind, PS_ERROR_TIMEOUT);
+    assert_int_equal(ps_eval_coordinator_get_view(r.scheduler).failure->kind, PS_ERROR_TIMEOUT);
     ps_eval_coordinator_free(r.scheduler);
 }
 

@@ -165,7 +165,7 @@ static void decoding_a_crop_gives_the_pixels_of_the_whole(void **state)
         transform.filter = i % 2 ? PS_BILINEAR : PS_BICUBIC;
         transform.centre = i % 5 ? transform.centre : 0.3;
         if (difference(transform, shape, 60, key) != 0)
-            fail_msg("case %ju, of %s, differs", (uintmax_t)i, ps_shape_text(&shape).text);
+            fail_msg("case %ju, of %s, differs", (uintmax_t)i, ps_shape_to_text(&shape).text);
     }
 }
 

@@ -157,7 +157,7 @@ static void auc_of_one_class_is_undefined(void **state)
     assert_succeeds(build(&t, 2, "metric r = recall(threshold=0.75)", &err));
     add_task(&t, (float[]){0, 1, 0, 2}, (int32_t[]){1, 1}, 2);
     assert_true(isnan(value_of(&t, "auc")));
-    assert_non_null(strstr(ps_metrics_text(&t.metrics, false).text, "auc undefined"));
+    assert_non_null(strstr(ps_metrics_to_text(&t.metrics, false).text, "auc undefined"));
     assert_true(value_of(&t, "recall") == 1 && value_of(&t, "r") == 0.5);
     end(&t);
 }
@@ -179,7 +179,7 @@ static void altered_bytes_are_refused_or_harmless(void **state)
         struct ps_cursor cursor = {.rest = ps_buffer_span(&bytes)};
         ps_metrics_get(&cursor, &altered);
         if (ps_cursor_finished(&cursor))
-            assert_true(*ps_metrics_text(&altered, true).text);
+            assert_true(*ps_metrics_to_text(&altered, true).text);
         refused_count += !ps_cursor_finished(&cursor);
         ps_metrics_clear(&altered);
         bytes.data[i / 2] ^= flip;

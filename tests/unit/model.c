@@ -132,7 +132,7 @@ static void parameters_can_be_set(void **state)
     assert_succeeds(build(&model, &arena, text, "n=3", &err));
     const struct ps_tensor *last = ps_layout_find(&model.layout, "2.fc.weight");
     require(last);
-    assert_string_equal(ps_shape_text(&last->shape).text, "[7, 8]");
+    assert_string_equal(ps_shape_to_text(&last->shape).text, "[7, 8]");
     assert_fails(build(&model, &arena, text, "depth=3", &err),
                  "no parameter `depth`; it has n, width");
     assert_fails(build(&model, &arena, text, "n=[1]", &err), "--set n=[1]: it must be a number");

@@ -65,7 +65,8 @@ static void put_job(struct ps_buffer *bytes)
 static void open_rig(struct rig *r)
 {
     struct ps_error err;
-    struct ps_port port = {.context = r, .dial = dial, .send = send_message, .close = close_peer};
+    struct ps_transport port = {
+        .context = r, .dial = dial, .send = send_message, .close = close_peer};
     struct ps_coordinator_client_config config = {.address = "",
                                                   .role = PS_ROLE_CHIEF,
                                                   .name = "",

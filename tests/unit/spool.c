@@ -49,7 +49,7 @@ static int64_t resume(const char *folder, uint64_t position, struct ps_error *er
     struct ps_spool *spool = ps_spool_open(ps_dirfd_path_of(folder), &schema, position, err);
     if (!spool)
         return -1;
-    int64_t count = (int64_t)ps_spool_state(spool).record_count;
+    int64_t count = (int64_t)ps_spool_get_state(spool).record_count;
     ps_spool_prune(spool, position);
     ps_spool_close(spool);
     return count;

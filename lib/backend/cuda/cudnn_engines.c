@@ -48,7 +48,7 @@ static size_t workspace_limit_of(const struct ps_cudnn_problem *p)
 static void discard(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine, size_t count)
 {
     if (!is_unsupported(engine->pool.status))
-        check(e, engine->pool.status, ps_cudnn_problem_name(&engine->problem).text);
+        check(e, engine->pool.status, ps_cudnn_problem_to_text(&engine->problem).text);
     ps_cudnn_pool_truncate(&engine->pool, count);
 }
 
@@ -149,7 +149,7 @@ static void choose(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine)
         discard(e, engine, kept_count);
     }
     if (ps_op_of((enum ps_op_code)engine->problem.op)->family == PS_FAMILY_CONV) {
-        struct ps_cudnn_problem_name name = ps_cudnn_problem_name(&engine->problem);
+        struct ps_cudnn_problem_name name = ps_cudnn_problem_to_text(&engine->problem);
         check(e, pool->status, name.text);
         ps_gpu_fail(e->gpu, "cuDNN has no %sengine for the %s",
                     e->settings->takes_any_engine ? "" : "deterministic ", name.text);
@@ -176,7 +176,7 @@ const struct ps_cudnn_engine *ps_cudnn_engines_find(struct ps_cudnn_engines *e,
     e->first = engine;
     choose(e, engine);
     if (e->settings->is_verbose) {
-        fprintf(stderr, "GPU %d: %s: ", e->gpu->number, ps_cudnn_problem_name(problem).text);
+        fprintf(stderr, "GPU %d: %s: ", e->gpu->number, ps_cudnn_problem_to_text(problem).text);
         if (engine->plan)
             fprintf(stderr, "engine %jd, workspace %zu\n", (intmax_t)engine->number,
                     engine->workspace_size);
@@ -209,7 +209,7 @@ void ps_cudnn_engines_run(struct ps_cudnn_engines *e, const struct ps_cudnn_engi
                                             PS_COUNT_OF(fields));
     if (pool.status == CUDNN_STATUS_SUCCESS)
         pool.status = cudnnBackendExecute(e->handle, engine->plan, pack);
-    check(e, pool.status, ps_cudnn_problem_name(&engine->problem).text);
+    check(e, pool.status, ps_cudnn_problem_to_text(&engine->problem).text);
     ps_cudnn_pool_free(&pool);
 }
 

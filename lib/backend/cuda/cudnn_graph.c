@@ -183,7 +183,7 @@ size_t ps_cudnn_problem_describe(const struct ps_cudnn_problem *p, struct ps_cud
     return 1;
 }
 
-struct ps_cudnn_problem_name ps_cudnn_problem_name(const struct ps_cudnn_problem *p)
+struct ps_cudnn_problem_name ps_cudnn_problem_to_text(const struct ps_cudnn_problem *p)
 {
     struct ps_cudnn_problem_name name;
     char window[80] = "";

@@ -41,4 +41,4 @@ struct ps_cudnn_problem_name {
     char text[192];
 };
 
-struct ps_cudnn_problem_name ps_cudnn_problem_name(const struct ps_cudnn_problem *problem);
+struct ps_cudnn_problem_name ps_cudnn_problem_to_text(const struct ps_cudnn_problem *problem);

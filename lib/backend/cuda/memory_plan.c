@@ -119,7 +119,7 @@ static int place_value(struct ps_cuda_schedule *s, ps_value_id id, struct ps_err
         return 0;
     if (ps_shape_count(&value->shape) > NUMBERS_MAX / copies)
         return ps_fail(err, "%zu x %s numbers are over the limit of 2^31 for a tensor on a GPU",
-                       copies, ps_shape_text(&value->shape).text);
+                       copies, ps_shape_to_text(&value->shape).text);
     if (value->kind == PS_VALUE_FIELD || value->kind == PS_VALUE_NUMBERS)
         location->region = PS_REGION_INPUT;
     else if (value->kind == PS_VALUE_OUTPUT || value->kind == PS_VALUE_LOSS)

@@ -69,7 +69,8 @@ static int copy_tensor(struct ps_onnx_importer *im, float *weights, const struct
         return ps_fail(
             im->err,
             "--set makes %s %s, where the file has %s; set that when you train, with --init-except",
-            tensor->name, ps_shape_text(&tensor->shape).text, ps_shape_text(&from->shape).text);
+            tensor->name, ps_shape_to_text(&tensor->shape).text,
+            ps_shape_to_text(&from->shape).text);
     size_t inputs = tensor->shape.rank > 1 ? tensor->shape.sizes[tensor->shape.rank - 2] : 1;
     size_t positions = count / outputs / inputs;
     float *out = weights + tensor->offset;

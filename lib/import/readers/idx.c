@@ -60,7 +60,7 @@ static int open_array(struct array *array, const struct ps_seekable *input, stru
         return ps_fail(err, "%s is truncated within its header", name);
     if (array->record_size == 0)
         return ps_fail(err, "%s declares records of %s, which is empty or over the limit of 64 MiB",
-                       name, ps_shape_text(&array->shape).text);
+                       name, ps_shape_to_text(&array->shape).text);
     if (array->file_size != input->size)
         return ps_fail(err, "%s is %s: its header declares %ju bytes, and it has %ju", name,
                        input->size < array->file_size ? "truncated" : "damaged",
@@ -149,7 +149,7 @@ static int check_pair(const struct array *features, const struct array *labels,
                        (uintmax_t)labels->count);
     if (features->dtype != first->dtype || !ps_shape_equal(&features->shape, &first->shape))
         return ps_fail(err, "%s holds %s %s, unlike %s", name, ps_dtype_name(features->dtype),
-                       ps_shape_text(&features->shape).text, first->input->file.name);
+                       ps_shape_to_text(&features->shape).text, first->input->file.name);
     return 0;
 }
 

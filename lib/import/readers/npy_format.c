@@ -85,12 +85,12 @@ int ps_npy_parse(struct ps_npy *npy, struct ps_span head, uint64_t size, struct 
     for (size_t i = 0; i < npy->shape.rank; i++)
         if (__builtin_mul_overflow(promised, npy->shape.sizes[i], &promised) || promised >> 62)
             return ps_fail(err, "its shape %s is over the limit of 2^62 bytes",
-                           ps_shape_text(&npy->shape).text);
+                           ps_shape_to_text(&npy->shape).text);
     promised += npy->header_size;
     if (promised != size)
         return ps_fail(
             err, "it is truncated or damaged: its shape %s declares %ju bytes, and it has %ju",
-            ps_shape_text(&npy->shape).text, (uintmax_t)promised, (uintmax_t)size);
+            ps_shape_to_text(&npy->shape).text, (uintmax_t)promised, (uintmax_t)size);
     return 0;
 }
 

@@ -59,7 +59,7 @@ static int open_array(struct ps_source *source, struct array *a)
     if (!ps_shape_is_valid(&a->shape) ||
         a->element_count * PS_MAX(a->npy.width, ps_dtype_size(a->npy.dtype)) > PS_RECORD_SIZE_MAX)
         return ps_fail(err, "its records of %s are empty, or over the limit of 64 MiB",
-                       ps_shape_text(&a->shape).text);
+                       ps_shape_to_text(&a->shape).text);
     if (a->element_count == 1 &&
         (ps_column_matches(a->column, "y") || ps_column_matches(a->column, "labels")))
         ps_column_suggest_label(&source->sink, a->column);

@@ -116,7 +116,7 @@ int ps_reference_check_axes(const struct ps_sink *sink, const struct ps_field *f
         ps_shape_equal(shape, &field->shape))
         return 0;
     return ps_fail(sink->err, "`%s` has the shape %s, where --like has %s", column->source,
-                   ps_shape_text(shape).text, ps_shape_text(&field->shape).text);
+                   ps_shape_to_text(shape).text, ps_shape_to_text(&field->shape).text);
 }
 
 int ps_reference_map_columns(struct ps_sink *sink)

@@ -25,7 +25,7 @@ enum { NAMED_RECORDS_MAX = 16 };
 
 struct chief {
     struct ps_role_process process;
-    struct ps_remote remote; /* belongs to the data service's thread, once that runs */
+    struct ps_remote_shards remote; /* belongs to the data service's thread, once that runs */
     struct ps_setup setup;
     struct ps_event_log event_log;
     struct ps_server_thread server;
@@ -196,7 +196,7 @@ static void coordinate(struct chief *c)
 {
     while (ps_coordinator_outcome(c->coordinator)->kind == PS_RUNNING) {
         struct ps_input input;
-        enum ps_tcp_port_event event = ps_tcp_port_next(&c->process.tcp, &input);
+        enum ps_tcp_transport_event event = ps_tcp_transport_next(&c->process.tcp, &input);
         ps_coordinator_note_time(c->coordinator, input.now_ms);
         if (event == PS_TCP_INPUT)
             ps_status_publisher_step(c->publisher, &input);
@@ -227,12 +227,12 @@ static int await_declaration(void *context, struct ps_error *err)
 static int open_job(struct chief *c, const struct ps_settings *flags, struct ps_error *err)
 {
     const struct ps_server_process_config *config = c->config;
-    c->remote = (struct ps_remote){{.key = config->key,
-                                    .timeout_ms = fmin(config->wait_ms, PS_REMOTE_TIMEOUT_MS),
-                                    .is_cancelled = &c->is_cancelled},
-                                   config->log,
-                                   config->wait_ms};
-    struct ps_shard_supplier supplier = ps_remote_supplier(&c->remote);
+    c->remote = (struct ps_remote_shards){{.key = config->key,
+                                           .timeout_ms = fmin(config->wait_ms, PS_FETCH_TIMEOUT_MS),
+                                           .is_cancelled = &c->is_cancelled},
+                                          config->log,
+                                          config->wait_ms};
+    struct ps_shard_supplier supplier = ps_remote_shards_supplier(&c->remote);
     if (ps_role_process_open(&c->process, config->key, config->log, config->listen, err) < 0)
         return -1;
     struct ps_setup_config setup = {.flags = flags,
@@ -348,6 +348,6 @@ struct ps_outcome ps_chief_process_run(struct ps_server_process_config config,
     ps_coordinator_free(c.coordinator);
     ps_event_log_close(&c.event_log);
     ps_setup_close(&c.setup);
-    ps_remote_close(&c.remote);
+    ps_remote_shards_close(&c.remote);
     return ending;
 }

@@ -159,9 +159,9 @@ static void log_event(struct ps_event_log *l, const struct ps_job_event *e,
         l->log->progress(l->log->context, version, ps_setup_step_count(l->setup),
                          summary->records_per_second, detail);
     } else if (e->kind == PS_EVENT_EVALUATION) {
-        struct ps_unknown_keys_text unknown = ps_unknown_keys_text(&e->metrics->unknown_keys);
+        struct ps_unknown_keys_text unknown = ps_unknown_keys_to_text(&e->metrics->unknown_keys);
         ps_log_printf(l->log, PS_LOG_NOTE, "step %ju: %s on %ju validation records (%s)%s%s",
-                      version, ps_metrics_text(e->metrics, false).text,
+                      version, ps_metrics_to_text(e->metrics, false).text,
                       (uintmax_t)e->metrics->record_count, e->who, *unknown.text ? "; " : "",
                       unknown.text);
     } else if (e->kind == PS_EVENT_RUNNING && (l->has_run || version > 0)) {

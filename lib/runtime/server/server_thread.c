@@ -7,7 +7,7 @@ static void run(void *context)
     struct ps_server_thread *t = context;
     const struct ps_outcome *ending = ps_server_outcome(t->server.server);
     for (struct ps_input input; !t->is_closing && ending->kind == PS_RUNNING;)
-        if (ps_tcp_port_next(&t->tcp, &input) == PS_TCP_INPUT)
+        if (ps_tcp_transport_next(&t->tcp, &input) == PS_TCP_INPUT)
             ps_server_step(t->server.server, &input);
     if (ending->kind == PS_ROLE_FAILED)
         t->failure = &ending->error;
@@ -27,7 +27,7 @@ int ps_server_thread_start(struct ps_server_thread *t, struct ps_role_process *p
                                                   .detail = "",
                                                   .wait_ms = INFINITY,
                                                   .log = &ps_log_null};
-    if (ps_tcp_port_open(&t->tcp, process->key, err) < 0 ||
+    if (ps_tcp_transport_open(&t->tcp, process->key, err) < 0 ||
         ps_tcp_server_open(&t->server, &t->tcp, pool_size, config, err) < 0)
         return -1;
     /* The service manager's watchdog does not cover the data service, which may wait long for a
@@ -46,5 +46,5 @@ void ps_server_thread_close(struct ps_server_thread *t)
     ps_loop_wake(t->tcp.loop);
     ps_thread_join(&t->thread);
     ps_tcp_server_close(&t->server, &t->tcp);
-    ps_tcp_port_close(&t->tcp);
+    ps_tcp_transport_close(&t->tcp);
 }

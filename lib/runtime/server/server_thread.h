@@ -10,7 +10,7 @@
 struct ps_server_thread {
     struct ps_role_process *process;
     struct ps_address address; /* of the coordinator, on this machine */
-    struct ps_tcp_port tcp;
+    struct ps_tcp_transport tcp;
     struct ps_tcp_server server;
     struct ps_thread thread;
     atomic_bool is_closing;

@@ -223,10 +223,10 @@ static int open_next_input(struct ps_stream_ingest *in, struct ps_spool_state st
 /* Finds out before the job starts whether an ended stream goes on, as the job may be done. */
 static int resume(struct ps_stream_ingest *in, struct ps_error *err)
 {
-    struct ps_spool_state state = ps_spool_state(in->spool);
+    struct ps_spool_state state = ps_spool_get_state(in->spool);
     int found = open_next_input(in, state, err);
     in->has_complete_shard = state.has_ended;
-    while (found > 0 && ps_spool_state(in->spool).has_ended)
+    while (found > 0 && ps_spool_get_state(in->spool).has_ended)
         found = read_next(in, err);
     if (found < 0 || (found == 0 && ps_spool_end(in->spool, err) < 0))
         return -1;
@@ -267,7 +267,7 @@ int ps_stream_ingest_attach(struct ps_stream_ingest *in, struct ps_job *job,
 
 static bool is_far_ahead(struct ps_stream_ingest *in)
 {
-    struct ps_spool_state state = ps_spool_state(in->spool);
+    struct ps_spool_state state = ps_spool_get_state(in->spool);
     uint64_t lead =
         PS_MAX(AHEAD_SIZE / PS_MAX(state.record_size, 1), AHEAD_STEPS * in->step_records);
     return state.record_count >
@@ -292,14 +292,14 @@ static void run(void *context)
 int ps_stream_ingest_start(struct ps_stream_ingest *in, struct ps_loop *loop, struct ps_error *err)
 {
     in->coordinator_loop = loop;
-    return ps_spool_state(in->spool).has_ended ? 0 : ps_thread_start(&in->thread, run, in, err);
+    return ps_spool_get_state(in->spool).has_ended ? 0 : ps_thread_start(&in->thread, run, in, err);
 }
 
 /* A step is released only when a record follows it, so that the last step is known as the last. */
 void ps_stream_ingest_update_coordinator(struct ps_stream_ingest *in,
                                          struct ps_coordinator *coordinator, bool is_plan_in_use)
 {
-    struct ps_spool_state state = ps_spool_state(in->spool);
+    struct ps_spool_state state = ps_spool_get_state(in->spool);
     struct ps_job *job = in->job;
     struct ps_error err;
     uint64_t margin = job->options.drop_remainder ? in->batch_size : 1;

@@ -7,10 +7,10 @@ static void run(void *context, size_t task_count, ps_thread_pool_task *task, voi
 
 static void *place(void *context, ps_peer peer, const struct ps_message *message)
 {
-    return ps_server_place(context, peer, message);
+    return ps_server_body_target(context, peer, message);
 }
 
-int ps_tcp_server_open(struct ps_tcp_server *s, struct ps_tcp_port *tcp, size_t thread_count,
+int ps_tcp_server_open(struct ps_tcp_server *s, struct ps_tcp_transport *tcp, size_t thread_count,
                        struct ps_coordinator_client_config config, struct ps_error *err)
 {
     s->pool = thread_count > 1 ? ps_thread_pool_new(thread_count, err) : NULL;
@@ -21,14 +21,15 @@ int ps_tcp_server_open(struct ps_tcp_server *s, struct ps_tcp_port *tcp, size_t 
     if (!s->server)
         return -1;
     ps_loop_set_thread_pool(tcp->loop, s->pool);
-    ps_tcp_port_place(tcp, place, s->server);
+    ps_tcp_transport_set_body_target(tcp, place, s->server);
     return 0;
 }
 
-void ps_tcp_server_close(struct ps_tcp_server *s, struct ps_tcp_port *tcp)
+void ps_tcp_server_close(struct ps_tcp_server *s, struct ps_tcp_transport *tcp)
 {
     if (s->server)
-        ps_tcp_port_place(tcp, NULL, NULL); /* the port may still read while it flushes */
+        ps_tcp_transport_set_body_target(tcp, NULL,
+                                         NULL); /* the port may still read while it flushes */
     ps_server_free(s->server);
     if (s->pool)
         ps_loop_set_thread_pool(tcp->loop, NULL);

@@ -12,8 +12,8 @@ struct ps_tcp_server {
 };
 
 /* Starts the pool's threads. Even if this fails, close the server, and then the port. */
-PS_MUST_CHECK int ps_tcp_server_open(struct ps_tcp_server *server, struct ps_tcp_port *tcp,
+PS_MUST_CHECK int ps_tcp_server_open(struct ps_tcp_server *server, struct ps_tcp_transport *tcp,
                                      size_t thread_count,
                                      struct ps_coordinator_client_config config,
                                      struct ps_error *err);
-void ps_tcp_server_close(struct ps_tcp_server *server, struct ps_tcp_port *tcp);
+void ps_tcp_server_close(struct ps_tcp_server *server, struct ps_tcp_transport *tcp);

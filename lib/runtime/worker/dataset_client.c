@@ -21,7 +21,7 @@ void ps_dataset_client_close(struct ps_dataset_client *c)
 {
     ps_dataset_client_empty(c);
     ps_blocking_client_close(&c->client);
-    ps_remote_close(&c->remote);
+    ps_remote_shards_close(&c->remote);
 }
 
 static int fetch(void *context, size_t chunk, struct ps_span *packed, struct ps_error *err)
@@ -36,7 +36,7 @@ struct ps_dataset *ps_dataset_client_attach(struct ps_dataset_client *c, enum ps
     struct ps_dataset_client_set *s = &c->sets[set];
     *s = (struct ps_dataset_client_set){&c->client, set};
     s->data = ps_dataset_attach(catalog, (struct ps_chunk_fetcher){fetch, s},
-                                ps_remote_supplier(&c->remote), err);
+                                ps_remote_shards_supplier(&c->remote), err);
     s->digest = s->data ? ps_catalog_digest(ps_dataset_catalog(s->data)) : 0;
     return s->data;
 }

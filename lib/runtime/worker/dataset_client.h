@@ -7,7 +7,7 @@
 
 struct ps_dataset_client {
     struct ps_blocking_client client;
-    struct ps_remote remote;
+    struct ps_remote_shards remote;
     struct ps_dataset_client_set {
         struct ps_blocking_client *client;
         enum ps_data_set set;

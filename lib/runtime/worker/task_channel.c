@@ -79,7 +79,8 @@ static void supply_rows(void *context)
     raise_flag(c, &c->has_rows);
 }
 
-struct ps_worker_callbacks ps_task_channel_callbacks(struct ps_task_channel *c, struct ps_port port)
+struct ps_worker_callbacks ps_task_channel_callbacks(struct ps_task_channel *c,
+                                                     struct ps_transport port)
 {
     return (struct ps_worker_callbacks){.port = port,
                                         .context = c,

@@ -45,9 +45,9 @@ static void handle_input(struct worker_process *p, const struct ps_input *input)
 
 static struct ps_outcome run(struct worker_process *p)
 {
-    struct ps_tcp_port *tcp = &p->process.tcp;
+    struct ps_tcp_transport *tcp = &p->process.tcp;
     ps_notifier_set_status(p->process.notifier, "joining server 0 at %s", p->config->address);
-    ps_tcp_port_place(tcp, ps_worker_place, p->worker);
+    ps_tcp_transport_set_body_target(tcp, ps_worker_body_target, p->worker);
     for (struct ps_input input; ps_worker_outcome(p->worker)->kind == PS_RUNNING;) {
         if (ps_role_process_next(&p->process, &input))
             handle_input(p, &input);
@@ -60,7 +60,7 @@ static struct ps_outcome run(struct worker_process *p)
         ending.kind = PS_ROLE_FAULTED;
     /* A running batch may never end, so hang up first, and limit the wait for it. */
     ps_loop_close_all(tcp->loop);
-    ps_tcp_port_place(tcp, NULL, NULL);
+    ps_tcp_transport_set_body_target(tcp, NULL, NULL);
     ps_watchdog_expect_exit(&p->compute.watchdog, &ending);
     return ending;
 }

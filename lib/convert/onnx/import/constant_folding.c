@@ -138,7 +138,7 @@ static int apply_shape(struct ps_onnx_importer *im)
 /* Repeats one number, in the shape that an input gives. */
 static int fill(struct ps_onnx_importer *im, struct ps_onnx_value *value, size_t input)
 {
-    struct ps_onnx_list sizes = ps_onnx_list(im, "shape", input);
+    struct ps_onnx_list sizes = ps_onnx_get_list(im, "shape", input);
     if (ps_onnx_load(im, value) < 0)
         return -1;
     if (ps_shape_count(&value->shape) != 1 || sizes.count > PS_RANK_MAX ||

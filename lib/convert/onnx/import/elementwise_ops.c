@@ -61,7 +61,7 @@ static int apply_reciprocal(struct ps_onnx_importer *im)
 
 static int apply_pow(struct ps_onnx_importer *im)
 {
-    struct ps_onnx_list given = ps_onnx_list(im, "exponent", 1);
+    struct ps_onnx_list given = ps_onnx_get_list(im, "exponent", 1);
     double power = given.count == 1 ? given.items[0] : NAN;
     if (fabs(power) != 2 && fabs(power) != 1 && fabs(power) != 0.5)
         return ps_onnx_reject(im, "other than to 2, 1, 0.5 or their negatives");
@@ -145,7 +145,7 @@ static int normalize(struct ps_onnx_importer *im, char sign, const struct ps_onn
     char list[PS_NORMALIZE_CHANNELS_MAX * (sizeof(struct ps_onnx_numeral) + 2)] = "";
     for (size_t i = 0, size = 0; i < ps_shape_count(&constant->shape); i++)
         size += (size_t)snprintf(list + size, sizeof list - size, "%s%s", i ? ", " : "",
-                                 ps_onnx_numeral(constant->numbers[i]).text);
+                                 ps_onnx_format_number(constant->numbers[i]).text);
     struct ps_onnx_step step = {.function = "normalize"};
     return sign == '-' ? ps_onnx_call(im, im->out, step, "[%s], 1", list)
                        : ps_onnx_call(im, im->out, step, "0, [%s]", list);
@@ -273,7 +273,7 @@ static int reduce_axes(struct ps_onnx_importer *im, const bool *is_reduced, cons
 static int apply_reduce(struct ps_onnx_importer *im)
 {
     struct ps_onnx_value *x = im->out;
-    struct ps_onnx_list axes = ps_onnx_list(im, "axes", 1);
+    struct ps_onnx_list axes = ps_onnx_get_list(im, "axes", 1);
     bool is_reduced[PS_RANK_MAX] = {0};
     if (axes.count == 0)
         return ps_onnx_number(im, "noop_with_empty_axes", 0) != 0

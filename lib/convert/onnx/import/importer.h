@@ -117,7 +117,8 @@ struct ps_onnx_list {
 
 /* A list that older opsets have as an attribute, and newer ones as an input, which the rule must
  * mark with `l`. An omitted list is empty. */
-struct ps_onnx_list ps_onnx_list(const struct ps_onnx_importer *im, const char *name, size_t input);
+struct ps_onnx_list ps_onnx_get_list(const struct ps_onnx_importer *im, const char *name,
+                                     size_t input);
 
 /* Checks an index below `count`. A negative one counts from the end. */
 PS_MUST_CHECK int ps_onnx_index(struct ps_onnx_importer *im, double given, size_t count,

@@ -172,7 +172,8 @@ static int add_norm_layer(struct ps_onnx_importer *im, struct ps_onnx_step step,
     if (fabs(momentum - 0.1) > 1e-6)
         snprintf(settings, sizeof settings, ", momentum=%.5g", momentum);
     if ((float)epsilon != 1e-5F)
-        snprintf(settings + strlen(settings), 40, ", epsilon=%s", ps_onnx_numeral(epsilon).text);
+        snprintf(settings + strlen(settings), 40, ", epsilon=%s",
+                 ps_onnx_format_number(epsilon).text);
     return ps_onnx_call(im, im->out, step, "%s", *settings ? settings + 2 : "");
 }
 
@@ -246,7 +247,7 @@ static int apply_average_pool(struct ps_onnx_importer *im)
     struct ps_onnx_step reshape = {.function = "reshape"}, mean = {.function = "mean"};
     if (size == 1)
         return 0;
-    if (ps_onnx_call(im, x, reshape, "%s", ps_shape_text(&tiles).text) < 0 ||
+    if (ps_onnx_call(im, x, reshape, "%s", ps_shape_to_text(&tiles).text) < 0 ||
         ps_onnx_call(im, x, mean, "3") < 0)
         return -1;
     return ps_onnx_call(im, x, mean, "1");
@@ -254,14 +255,14 @@ static int apply_average_pool(struct ps_onnx_importer *im)
 
 static int apply_dropout(struct ps_onnx_importer *im)
 {
-    struct ps_onnx_list ratio = ps_onnx_list(im, "ratio", 1);
-    struct ps_onnx_list mode = ps_onnx_list(im, "training_mode", 2);
+    struct ps_onnx_list ratio = ps_onnx_get_list(im, "ratio", 1);
+    struct ps_onnx_list mode = ps_onnx_get_list(im, "training_mode", 2);
     double rate = ratio.count ? ratio.items[0] : 0.5;
     if (!(rate >= 0 && rate < 1))
         return ps_onnx_mismatch(im);
     struct ps_onnx_step step = {.function = "dropout", .keeps_width = true};
     step.is_in_training_mode = mode.count > 0 && mode.items[0] != 0 && rate > 0;
-    return ps_onnx_call(im, im->out, step, "%s", ps_onnx_numeral(rate).text);
+    return ps_onnx_call(im, im->out, step, "%s", ps_onnx_format_number(rate).text);
 }
 
 #define WINDOW "auto_pad dilations=1 kernel_shape= strides= "

@@ -16,7 +16,7 @@ struct writer {
     size_t reads_left[VARIABLES_MAX]; /* a variable is free when it has none */
 };
 
-struct ps_onnx_numeral ps_onnx_numeral(double number)
+struct ps_onnx_numeral ps_onnx_format_number(double number)
 {
     struct ps_onnx_numeral out;
     for (int digits = 6; digits <= 9; digits++) {
@@ -71,7 +71,7 @@ static struct ps_onnx_numeral name_variable(size_t variable)
 static struct ps_onnx_numeral name_operand(const struct ps_onnx_step *step,
                                            const struct ps_onnx_step *operand)
 {
-    return operand ? name_variable(operand->variable) : ps_onnx_numeral(step->number);
+    return operand ? name_variable(operand->variable) : ps_onnx_format_number(step->number);
 }
 
 static void write_call(struct writer *w, const struct ps_onnx_step *step)

@@ -97,4 +97,4 @@ struct ps_onnx_numeral {
 };
 
 /* The shortest decimal, of at least 6 digits' precision, that reads back as the same float. */
-struct ps_onnx_numeral ps_onnx_numeral(double number);
+struct ps_onnx_numeral ps_onnx_format_number(double number);

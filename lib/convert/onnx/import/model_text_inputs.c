@@ -112,13 +112,13 @@ static void write_channels_last(struct ps_buffer *text, const struct ps_onnx_inp
                       indent, input->our_shape.sizes[2]);
     else
         ps_onnx_print(text, "%sx = input(shape=%s%s)\n", indent,
-                      ps_shape_text(&input->our_shape).text, field);
+                      ps_shape_to_text(&input->our_shape).text, field);
 }
 
 static void write_either_layout(struct ps_buffer *text, const struct ps_onnx_input *input,
                                 const char *field)
 {
-    struct ps_shape_text shape = ps_shape_text(&input->shape);
+    struct ps_shape_text shape = ps_shape_to_text(&input->shape);
     if (has_ambiguous_layout(input))
         ps_onnx_print(text,
                       "    require is_set(\"transpose\"), \"an array of %s may have its channels "
@@ -156,7 +156,7 @@ static void write_image_block(struct ps_buffer *text, const struct ps_onnx_input
 
 static void write_vector_block(struct ps_buffer *text, const struct ps_onnx_input *input)
 {
-    struct ps_shape_text shape = ps_shape_text(&input->shape);
+    struct ps_shape_text shape = ps_shape_to_text(&input->shape);
     char names[256] = "fields, exclude";
     if (input->field) {
         snprintf(names, sizeof names, "\"%s\"", input->field);

@@ -22,7 +22,8 @@ double ps_onnx_number(const struct ps_onnx_importer *im, const char *name, doubl
     return attribute ? attribute->numbers[0] : otherwise;
 }
 
-struct ps_onnx_list ps_onnx_list(const struct ps_onnx_importer *im, const char *name, size_t input)
+struct ps_onnx_list ps_onnx_get_list(const struct ps_onnx_importer *im, const char *name,
+                                     size_t input)
 {
     const struct ps_onnx_attr_proto *attribute = ps_onnx_find_attr(im, name);
     const struct ps_onnx_value *x = im->in[input];

@@ -36,7 +36,7 @@ static int apply_reshape(struct ps_onnx_importer *im)
     const struct ps_shape *old = &im->in[0]->shape;
     size_t batch_axes = im->out->kind == PS_ONNX_RUNTIME, count = ps_shape_count(old);
     bool zero_copies = ps_onnx_number(im, "allowzero", 0) == 0;
-    struct ps_onnx_list sizes = ps_onnx_list(im, "shape", 1);
+    struct ps_onnx_list sizes = ps_onnx_get_list(im, "shape", 1);
     if (sizes.count < batch_axes || sizes.count > PS_RANK_MAX)
         return ps_onnx_reject(im, "to no axes, or more than 6");
     const char *why = batch_axes ? "that changes the batch" : "with inputs that disagree";
@@ -69,7 +69,7 @@ static int apply_reshape(struct ps_onnx_importer *im)
 static int apply_squeeze(struct ps_onnx_importer *im)
 {
     const struct ps_onnx_value *x = im->in[0];
-    struct ps_onnx_list axes = ps_onnx_list(im, "axes", 1);
+    struct ps_onnx_list axes = ps_onnx_get_list(im, "axes", 1);
     bool is_dropped[PS_RANK_MAX] = {0};
     for (size_t i = 0, axis; i < axes.count; i++) {
         if (ps_onnx_axis(im, x, axes.items[i], &axis) < 0)
@@ -90,7 +90,7 @@ static int apply_squeeze(struct ps_onnx_importer *im)
 static int apply_unsqueeze(struct ps_onnx_importer *im)
 {
     struct ps_onnx_value wider = *im->in[0];
-    struct ps_onnx_list axes = ps_onnx_list(im, "axes", 1);
+    struct ps_onnx_list axes = ps_onnx_get_list(im, "axes", 1);
     bool is_new[PS_RANK_MAX] = {0};
     wider.shape.rank += axes.count;
     if (wider.shape.rank > PS_RANK_MAX)
@@ -197,8 +197,10 @@ static int slice_axis(struct ps_onnx_importer *im, double axis, double start, do
 
 static int apply_slice(struct ps_onnx_importer *im)
 {
-    struct ps_onnx_list starts = ps_onnx_list(im, "starts", 1), ends = ps_onnx_list(im, "ends", 2);
-    struct ps_onnx_list axes = ps_onnx_list(im, "axes", 3), steps = ps_onnx_list(im, "steps", 4);
+    struct ps_onnx_list starts = ps_onnx_get_list(im, "starts", 1),
+                        ends = ps_onnx_get_list(im, "ends", 2);
+    struct ps_onnx_list axes = ps_onnx_get_list(im, "axes", 3),
+                        steps = ps_onnx_get_list(im, "steps", 4);
     size_t count = starts.count;
     if (count > PS_RANK_MAX || ends.count != count || (axes.count && axes.count != count) ||
         (steps.count && steps.count != count))
@@ -249,7 +251,7 @@ static int split(struct ps_onnx_importer *im, struct ps_onnx_value *parts, size_
 
 static int apply_split(struct ps_onnx_importer *im)
 {
-    struct ps_onnx_list sizes = ps_onnx_list(im, "split", 1);
+    struct ps_onnx_list sizes = ps_onnx_get_list(im, "split", 1);
     size_t axis, count = im->node.output_count;
     if (ps_onnx_axis(im, im->out, ps_onnx_number(im, "axis", 0), &axis) < 0)
         return -1;
@@ -261,7 +263,7 @@ static int apply_split(struct ps_onnx_importer *im)
 
 static int apply_split_to_sequence(struct ps_onnx_importer *im)
 {
-    struct ps_onnx_list sizes = ps_onnx_list(im, "split", 1);
+    struct ps_onnx_list sizes = ps_onnx_get_list(im, "split", 1);
     size_t axis;
     if (ps_onnx_axis(im, im->out, ps_onnx_number(im, "axis", 0), &axis) < 0)
         return -1;
@@ -280,7 +282,7 @@ static int apply_split_to_sequence(struct ps_onnx_importer *im)
 
 static int apply_sequence_at(struct ps_onnx_importer *im)
 {
-    struct ps_onnx_list given = ps_onnx_list(im, "position", 1);
+    struct ps_onnx_list given = ps_onnx_get_list(im, "position", 1);
     size_t position;
     double number = given.count ? given.items[0] : NAN;
     if (ps_onnx_index(im, number, im->out->shape.sizes[0], &position) < 0)
@@ -318,7 +320,8 @@ static int apply_concat(struct ps_onnx_importer *im)
 static int apply_pad(struct ps_onnx_importer *im)
 {
     struct ps_onnx_value *x = im->out;
-    struct ps_onnx_list pads = ps_onnx_list(im, "pads", 1), value = ps_onnx_list(im, "value", 2);
+    struct ps_onnx_list pads = ps_onnx_get_list(im, "pads", 1),
+                        value = ps_onnx_get_list(im, "value", 2);
     bool is_shortcut =
         x->shape.rank == 3 && pads.count == 8 && (!value.count || value.items[0] == 0);
     double added = is_shortcut ? pads.items[1] : 0;

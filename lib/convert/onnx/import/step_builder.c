@@ -75,7 +75,7 @@ int ps_onnx_set_layout(struct ps_onnx_importer *im, struct ps_onnx_value *x, boo
     if (goal.rank == 1)
         return ps_onnx_call_simple(im, x, "flatten");
     return ps_onnx_call(im, x, (struct ps_onnx_step){.function = "reshape"}, "%s",
-                        ps_shape_text(&goal).text);
+                        ps_shape_to_text(&goal).text);
 }
 
 int ps_onnx_sync_shape(struct ps_onnx_importer *im, struct ps_onnx_value *x)

@@ -50,7 +50,7 @@ static size_t raw_size(const struct ps_onnx_tensor_proto *tensor)
 static int fail_size(const struct ps_onnx_tensor_proto *tensor, struct ps_error *err)
 {
     return ps_fail(err, "it is malformed: the values of `%s` disagree with its shape, %s",
-                   ps_onnx_show(tensor->name).text, ps_shape_text(&tensor->shape).text);
+                   ps_onnx_show(tensor->name).text, ps_shape_to_text(&tensor->shape).text);
 }
 
 /* Opens one path component at a time, so that neither `..` nor a link leads out of the folder. */
