@@ -3,7 +3,7 @@
 #pragma once
 
 #include "../cli/cli.h"
-#include "eval/evaluator.h"
+#include "eval/model_runner.h"
 
 struct ranking {
     /* The caller sets these, and zeroes the rest. */

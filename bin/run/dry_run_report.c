@@ -1,7 +1,7 @@
 #include "dry_run_report.h"
 
 #include "embedding/table.h"
-#include "launch/dry_run.h"
+#include "launch/preflight_check.h"
 #include "monitor/human_numbers.h"
 
 static const char *const role_names[PS_ROLE_COUNT] = {"worker", "side-car", "server", "server 0"};

@@ -2,8 +2,8 @@
  *
  * A predictor holds a reference to its snapshot, and belongs to one thread at a time. */
 #include "api/argument_check.h"
-#include "api/host_process.h"
 #include "api/input_column.h"
+#include "api/locale_and_env.h"
 #include "api/records.h"
 #include "api/snapshot.h"
 #include "data/loader.h"

@@ -1,7 +1,7 @@
 /* Creates, configures and frees a session, and runs its background thread. */
 #include "api/session.h"
 
-#include "api/host_process.h"
+#include "api/locale_and_env.h"
 #include "runtime/tensor_declaration.h"
 
 #include <signal.h>

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "job/job.h"
 #include "proto/heartbeat_stats.h"
-#include "proto/port.h"
+#include "proto/transport.h"
 
 /* The texts are borrowed. */
 struct ps_coordinator_client_config {

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "client/sparse_batch.h"
-#include "proto/port.h"
+#include "proto/transport.h"
 
 /* One generation's servers. An address is completed by that of server 0, as ps_address_complete
  * does. */

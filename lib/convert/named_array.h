@@ -33,7 +33,8 @@ struct ps_array {
 struct ps_arrays {
     struct ps_array *items;
     size_t count;
-    struct ps_texts inputs; /* see convert/input_order.h; empty if the file does not list them */
+    struct ps_texts
+        inputs; /* see convert/column_order_check.h; empty if the file does not list them */
     struct ps_dictionary names; /* numbered as the items, by ps_arrays_rename; the owner frees it */
 };
 

@@ -3,7 +3,7 @@
 #include "convert/weights.h"
 
 #include "checkpoint/weights_reader.h"
-#include "convert/input_order.h"
+#include "convert/column_order_check.h"
 #include "convert/npz.h"
 #include "convert/safetensors.h"
 #include "convert/torch_layout.h"

@@ -3,7 +3,7 @@
 #include "convert/weights.h"
 
 #include "container/section.h"
-#include "convert/input_order.h"
+#include "convert/column_order_check.h"
 #include "convert/npz.h"
 #include "convert/safetensors.h"
 #include "convert/sorted_keys.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "coordinator/leases.h"
-#include "coordinator/stats.h"
+#include "coordinator/throughput.h"
 
 /* A worker, a sidecar evaluator or a server. */
 struct ps_cluster_member {

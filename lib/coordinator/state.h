@@ -8,7 +8,7 @@
 #include "coordinator/membership.h"
 #include "coordinator/shutdown.h"
 #include "coordinator/sidecar.h"
-#include "coordinator/snapshots.h"
+#include "coordinator/snapshot_pins.h"
 #include "coordinator/steps.h"
 #include "coordinator/validation.h"
 

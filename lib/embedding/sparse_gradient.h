@@ -3,7 +3,7 @@
  * Workers send these, and servers sum them key by key. Each belongs to one thread. */
 #pragma once
 
-#include "embedding/hash_partition.h"
+#include "embedding/hash_map.h"
 #include "tensor/exact_sum.h"
 #include "tensor/table_spec.h"
 

@@ -6,7 +6,7 @@
  * current entries or in the overlays from that snapshot on. */
 #pragma once
 
-#include "embedding/hash_partition.h"
+#include "embedding/hash_map.h"
 #include "embedding/table.h"
 
 /* A candidate is a key that waits for admission, and its body is its frequency as a u32. */

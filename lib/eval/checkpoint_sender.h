@@ -6,7 +6,7 @@
 #pragma once
 
 #include "checkpoint/checkpoint.h"
-#include "proto/port.h"
+#include "proto/transport.h"
 
 #include <pthread.h>
 #include <sys/queue.h>

@@ -1,7 +1,7 @@
 #include "eval/coordinator.h"
 
 #include "base/text.h"
-#include "eval/candidate_tasks.h"
+#include "eval/task_results.h"
 
 #include <stdlib.h>
 

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "eval/request.h"
-#include "proto/port.h"
+#include "proto/transport.h"
 
 /* Everything is borrowed. */
 struct ps_eval_coordinator_config {

@@ -2,7 +2,7 @@
  * (evaluation.c) or on workers (distributed.c). Both give the same results in the same order. */
 #pragma once
 
-#include "eval/evaluator.h"
+#include "eval/model_runner.h"
 #include "launch/local_workers.h"
 
 enum ps_eval_candidate_event {

@@ -5,7 +5,7 @@
  * and else downloaded. The data and the last candidate stay open between tasks. */
 #pragma once
 
-#include "eval/evaluator.h"
+#include "eval/model_runner.h"
 #include "runtime/worker/worker_process.h"
 
 /* They run on the worker's compute thread. */

@@ -1,6 +1,6 @@
 #include "image/exif.h"
 
-#include "base/out_of_memory.h"
+#include "base/oom_detection.h"
 
 #include <libexif/exif-data.h>
 

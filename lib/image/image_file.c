@@ -1,6 +1,6 @@
 #include "image/image_file.h"
 
-#include "base/out_of_memory.h"
+#include "base/oom_detection.h"
 #include "image/exif.h"
 
 const char *ps_image_format(struct ps_span head)

@@ -1,6 +1,6 @@
 /* Runs an import: detects the format, and hands each file to its reader, once to infer the schema
  * and once to write the shard. Then logs a summary. */
-#include "base/out_of_memory.h"
+#include "base/oom_detection.h"
 #include "import/detect/data_split.h"
 #include "import/detect/dataset_format.h"
 #include "import/detect/file_format.h"

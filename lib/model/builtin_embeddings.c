@@ -1,6 +1,6 @@
 /* The builtins for sparse features: `categories`, `buckets` and `crosses` turn fields into keys,
  * and `embed` looks keys up in an embedding table. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 enum { LOOKUPS_MAX = 1024, SOURCES_MAX = 1 << 16, DIGITS_MAX = 53 };
 

@@ -1,5 +1,5 @@
 /* The builtin `fields`: sets of the data's inputs, selected by name pattern and by type. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 #include <fnmatch.h>
 

@@ -1,5 +1,5 @@
 /* The builtin `image`, through which a model takes images of any size, cropped and resized. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 enum { SIZE, FIELD, AUGMENT, CHANNELS, CENTRE, AREA, RATIO, FILTER };
 

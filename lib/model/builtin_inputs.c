@@ -1,6 +1,6 @@
 /* The builtins that read the data's fields (input, label, target) or ask about the data and the
  * mode, and the lookup of fields by name. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 int ps_builder_need_data(struct ps_builder *b)
 {

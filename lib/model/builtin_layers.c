@@ -1,6 +1,6 @@
 /* The builtin layers. Each adds its weights to the layout and its ops to the graph, with PyTorch's
  * tensor names and initialisation. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 /* Replaces *x by the result of a node whose inputs are x and a new tensor. */
 static int apply_tensor(struct ps_builder *b, struct ps_node node, struct ps_tensor tensor,

@@ -1,6 +1,6 @@
 /* The builtin losses. Each gives one number for a record, and records which label its input
  * predicts. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 #include <float.h>
 

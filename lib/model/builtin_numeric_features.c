@@ -1,6 +1,6 @@
 /* The builtins for dense features: they read fields as floats, and standardise them with a running
  * mean and variance. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 int ps_builder_read_numbers(struct ps_builder *b, const struct ps_expr *fields,
                             struct ps_numeric_input numbers, struct ps_expr *result)

@@ -1,5 +1,5 @@
 /* The builtins for tensor arithmetic, broadcasting, reductions and changes of shape. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 #include <float.h>
 

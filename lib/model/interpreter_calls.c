@@ -1,6 +1,6 @@
 /* Runs a call, `LABEL: NAME(ARGUMENTS)`: finds the builtin or block, matches the arguments to its
  * parameters, and checks them. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 #include <float.h>
 

@@ -1,6 +1,6 @@
 /* Evaluates expressions by recursive descent. Numbers are computed at once; tensors add nodes to
  * the graph. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 /* The pipe, `|`, binds more loosely than any of these. */
 static const struct {

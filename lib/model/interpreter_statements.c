@@ -1,6 +1,6 @@
 /* Runs statements: assignments, `param`, `block`, `repeat`, `if`, `output`, `loss` and the rest.
  * Loops and blocks run by moving b->token. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 #include <stdio.h>
 

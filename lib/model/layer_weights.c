@@ -1,6 +1,6 @@
 /* Registers layers' weights and embedding tables under their scoped names, and runs the `freeze`
  * statement. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 /* Compiles the formula of a custom metric, `metric NAME = FORMULA`, to the postfix steps of
  * metrics/formula.h. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 enum { ANY = PS_CLASSIFIER_MASK | PS_REGRESSION_MASK };
 

@@ -1,5 +1,5 @@
 /* Runs the `metric` statement, which adds built-in or custom metrics to an output. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 static int find_output(struct ps_builder *b, size_t *output)
 {

@@ -1,4 +1,4 @@
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* Registers a model's outputs and its loss, checks the graph that leads to them, and prunes or
  * differentiates the graph for the mode. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 #include "graph/autodiff.h"
 

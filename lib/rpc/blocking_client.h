@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "client/kv_client.h"
-#include "rpc/tcp_port.h"
+#include "rpc/tcp_transport.h"
 
 #include <stdatomic.h>
 

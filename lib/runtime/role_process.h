@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "os/systemd_notify.h"
-#include "rpc/tcp_port.h"
+#include "rpc/tcp_transport.h"
 
 enum { PS_ROLE_PROCESS_NAME_SIZE = 80 };
 

@@ -1,6 +1,6 @@
 #include "sched/task_lease.h"
 
-#include "proto/port.h"
+#include "proto/transport.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "tune/trial_runner.h"
 
 #include "base/json_parse.h"
-#include "eval/evaluator.h"
+#include "eval/model_runner.h"
 #include "executor/metrics_update.h"
 #include "launch/command_line.h"
 #include "monitor/json_access.h"

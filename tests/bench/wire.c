@@ -7,7 +7,7 @@
  * The job must have that many weights, one server, and no worker. Its key is in $PS_KEY_FILE. */
 #include "client/kv_client.h"
 #include "os/clock.h"
-#include "rpc/tcp_port.h"
+#include "rpc/tcp_transport.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

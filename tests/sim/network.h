@@ -2,7 +2,7 @@
  * only its tail. All chance comes from one seed. */
 #pragma once
 
-#include "proto/port.h"
+#include "proto/transport.h"
 
 enum { SIM_NODES_MAX = 16, SIM_PEERS_MAX = 64, SIM_STEP_MS = 2 };
 

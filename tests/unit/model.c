@@ -1,7 +1,7 @@
 #include "check.h"
 
 #include "graph/memory_plan.h"
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 #include "runtime/setup/model_zoo.h"
 
 #define END "output y = x | dense(3)\nloss cross_entropy(y, label())\n"

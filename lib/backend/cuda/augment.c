@@ -1,5 +1,5 @@
 /* Launches the ops that prepare the input (convert, crop, flip and normalize), as one kernel. */
-#include "backend/cuda/launch.h"
+#include "backend/cuda/step_launcher.h"
 
 void ps_cuda_augment(struct ps_cuda_call *c, const struct ps_fused_op *fused,
                      const struct ps_cuda_step *step)

@@ -1,5 +1,5 @@
 /* Convolutions and their gradients, by cuDNN, and the transposition of their filters. */
-#include "backend/cuda/launch.h"
+#include "backend/cuda/step_launcher.h"
 
 static bool is_bf16(const struct ps_cuda_call *c)
 {

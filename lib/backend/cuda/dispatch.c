@@ -1,6 +1,6 @@
 /* Sends each fused op to its launcher. The ops that are just one of our own kernels are launched
  * here: activations, losses, pooling, and the elementwise and axis ops. */
-#include "backend/cuda/launch.h"
+#include "backend/cuda/step_launcher.h"
 
 /* The kernel of each op that is not elementwise, and needs no launcher of its own. */
 static const enum ps_kernel kernels[PS_OP_COUNT] = {

@@ -1,5 +1,5 @@
 /* Launches embedding lookups and their gradients. embedding_transfer.c brings them their rows. */
-#include "backend/cuda/launch.h"
+#include "backend/cuda/step_launcher.h"
 
 /* Only the kernel learns the number of rows, so that a captured graph serves every batch. */
 enum { GRADIENT_BLOCKS = 1024 };

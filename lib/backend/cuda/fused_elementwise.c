@@ -1,6 +1,6 @@
 /* Launches fused elementwise chains (graph/fusion.h). The grid depends only on the sizes, and so do
  * the bits of the sums. */
-#include "backend/cuda/launch.h"
+#include "backend/cuda/step_launcher.h"
 
 enum {
     TILE_WIDTH_MAX = 32,

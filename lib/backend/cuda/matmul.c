@@ -1,5 +1,5 @@
 /* Dense layers and their gradients, by cuBLAS. Their operands are floats in every precision. */
-#include "backend/cuda/launch.h"
+#include "backend/cuda/step_launcher.h"
 #include "backend/gemm.h"
 
 /* NVIDIA's advice for Hopper and later. Without a workspace, cuBLAS would allocate during a

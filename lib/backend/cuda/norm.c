@@ -1,6 +1,6 @@
 /* Batch norm in training, and its gradient, by cuDNN. Where cuDNN has no engine,
  * fused_elementwise.c computes them. */
-#include "backend/cuda/launch.h"
+#include "backend/cuda/step_launcher.h"
 
 const struct ps_cudnn_engine *ps_cuda_norm_engine(struct ps_cuda_call *c,
                                                   const struct ps_fused_op *fused)

@@ -1,6 +1,6 @@
 #include "backend/cuda/runner.h"
 
-#include "backend/cuda/device_context.h"
+#include "backend/cuda/device_replica.h"
 #include "os/clock.h"
 
 #include <sched.h>

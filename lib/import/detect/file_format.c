@@ -1,6 +1,6 @@
 #include "import/detect/file_format.h"
 
-#include "base/out_of_memory.h"
+#include "base/oom_detection.h"
 #include "import/readers/csv/sample_rows.h"
 
 #include <ctype.h>

@@ -1,6 +1,6 @@
 #include "import/input/directory_walk.h"
 
-#include "base/out_of_memory.h"
+#include "base/oom_detection.h"
 #include "import/detect/file_format.h"
 #include "import/input/archive.h"
 

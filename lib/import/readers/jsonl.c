@@ -1,7 +1,7 @@
 /* Reads JSON Lines: one object a line. The members of a nested object become columns named
  * outer.inner. */
 #include "base/json_parse.h"
-#include "import/readers/json_numbers.h"
+#include "import/readers/json_number_rewrite.h"
 #include "import/readers/reader.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "import/sink/record_sink.h"
 
-#include "base/out_of_memory.h"
+#include "base/oom_detection.h"
 #include "import/encode/record.h"
 #include "import/schema/labels.h"
 #include "import/schema/reference_schema.h"

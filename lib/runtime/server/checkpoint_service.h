@@ -8,7 +8,7 @@
 #include "coordinator/coordinator.h"
 #include "os/dirfd_path.h"
 #include "os/thread.h"
-#include "rpc/tcp_port.h"
+#include "rpc/tcp_transport.h"
 
 enum { PS_DOWNLOADS_MAX = 16 };
 

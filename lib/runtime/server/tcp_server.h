@@ -2,7 +2,7 @@
  * for its updates and for the port's encryption. It belongs to the port's thread. */
 #pragma once
 
-#include "rpc/tcp_port.h"
+#include "rpc/tcp_transport.h"
 #include "server/server.h"
 
 /* Starts zeroed. */

@@ -5,7 +5,7 @@
 #include "data/loader.h"
 #include "executor/metrics_update.h"
 #include "job/table_options.h"
-#include "model/warm_start.h"
+#include "model/warm_start_schema.h"
 #include "runtime/setup/model_zoo.h"
 #include "runtime/tensor_declaration.h"
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "os/thread.h"
-#include "proto/port.h"
+#include "proto/transport.h"
 
 /* Called on the watchdog's thread. It must end the process, without exit handlers. */
 typedef void ps_watchdog_handler(void *context, const struct ps_outcome *ending);

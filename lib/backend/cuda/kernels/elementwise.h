@@ -2,8 +2,8 @@
 #pragma once
 
 #include "backend/cuda/kernels/activation.h"
-#include "backend/cuda/kernels/loss.h"
-#include "backend/cuda/kernels/norm.h"
+#include "backend/cuda/kernels/loss_formulas.h"
+#include "backend/cuda/kernels/moments.h"
 
 INLINE float unary_value(enum ps_unary map, float x)
 {

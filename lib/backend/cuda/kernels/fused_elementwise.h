@@ -4,7 +4,7 @@
  * column then merge their partial sums in a tree, and a second kernel merges the blocks' sums. */
 #pragma once
 
-#include "backend/cuda/kernels/norm.h"
+#include "backend/cuda/kernels/moments.h"
 
 enum { WIDTH_MAX = 4 };
 

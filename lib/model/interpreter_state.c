@@ -1,5 +1,5 @@
 /* The interpreter's shared services: matching tokens, variables, scopes, limits and graph nodes. */
-#include "model/builder.h"
+#include "model/interpreter_state.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "model/warm_start.h"
+#include "model/warm_start_schema.h"
 
 /* Both models are built for predicting, so that a field which only the loss reads does not count
  * as read. */

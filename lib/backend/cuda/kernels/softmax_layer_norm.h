@@ -5,8 +5,8 @@
  * and then writes the result. */
 #pragma once
 
-#include "backend/cuda/kernels/loss.h"
-#include "backend/cuda/kernels/norm.h"
+#include "backend/cuda/kernels/loss_formulas.h"
+#include "backend/cuda/kernels/moments.h"
 
 enum { LANES = PS_BLOCK_THREADS / PS_REDUCE_PIXELS, TOTALS_MAX = 4 };
 

@@ -1,4 +1,4 @@
-#include "backend/cuda/launch.h"
+#include "backend/cuda/step_launcher.h"
 
 /* Enough to fill any GPU several times over. */
 enum { BLOCKS_MAX = 1 << 14 };

@@ -1,4 +1,4 @@
-#include "eval/evaluator.h"
+#include "eval/model_runner.h"
 
 #include "data/loader.h"
 #include "executor/metrics_update.h"

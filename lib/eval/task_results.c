@@ -1,4 +1,4 @@
-#include "eval/candidate_tasks.h"
+#include "eval/task_results.h"
 
 enum {
     OPEN_TASKS_MAX = 4096,

@@ -1,4 +1,4 @@
-#include "convert/input_order.h"
+#include "convert/column_order_check.h"
 
 #include "base/dictionary.h"
 

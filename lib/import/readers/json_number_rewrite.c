@@ -1,4 +1,4 @@
-#include "import/readers/json_numbers.h"
+#include "import/readers/json_number_rewrite.h"
 
 #include "import/parse/number.h"
 

@@ -1,4 +1,4 @@
-#include "embedding/hash_partition.h"
+#include "embedding/hash_map.h"
 
 #include <stdlib.h>
 

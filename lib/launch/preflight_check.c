@@ -1,4 +1,4 @@
-#include "launch/dry_run.h"
+#include "launch/preflight_check.h"
 
 #include "os/thread_pool.h"
 

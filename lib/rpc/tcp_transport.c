@@ -1,4 +1,4 @@
-#include "rpc/tcp_port.h"
+#include "rpc/tcp_transport.h"
 
 #include "os/clock.h"
 

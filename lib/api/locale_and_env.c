@@ -1,4 +1,4 @@
-#include "api/host_process.h"
+#include "api/locale_and_env.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "backend/cuda/device_context.h"
+#include "backend/cuda/device_replica.h"
 
 /* Evaluation always computes a full batch, so that one set of engines gives every record its
  * bits. */

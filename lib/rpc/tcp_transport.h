@@ -4,7 +4,7 @@
 #pragma once
 
 #include "net/event_loop.h"
-#include "proto/port.h"
+#include "proto/transport.h"
 
 #include <stdatomic.h>
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "backend/cuda/embedding_transfer.h"
-#include "backend/cuda/launch.h"
+#include "backend/cuda/step_launcher.h"
 
 /* The steps for one batch size. The first run launches them eagerly, which also makes CUDA load
  * their code; the second run captures them. */
