@@ -152,8 +152,8 @@ static void run_background(void *context)
     locale_t before = ps_c_locale_enter();
     s->ending.kind = PS_ROLE_FAILED;
     if (declare(s, &s->ending.error) == 0)
-        s->worker = ps_worker_new(ps_task_channel_callbacks(&s->task_channel, s->wire.port), config,
-                                  &s->ending.error);
+        s->worker = ps_worker_new(ps_task_channel_callbacks(&s->task_channel, s->wire.transport),
+                                  config, &s->ending.error);
     if (s->worker)
         work(s);
     ps_c_locale_leave(before);

@@ -7,10 +7,11 @@
 
 enum { BACKOFF_MAX_MS = 500, FIRST_PING_MS = 250, FIRST_TIMEOUT_MS = 10000, TIMEOUT_MIN_MS = 3000 };
 
-void ps_coordinator_client_start(struct ps_coordinator_client *c, const struct ps_transport *port,
+void ps_coordinator_client_start(struct ps_coordinator_client *c,
+                                 const struct ps_transport *transport,
                                  struct ps_coordinator_client_config config)
 {
-    *c = (struct ps_coordinator_client){.port = port,
+    *c = (struct ps_coordinator_client){.transport = transport,
                                         .config = config,
                                         .ping_ms = FIRST_PING_MS,
                                         .timeout_ms = FIRST_TIMEOUT_MS,
@@ -33,13 +34,13 @@ void ps_coordinator_client_set_job(struct ps_coordinator_client *c, const struct
 void ps_coordinator_client_send(const struct ps_coordinator_client *c, struct ps_message message)
 {
     if (c->state == PS_COORDINATOR_CLIENT_UP)
-        ps_transport_send(c->port, c->peer, message);
+        ps_transport_send(c->transport, c->peer, message);
 }
 
 static void disconnect(struct ps_coordinator_client *c, double now_ms, const struct ps_error *cause)
 {
     if (c->state != PS_COORDINATOR_CLIENT_DOWN)
-        ps_transport_close(c->port, c->peer);
+        ps_transport_close(c->transport, c->peer);
     c->state = PS_COORDINATOR_CLIENT_DOWN;
     if (c->stop_signal && c->ending.kind == PS_RUNNING)
         c->ending = (struct ps_outcome){PS_ROLE_STOPPED, c->stop_signal};
@@ -112,8 +113,8 @@ static enum ps_coordinator_client_event tick(struct ps_coordinator_client *c, do
         ps_error_set_timeout(&cause, c->config.wait_ms, "%s", c->cause.text);
         disconnect(c, now_ms, &cause);
     } else if (c->state == PS_COORDINATOR_CLIENT_DOWN && !c->is_held && now_ms >= c->retry_at_ms) {
-        if (c->port->dial(c->port->context, c->config.address, PS_SERVICE_COORDINATOR, &c->peer,
-                          &cause) < 0)
+        if (c->transport->dial(c->transport->context, c->config.address, PS_SERVICE_COORDINATOR,
+                               &c->peer, &cause) < 0)
             return lose(c, now_ms, cause);
         c->state = PS_COORDINATOR_CLIENT_OPENING;
     }

@@ -1,7 +1,7 @@
 /* A worker's or a server's connection to the coordinator. The client joins, sends heartbeats, and
  * after any loss reconnects with a back-off, until the job ends or --wait expires.
  *
- * It is a state machine that belongs to one thread, and does its I/O through a port. */
+ * It is a state machine that belongs to one thread, and does its I/O through a transport. */
 #pragma once
 
 #include "base/log.h"
@@ -21,7 +21,7 @@ struct ps_coordinator_client_config {
 };
 
 struct ps_coordinator_client {
-    const struct ps_transport *port;
+    const struct ps_transport *transport;
     struct ps_coordinator_client_config config;
     enum {
         PS_COORDINATOR_CLIENT_DOWN,
@@ -53,7 +53,7 @@ enum ps_coordinator_client_event {
 };
 
 void ps_coordinator_client_start(struct ps_coordinator_client *client,
-                                 const struct ps_transport *port,
+                                 const struct ps_transport *transport,
                                  struct ps_coordinator_client_config config);
 
 /* Afterwards, client->ending may show that the role has ended. */

@@ -41,11 +41,11 @@ fail_connection(struct ps_kv_client *kv, const struct ps_kv_server *server, stru
     return PS_KV_CLIENT_BROKEN;
 }
 
-int ps_kv_client_open(struct ps_kv_client *kv, const struct ps_transport *port,
+int ps_kv_client_open(struct ps_kv_client *kv, const struct ps_transport *transport,
                       const struct ps_cluster *cluster, const char *first_address,
                       size_t float_count, double timeout_ms, struct ps_error *err)
 {
-    *kv = (struct ps_kv_client){.port = port,
+    *kv = (struct ps_kv_client){.transport = transport,
                                 .generation = cluster->generation,
                                 .timeout_ms = timeout_ms,
                                 .heard_at_ms = NAN};
@@ -61,7 +61,7 @@ int ps_kv_client_open(struct ps_kv_client *kv, const struct ps_transport *port,
         server->address = ps_address_complete(cluster->addresses[i].text, first_address);
         server->slice = ps_slice_of_server(float_count, i, kv->server_count);
         const char *address = server->address.text;
-        if (port->dial(port->context, address, PS_SERVICE_STORE, &server->peer, err) < 0)
+        if (transport->dial(transport->context, address, PS_SERVICE_STORE, &server->peer, err) < 0)
             return fail_connection(kv, server, err);
         server->is_dialed = true;
     }
@@ -72,7 +72,7 @@ void ps_kv_client_close(struct ps_kv_client *kv)
 {
     for (size_t i = 0; i < kv->server_count; i++)
         if (kv->servers[i].is_dialed)
-            ps_transport_close(kv->port, kv->servers[i].peer);
+            ps_transport_close(kv->transport, kv->servers[i].peer);
     free(kv->servers);
     free(kv->bf16_buffer);
     kv->servers = NULL;
@@ -147,7 +147,7 @@ static bool push_piece(struct ps_kv_client *kv, struct ps_kv_server *server)
         message.type = PS_MSG_PUSH_END;
         message.push_end = end;
     }
-    ps_transport_send(kv->port, server->peer, message);
+    ps_transport_send(kv->transport, server->peer, message);
     return true;
 }
 
@@ -162,7 +162,7 @@ static void push_rows(struct ps_kv_client *kv, struct ps_kv_server *server)
     struct ps_message message = {PS_MSG_PUSH_ROWS, kv->generation, .push_rows = head};
     message.body = ps_sparse_batch_pack(kv->sparse_batch, server->to_push, push->precision);
     message.has_more = message.body.size < PS_PIECE_FLOATS;
-    ps_transport_send(kv->port, server->peer, message);
+    ps_transport_send(kv->transport, server->peer, message);
     server->to_push = ps_sparse_batch_after(kv->sparse_batch, server->to_push);
     server->ack_count++;
 }
@@ -187,7 +187,7 @@ static void send_requests(struct ps_kv_client *kv, struct ps_kv_server *server)
         message.pull.offset = server->unrequested.first;
         message.pull.count = take_pull_piece(server);
         message.has_more = may_pull(kv, server);
-        ps_transport_send(kv->port, server->peer, message);
+        ps_transport_send(kv->transport, server->peer, message);
     }
     while (may_look_up(kv, server)) {
         struct ps_message message = {PS_MSG_LOOKUP, kv->generation, .lookup = kv->lookup.request};
@@ -196,7 +196,7 @@ static void send_requests(struct ps_kv_client *kv, struct ps_kv_server *server)
         server->to_look_up = ps_sparse_batch_after(kv->sparse_batch, server->to_look_up);
         server->rows_count++;
         message.has_more = may_look_up(kv, server);
-        ps_transport_send(kv->port, server->peer, message);
+        ps_transport_send(kv->transport, server->peer, message);
     }
 }
 
@@ -326,7 +326,7 @@ void ps_kv_client_ask(struct ps_kv_client *kv, size_t server, struct ps_message 
     kv->heard_at_ms = NAN;
     kv->pull.is_refused = kv->push.is_refused = false;
     kv->servers[server].is_asked = true;
-    ps_transport_send(kv->port, kv->servers[server].peer, request);
+    ps_transport_send(kv->transport, kv->servers[server].peer, request);
 }
 
 bool ps_kv_client_has_rows(const struct ps_kv_client *kv)

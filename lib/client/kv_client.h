@@ -4,7 +4,7 @@
  * A pull goes from the first float up, as the forward pass reads the weights, and a push from the
  * last float down, as the backward pass writes the gradient. Either starts only while the client is
  * idle, except for the pull that comes with the end of a push. A client belongs to one thread, and
- * does its I/O through a port. */
+ * does its I/O through a transport. */
 #pragma once
 
 #include "client/sparse_batch.h"
@@ -27,7 +27,7 @@ enum ps_kv_client_event {
 
 /* Starts zeroed. */
 struct ps_kv_client {
-    const struct ps_transport *port;
+    const struct ps_transport *transport;
     uint64_t generation;
     struct ps_kv_server *servers;
     size_t server_count;
@@ -62,7 +62,7 @@ struct ps_kv_client {
 };
 
 /* Starts to connect. float_count is the size of the whole block. */
-PS_MUST_CHECK int ps_kv_client_open(struct ps_kv_client *kv, const struct ps_transport *port,
+PS_MUST_CHECK int ps_kv_client_open(struct ps_kv_client *kv, const struct ps_transport *transport,
                                     const struct ps_cluster *cluster, const char *first_address,
                                     size_t float_count, double timeout_ms, struct ps_error *err);
 void ps_kv_client_close(struct ps_kv_client *kv);

@@ -201,7 +201,7 @@ static bool take_message(struct ps_coordinator *c, struct ps_cluster_member *mem
     bool is_server = ps_role_is_server(member->role);
     member->work.lease.heard_at_ms = c->now_ms;
     if (m->type == PS_MSG_PING) {
-        ps_transport_send(&c->callbacks.port, member->peer, (struct ps_message){PS_MSG_PONG});
+        ps_transport_send(&c->callbacks.transport, member->peer, (struct ps_message){PS_MSG_PONG});
         return ps_member_stats_take_ping(&member->stats, c, is_server, m->body);
     }
     if (m->type == PS_MSG_RETIRE)
@@ -231,7 +231,7 @@ static void take_peer_input(struct ps_coordinator *c, const struct ps_input *inp
         char reason[1024] = "it sent an unexpected message";
         if (m->type == PS_MSG_LEAVE)
             ps_text_sanitize(reason, sizeof reason, m->leave.reason);
-        ps_transport_close(&c->callbacks.port, member->peer);
+        ps_transport_close(&c->callbacks.transport, member->peer);
         ps_membership_lose(c, member, PS_DEPARTURE_CUT_OFF, reason);
     }
 }

@@ -17,7 +17,7 @@ struct ps_training_state {
     char fingerprint[256];
     struct ps_early_stopping early_stopping;
     bool has_sidecar_result; /* no checkpoint keeps this; a restore may know it otherwise */
-    bool is_checked;         /* the last step has passed the final check; see snapshots.c */
+    bool is_checked;         /* the last step has passed the final check; see snapshot_pins.c */
 };
 
 bool ps_training_state_is_final(const struct ps_training_state *position, const struct ps_job *job);
@@ -52,7 +52,7 @@ struct ps_job_event {
 
 /* Of `restore` and `save`, one runs at a time. The cluster holds until it is reported as done. */
 struct ps_coordinator_callbacks {
-    struct ps_transport port;
+    struct ps_transport transport;
     void *context;
     void (*report)(void *context, const struct ps_job_event *event);
     /* Starts to load the newest checkpoint, or the first weights. ps_coordinator_restored follows.

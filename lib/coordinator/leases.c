@@ -70,7 +70,7 @@ static void lease_training(struct ps_coordinator *c, struct ps_cluster_member *w
                                  .batch = batch,
                                  .batch_count = 1 + work->queued_count,
                                  .rate_scale = rate_scale};
-    ps_transport_send(&c->callbacks.port, worker->peer,
+    ps_transport_send(&c->callbacks.transport, worker->peer,
                       (struct ps_message){PS_MSG_TRAIN, .train = train});
 }
 
@@ -89,7 +89,7 @@ static void lease_validation(struct ps_coordinator *c, struct ps_cluster_member 
                                                               .version = version,
                                                               .batch = c->steps.trained_batch,
                                                               .record_count = count}};
-    ps_transport_send(&c->callbacks.port, worker->peer, message);
+    ps_transport_send(&c->callbacks.transport, worker->peer, message);
 }
 
 /* A worker first gets the next batch of its own slot, whose chunks it has decoded already, unless
@@ -145,7 +145,7 @@ void ps_leases_dispatch(struct ps_coordinator *c)
         struct ps_msg_evaluate task = {.attempt = grant(c, sidecar, PS_WORK_SIDECAR, NULL, version),
                                        .version = version,
                                        .record_count = c->job->eval_record_count};
-        ps_transport_send(&c->callbacks.port, sidecar->peer,
+        ps_transport_send(&c->callbacks.transport, sidecar->peer,
                           (struct ps_message){PS_MSG_EVALUATE, .evaluate = task});
     }
 }

@@ -68,7 +68,7 @@ static void welcome(struct ps_coordinator *c, struct ps_cluster_member *member)
     member->is_admitted = true;
     struct ps_message message = {PS_MSG_WELCOME, m->cluster.generation,
                                  .body = ps_buffer_span(&m->welcome)};
-    ps_transport_send(&c->callbacks.port, member->peer, message);
+    ps_transport_send(&c->callbacks.transport, member->peer, message);
 }
 
 void ps_membership_welcome_all(struct ps_coordinator *c)
@@ -85,7 +85,7 @@ static void lose_predecessor(struct ps_coordinator *c, const struct ps_cluster_m
         struct ps_cluster_member *other = c->membership.members[i];
         if (other && other->role == server->role &&
             strcmp(other->detail.text, server->detail.text) == 0) {
-            ps_transport_close(&c->callbacks.port, other->peer);
+            ps_transport_close(&c->callbacks.transport, other->peer);
             ps_membership_lose(c, other, PS_DEPARTURE_DIED,
                                "another server has joined with its address");
         }
@@ -112,8 +112,8 @@ void ps_membership_join(struct ps_coordinator *c, const struct ps_input *input)
     struct ps_error err;
     struct ps_cluster_member *member = ps_allocate(1, sizeof *member, &err);
     if (!member || describe_member(c, member, input, &err) < 0) {
-        ps_transport_send(&c->callbacks.port, input->peer, ps_refusal(err.text));
-        ps_transport_close(&c->callbacks.port, input->peer);
+        ps_transport_send(&c->callbacks.transport, input->peer, ps_refusal(err.text));
+        ps_transport_close(&c->callbacks.transport, input->peer);
         ps_coordinator_report(
             c, (struct ps_job_event){PS_EVENT_FAULT, .who = input->address, .text = err.text});
         free(member);
@@ -166,7 +166,7 @@ static void forget(struct ps_coordinator *c, struct ps_cluster_member *member,
 
 void ps_membership_dismiss(struct ps_coordinator *c, struct ps_cluster_member *member)
 {
-    ps_transport_close(&c->callbacks.port, member->peer);
+    ps_transport_close(&c->callbacks.transport, member->peer);
     forget(c, member, PS_DEPARTURE_DISMISSED);
 }
 
@@ -262,10 +262,10 @@ void ps_membership_tick(struct ps_coordinator *c)
         struct ps_error reason;
         if (ps_task_lease_has_expired(lease, timeout_ms, options->task_timeout_ms, c->now_ms,
                                       &departure, &reason)) {
-            ps_transport_close(&c->callbacks.port, member->peer);
+            ps_transport_close(&c->callbacks.transport, member->peer);
             ps_membership_lose(c, member, departure, reason.text);
         } else if (may_leave(c, member)) {
-            ps_transport_close(&c->callbacks.port, member->peer);
+            ps_transport_close(&c->callbacks.transport, member->peer);
             remove_member(c, member, PS_DEPARTURE_DISMISSED);
         } else {
             ps_leases_tick(c, member);
@@ -283,7 +283,7 @@ bool ps_membership_offer_final_pull(struct ps_coordinator *c)
         if (!member || !member->wants_final_pull)
             continue;
         if (member->is_ready && !member->was_sent_final_pull)
-            ps_transport_send(&c->callbacks.port, member->peer, message);
+            ps_transport_send(&c->callbacks.transport, member->peer, message);
         member->was_sent_final_pull = member->is_ready;
         is_awaited = true;
     }
@@ -296,7 +296,7 @@ static void ask(struct ps_coordinator *c, struct ps_cluster_member *server,
 {
     server->owes_answer = true;
     c->membership.answers_owed++;
-    ps_transport_send(&c->callbacks.port, server->peer, message);
+    ps_transport_send(&c->callbacks.transport, server->peer, message);
 }
 
 void ps_membership_ask_servers(struct ps_coordinator *c, struct ps_message message)
@@ -308,7 +308,7 @@ void ps_membership_ask_servers(struct ps_coordinator *c, struct ps_message messa
 void ps_membership_tell_servers(struct ps_coordinator *c, struct ps_message message)
 {
     for (size_t i = 0; i < c->membership.cluster.server_count; i++)
-        ps_transport_send(&c->callbacks.port, c->membership.servers[i]->peer, message);
+        ps_transport_send(&c->callbacks.transport, c->membership.servers[i]->peer, message);
 }
 
 /* Servers beyond the count stand by. */

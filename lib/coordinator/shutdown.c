@@ -30,7 +30,7 @@ void ps_shutdown_tell_members(struct ps_coordinator *c)
         if (!member)
             continue;
         if (s->outcome.kind != PS_ROLE_STOPPED)
-            ps_transport_send(&c->callbacks.port, member->peer, end);
+            ps_transport_send(&c->callbacks.transport, member->peer, end);
         if (member->role == PS_ROLE_WORKER)
             s->told_worker_count++;
         ps_membership_dismiss(c, member);

@@ -96,7 +96,7 @@ static void lease(struct ps_eval_coordinator *s, struct worker *w, struct candid
     struct ps_message set_candidate = {PS_MSG_SET_CANDIDATE,
                                        .body = ps_buffer_span(&c->description)};
     if (w->candidate != c)
-        ps_transport_send(&s->config.port, w->peer, set_candidate);
+        ps_transport_send(&s->config.transport, w->peer, set_candidate);
     c->is_begun = true;
     w->candidate = c;
     ps_task_lease_grant(&w->lease, &c->tasks.queue, task, ++s->last_id, s->now_ms);
@@ -104,7 +104,7 @@ static void lease(struct ps_eval_coordinator *s, struct worker *w, struct candid
     struct ps_msg_evaluate evaluate = {.attempt = w->lease.attempt,
                                        .first_record = task * c->tasks.task_records,
                                        .record_count = count};
-    ps_transport_send(&s->config.port, w->peer,
+    ps_transport_send(&s->config.transport, w->peer,
                       (struct ps_message){PS_MSG_EVALUATE, .evaluate = evaluate});
 }
 
@@ -179,14 +179,14 @@ static void lose(struct ps_eval_coordinator *s, struct worker *w, enum ps_depart
 static void dismiss(struct ps_eval_coordinator *s, struct worker *w, enum ps_departure departure,
                     const char *reason)
 {
-    ps_transport_close(&s->config.port, w->peer);
+    ps_transport_close(&s->config.transport, w->peer);
     lose(s, w, departure, reason);
 }
 
 static void send_last(struct ps_eval_coordinator *s, ps_peer peer, struct ps_message message)
 {
-    ps_transport_send(&s->config.port, peer, message);
-    ps_transport_close(&s->config.port, peer);
+    ps_transport_send(&s->config.transport, peer, message);
+    ps_transport_close(&s->config.transport, peer);
 }
 
 static void take_join(struct ps_eval_coordinator *s, ps_peer peer, const struct ps_message *m)
@@ -203,7 +203,7 @@ static void take_join(struct ps_eval_coordinator *s, ps_peer peer, const struct 
         struct worker *w = &s->workers[peer];
         *w = (struct worker){.id = ++s->last_id, .peer = peer, .lease.heard_at_ms = s->now_ms};
         ps_text_sanitize(w->name, sizeof w->name, m->join.name);
-        ps_transport_send(&s->config.port, peer,
+        ps_transport_send(&s->config.transport, peer,
                           (struct ps_message){PS_MSG_EVAL_WELCOME, .body = s->config.welcome});
     }
 }
@@ -240,7 +240,7 @@ static bool take_message(struct ps_eval_coordinator *s, struct worker *w,
     if (m->type == PS_MSG_REPORT)
         return ps_task_lease_renew(&w->lease, m->report.attempt, s->now_ms) && take_report(s, w, m);
     if (m->type == PS_MSG_PING) {
-        ps_transport_send(&s->config.port, w->peer, (struct ps_message){PS_MSG_PONG});
+        ps_transport_send(&s->config.transport, w->peer, (struct ps_message){PS_MSG_PONG});
     } else if (m->type == PS_MSG_READY && !w->is_ready) {
         w->is_ready = true;
         s->view.worker_count++;

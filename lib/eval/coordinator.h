@@ -11,7 +11,7 @@
 
 /* Everything is borrowed. */
 struct ps_eval_coordinator_config {
-    struct ps_transport port;
+    struct ps_transport transport;
     const struct ps_log *log;
     const struct ps_eval_request *request;
     struct ps_span welcome; /* the body of EVAL_WELCOME */

@@ -202,7 +202,7 @@ static int start(struct distributed *d, struct ps_error *err)
                         ps_dataset_catalog(e->data));
     if (ps_buffer_check(&d->welcome, err) < 0)
         return -1;
-    struct ps_eval_coordinator_config scheduler = {.port = d->process.tcp.port,
+    struct ps_eval_coordinator_config scheduler = {.transport = d->process.tcp.transport,
                                                    .log = e->log,
                                                    .request = &e->request,
                                                    .welcome = ps_buffer_span(&d->welcome),

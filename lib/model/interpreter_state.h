@@ -166,7 +166,7 @@ static inline size_t ps_builder_size(const struct ps_builder *b, const struct ps
     return ps_shape_count(&b->model->graph.values[x->value].shape);
 }
 
-/* builder.c */
+/* interpreter_state.c */
 bool ps_builder_accept(struct ps_builder *b, const char *text);
 int ps_builder_expect(struct ps_builder *b, const char *text);
 int ps_builder_unexpected(struct ps_builder *b, const char *wanted);

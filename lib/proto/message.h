@@ -362,7 +362,7 @@ struct ps_message {
     };
     struct ps_span body;
 
-    /* Hints from the sender to its own port, which are not sent. */
+    /* Hints from the sender to its own transport, which are not sent. */
     bool has_more;       /* another message for this peer comes at once, so do not flush */
     bool is_body_stable; /* the body stays unchanged until ps_transport_flush, so do not copy it */
 };

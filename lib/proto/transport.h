@@ -1,8 +1,8 @@
 /* The interface between the roles' state machines and the network.
  *
  * A state machine makes no system call and reads no clock: it takes inputs, and sends through a
- * port. So the same code runs over TCP and, in tests, over a simulated network. A port belongs to
- * one thread. */
+ * transport. So the same code runs over TCP and, in tests, over a simulated network. A transport
+ * belongs to one thread. */
 #pragma once
 
 #include "base/address.h"
@@ -47,32 +47,32 @@ struct ps_input {
     const struct ps_error *cause; /* why it closed */
 };
 
-static inline void ps_transport_send(const struct ps_transport *port, ps_peer peer,
+static inline void ps_transport_send(const struct ps_transport *transport, ps_peer peer,
                                      struct ps_message message)
 {
-    port->send(port->context, peer, &message);
+    transport->send(transport->context, peer, &message);
 }
 
-static inline void ps_transport_close(const struct ps_transport *port, ps_peer peer)
+static inline void ps_transport_close(const struct ps_transport *transport, ps_peer peer)
 {
-    port->close(port->context, peer);
+    transport->close(transport->context, peer);
 }
 
 /* A refusal blames the task's data. If the data's source is merely unreachable, the connection is
  * closed instead, and the worker tries again. */
-static inline void ps_transport_refuse_fetch(const struct ps_transport *port, ps_peer peer,
+static inline void ps_transport_refuse_fetch(const struct ps_transport *transport, ps_peer peer,
                                              const struct ps_error *cause)
 {
     if (cause->kind == PS_ERROR_TIMEOUT)
-        ps_transport_close(port, peer);
+        ps_transport_close(transport, peer);
     else
-        ps_transport_send(port, peer, ps_refusal(cause->text));
+        ps_transport_send(transport, peer, ps_refusal(cause->text));
 }
 
-static inline void ps_transport_flush(const struct ps_transport *port)
+static inline void ps_transport_flush(const struct ps_transport *transport)
 {
-    if (port->flush)
-        port->flush(port->context);
+    if (transport->flush)
+        transport->flush(transport->context);
 }
 
 /* How a role ended. */

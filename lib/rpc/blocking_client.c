@@ -53,7 +53,7 @@ static int await_servers(struct ps_blocking_client *client, struct ps_error *err
 int ps_blocking_client_attach(struct ps_blocking_client *client, const struct ps_cluster *cluster,
                               size_t float_count, struct ps_error *err)
 {
-    if (ps_kv_client_open(&client->kv, &client->tcp.port, cluster, client->config.address,
+    if (ps_kv_client_open(&client->kv, &client->tcp.transport, cluster, client->config.address,
                           float_count, client->config.timeout_ms, err) < 0)
         return -1;
     return await_servers(client, err);
@@ -86,7 +86,7 @@ int ps_blocking_client_ask_server(struct ps_blocking_client *client, size_t serv
 static int await_input(struct ps_blocking_client *client, struct ps_input *input,
                        struct ps_error *err)
 {
-    /* The port's time is that of its last input, so the timeout counts from the next. */
+    /* The transport's time is that of its last input, so the timeout counts from the next. */
     double timeout_ms = client->config.timeout_ms, deadline_ms = INFINITY;
     do {
         if (next_input(client, input, err) < 0)
@@ -104,19 +104,19 @@ static int await_input(struct ps_blocking_client *client, struct ps_input *input
 int ps_blocking_client_ask(struct ps_blocking_client *client, struct ps_message request,
                            struct ps_input *reply, struct ps_error *err)
 {
-    const struct ps_transport *port = &client->tcp.port;
+    const struct ps_transport *transport = &client->tcp.transport;
     if (!client->is_connected) {
-        if (port->dial(port->context, client->config.address, client->service, &client->peer, err) <
-            0)
+        if (transport->dial(transport->context, client->config.address, client->service,
+                            &client->peer, err) < 0)
             return -1;
         client->is_connected = await_input(client, reply, err) == 0;
     }
     if (client->is_connected) {
-        ps_transport_send(port, client->peer, request);
+        ps_transport_send(transport, client->peer, request);
         client->is_connected = await_input(client, reply, err) == 0;
     }
     if (!client->is_connected)
-        ps_transport_close(port, client->peer);
+        ps_transport_close(transport, client->peer);
     return client->is_connected ? 0 : -1;
 }
 

@@ -54,9 +54,9 @@ void ps_tcp_transport_set_body_target(struct ps_tcp_transport *tcp, ps_body_targ
 int ps_tcp_transport_open(struct ps_tcp_transport *tcp, const struct ps_shared_key *key,
                           struct ps_error *err)
 {
-    struct ps_transport port = {
+    struct ps_transport transport = {
         .context = tcp, .dial = dial, .send = send_message, .close = close_peer, .flush = flush};
-    *tcp = (struct ps_tcp_transport){.port = port, .clock_ms = ps_clock_ms()};
+    *tcp = (struct ps_tcp_transport){.transport = transport, .clock_ms = ps_clock_ms()};
     ps_buffer_extend(&tcp->head, PS_HEAD_SIZE_MAX);
     tcp->loop = ps_buffer_check(&tcp->head, err) == 0 ? ps_loop_new(key, err) : NULL;
     return tcp->loop ? 0 : -1;

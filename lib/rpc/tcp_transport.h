@@ -11,7 +11,7 @@
 /* Starts zeroed. */
 struct ps_tcp_transport {
     struct ps_loop *loop;
-    struct ps_transport port;
+    struct ps_transport transport;
     struct ps_buffer head;
     double now_ms; /* leaves out the times when this process was suspended */
     double clock_ms, tick_at_ms;

@@ -15,7 +15,7 @@ static int answer(const struct ps_data_service *s, const struct ps_input *reques
     return ps_dataset_read(data, fetch->chunk, &reply->body, err) < 0 ? -1 : 1;
 }
 
-void ps_data_service_step(const struct ps_data_service *s, const struct ps_transport *port,
+void ps_data_service_step(const struct ps_data_service *s, const struct ps_transport *transport,
                           const struct ps_input *input)
 {
     if (input->kind == PS_INPUT_MESSAGE) {
@@ -23,13 +23,13 @@ void ps_data_service_step(const struct ps_data_service *s, const struct ps_trans
         struct ps_error err;
         int result = answer(s, input, &reply, &err);
         if (result > 0) {
-            ps_transport_send(port, input->peer, reply);
+            ps_transport_send(transport, input->peer, reply);
             return;
         }
         if (result < 0)
-            ps_transport_refuse_fetch(port, input->peer, &err);
+            ps_transport_refuse_fetch(transport, input->peer, &err);
         else
-            ps_transport_close(port, input->peer);
+            ps_transport_close(transport, input->peer);
     }
     if (s->forget && input->kind != PS_INPUT_TICK)
         s->forget(s->context, input->peer);
@@ -40,7 +40,7 @@ static void run(void *context)
     struct ps_data_service *s = context;
     for (struct ps_input input; !s->is_closing;)
         if (ps_tcp_transport_next(&s->tcp, &input) == PS_TCP_INPUT)
-            ps_data_service_step(s, &s->tcp.port, &input);
+            ps_data_service_step(s, &s->tcp.transport, &input);
 }
 
 int ps_data_service_start(struct ps_data_service *s, struct ps_role_process *process,

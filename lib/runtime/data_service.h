@@ -26,8 +26,8 @@ struct ps_data_service {
 };
 
 /* Handles one input, and answers through the port. For an owner that runs the loop itself. */
-void ps_data_service_step(const struct ps_data_service *service, const struct ps_transport *port,
-                          const struct ps_input *input);
+void ps_data_service_step(const struct ps_data_service *service,
+                          const struct ps_transport *transport, const struct ps_input *input);
 
 /* Starts the thread, which takes over the process's connections for PS_SERVICE_DATA. Even if this
  * fails, close the service, and then the process. */

@@ -136,7 +136,7 @@ struct ps_outcome ps_shard_service_run(struct ps_server_process_config config,
         struct ps_data_service service = {.context = &s, .answer = answer};
         for (struct ps_input input; !s.process.stop_signal;)
             if (ps_role_process_next(&s.process, &input))
-                ps_data_service_step(&service, &s.process.tcp.port, &input);
+                ps_data_service_step(&service, &s.process.tcp.transport, &input);
         ending = (struct ps_outcome){PS_ROLE_STOPPED, s.process.stop_signal};
     }
     ps_role_process_close(&s.process);

@@ -66,7 +66,7 @@ static int take_message(struct ps_declaration_receiver *r, const struct ps_input
     else if (m->type != PS_MSG_PING)
         reply = ps_refusal("the job has no --model, and waits for a worker of libps's API to "
                            "declare its tensors");
-    ps_transport_send(r->port, input->peer, reply);
+    ps_transport_send(r->transport, input->peer, reply);
     return status < 0 ? -1 : 0;
 }
 
@@ -87,7 +87,7 @@ int ps_declaration_receiver_step(struct ps_declaration_receiver *r, const struct
 int ps_declaration_await(struct ps_role_process *process, struct ps_dirfd_path run, double wait_ms,
                          struct ps_error *err)
 {
-    struct ps_declaration_receiver r = {&process->tcp.port, run, wait_ms, process->tcp.now_ms};
+    struct ps_declaration_receiver r = {&process->tcp.transport, run, wait_ms, process->tcp.now_ms};
     int result = 0;
     for (struct ps_input input; result == 0 && !r.is_done && !process->stop_signal;)
         if (ps_role_process_next(process, &input))

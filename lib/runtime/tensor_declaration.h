@@ -11,7 +11,7 @@
 
 /* Server 0's end, without its loop. Starts zeroed but for its first four members. */
 struct ps_declaration_receiver {
-    const struct ps_transport *port;
+    const struct ps_transport *transport;
     struct ps_dirfd_path run;
     double wait_ms, heard_at_ms;
     bool is_open, is_done;

@@ -19,7 +19,7 @@ void ps_server_close_clients(struct ps_server *s)
 {
     for (ps_peer peer = 0; peer < s->client_capacity; peer++) {
         if (s->clients[peer].is_connected)
-            ps_transport_close(&s->port, peer);
+            ps_transport_close(&s->transport, peer);
         forget(s, &s->clients[peer]);
     }
 }
@@ -27,7 +27,7 @@ void ps_server_close_clients(struct ps_server *s)
 static enum ps_request_status reply(struct ps_server *s, ps_peer peer, struct ps_message message)
 {
     s->sent_size += message.body.size;
-    ps_transport_send(&s->port, peer, message);
+    ps_transport_send(&s->transport, peer, message);
     return PS_REQUEST_OK;
 }
 
@@ -236,7 +236,7 @@ static enum ps_request_status end_push(struct ps_server *s, ps_peer peer,
         end->pull_count > 0 ? pull(s, peer, &request, err) : PS_REQUEST_OK;
     if (!is_taken || o->mode == PS_SYNC || s->table_count == 0)
         return outcome;
-    ps_transport_flush(&s->port); /* the worker need not wait for the rows */
+    ps_transport_flush(&s->transport); /* the worker need not wait for the rows */
     return ps_server_update_tables(s, err) < 0 ? PS_REQUEST_FAILED : outcome;
 }
 
@@ -319,7 +319,7 @@ int ps_server_serve(struct ps_server *s, const struct ps_input *input, struct ps
         outcome = take_request(s, peer, &input->message, err);
     if (outcome == PS_REQUEST_MALFORMED) {
         if (input->kind != PS_INPUT_CLOSED)
-            ps_transport_close(&s->port, peer);
+            ps_transport_close(&s->transport, peer);
         forget(s, &s->clients[peer]);
     }
     return outcome == PS_REQUEST_FAILED ? -1 : 0;

@@ -16,14 +16,14 @@ static void get_heartbeat_stats(void *owner, uint64_t *stats)
     s->received_size = s->sent_size = 0;
 }
 
-struct ps_server *ps_server_new(struct ps_transport port, struct ps_parallel_for threads,
+struct ps_server *ps_server_new(struct ps_transport transport, struct ps_parallel_for threads,
                                 struct ps_coordinator_client_config config, struct ps_error *err)
 {
     struct ps_server *s = ps_allocate(1, sizeof *s, err);
     if (s) {
-        s->port = port;
+        s->transport = transport;
         s->threads = threads;
-        ps_coordinator_client_start(&s->coordinator, &s->port, config);
+        ps_coordinator_client_start(&s->coordinator, &s->transport, config);
         s->coordinator.measure = get_heartbeat_stats;
         s->coordinator.owner = s;
     }
@@ -190,7 +190,7 @@ static int pin(struct ps_server *s, size_t count, struct ps_error *err)
 
 static int unpin(struct ps_server *s, uint64_t version, struct ps_error *err)
 {
-    ps_transport_flush(&s->port);
+    ps_transport_flush(&s->transport);
     ps_param_store_release(s->store, version);
     for (size_t t = 0; t < s->table_count; t++)
         if (ps_embedding_table_release(s->tables[t].rows, version, err) < 0)

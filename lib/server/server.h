@@ -2,7 +2,7 @@
  * parameters and its share of each embedding table, serves pulls and pushes, and applies what the
  * coordinator commits. Server 0 runs one like any other, beside the coordinator.
  *
- * A server belongs to one thread, and does its I/O through a port. */
+ * A server belongs to one thread, and does its I/O through a transport. */
 #pragma once
 
 #include "client/coordinator_client.h"
@@ -18,7 +18,7 @@ struct ps_parallel_for {
                 void *argument);
 };
 
-PS_MUST_CHECK struct ps_server *ps_server_new(struct ps_transport port,
+PS_MUST_CHECK struct ps_server *ps_server_new(struct ps_transport transport,
                                               struct ps_parallel_for threads,
                                               struct ps_coordinator_client_config config,
                                               struct ps_error *err);

@@ -25,7 +25,7 @@ struct ps_server_client {
 };
 
 struct ps_server {
-    struct ps_transport port;
+    struct ps_transport transport;
     struct ps_parallel_for threads;
     struct ps_coordinator_client coordinator;
     struct ps_server_client *clients; /* by peer */

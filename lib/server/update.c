@@ -6,7 +6,7 @@ enum { TASK_FLOATS = PS_MESSAGE_FLOATS_MAX };
 int ps_server_begin_update(struct ps_server *s, float clip_scale, double rate_factor,
                            struct ps_error *err)
 {
-    ps_transport_flush(&s->port);
+    ps_transport_flush(&s->transport);
     double rate = rate_factor * ps_job_learning_rate(&s->job, s->version);
     if (ps_param_store_begin_step(s->store, s->addends, s->addend_count, clip_scale, rate,
                                   s->version + 1, err) < 0)

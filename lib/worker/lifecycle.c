@@ -22,7 +22,7 @@ struct ps_worker *ps_worker_new(struct ps_worker_callbacks callbacks,
     struct ps_worker *w = ps_allocate(1, sizeof *w, err);
     if (w) {
         w->callbacks = callbacks;
-        ps_coordinator_client_start(&w->coordinator, &w->callbacks.port, config);
+        ps_coordinator_client_start(&w->coordinator, &w->callbacks.transport, config);
         w->coordinator.measure = take_time_spent;
         w->coordinator.owner = w;
     }
@@ -131,9 +131,9 @@ int ps_worker_take_welcome(struct ps_worker *w, const struct ps_message *welcome
                      ? ps_fail(err, "server 0's list of servers is malformed")
                      : take_job(w, false, cursor.rest, err);
     if (result == 0)
-        result =
-            ps_kv_client_open(&w->kv, &w->callbacks.port, &cluster, w->coordinator.config.address,
-                              w->job.layout.count, ps_job_peer_timeout_ms(&w->job), err);
+        result = ps_kv_client_open(&w->kv, &w->callbacks.transport, &cluster,
+                                   w->coordinator.config.address, w->job.layout.count,
+                                   ps_job_peer_timeout_ms(&w->job), err);
     ps_arena_free(&arena);
     return result;
 }

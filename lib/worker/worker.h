@@ -39,7 +39,7 @@ struct ps_worker_result {
 };
 
 struct ps_worker_callbacks {
-    struct ps_transport port;
+    struct ps_transport transport;
     void *context;
     /* Gives a training job, which stays valid until the next call. With NULL, the owner releases
      * the last job, or ps-eval's last welcome. No task is being computed. */

@@ -128,7 +128,7 @@ static uint64_t learn_generation(struct trips *t, const char *address)
         ps_error_set(&err, PS_ERROR_FAILED, "%s did not welcome us", address);
         require(input.kind != PS_INPUT_CLOSED && input.now_ms < TIMEOUT_MS);
         if (input.kind == PS_INPUT_OPENED)
-            ps_transport_send(&t->tcp.port, peer,
+            ps_transport_send(&t->tcp.transport, peer,
                               (struct ps_message){PS_MSG_JOIN, .join.name = ps_text_span("bench")});
         if (input.kind == PS_INPUT_MESSAGE && input.message.type == PS_MSG_WELCOME)
             return input.message.generation;
@@ -152,7 +152,7 @@ static void time_job(struct trips *t, const char *address, const char *seal)
             ps_tcp_transport_open(&t->tcp, &key, &err) == 0);
     ps_tcp_transport_set_body_target(&t->tcp, place, &t->kv);
     struct ps_cluster cluster = {learn_generation(t, address), 1, &(struct ps_address){""}};
-    require(ps_kv_client_open(&t->kv, &t->tcp.port, &cluster, address, t->count, TIMEOUT_MS,
+    require(ps_kv_client_open(&t->kv, &t->tcp.transport, &cluster, address, t->count, TIMEOUT_MS,
                               &err) == 0);
     await_server(t);
     measure(t, job_trip);

@@ -178,7 +178,7 @@ static void send_control(struct sim_world *w)
 {
     struct ps_error err;
     struct ps_setup setup = {w->oracle.job, "run"};
-    struct ps_role_process station = {.tcp.port.send = take_status, .log = &ps_log_null};
+    struct ps_role_process station = {.tcp.transport.send = take_status, .log = &ps_log_null};
     struct ps_status_publisher *status_publisher = ps_status_publisher_new(
         (struct ps_status_publisher_config){w->head.coordinator, &setup, &station}, &err);
     fuzz_must(status_publisher ? 0 : -1, &err);
@@ -218,9 +218,9 @@ int fuzz_machines(struct ps_span input, struct ps_error *err)
     script = (struct script){.edits = {input}};
     *w = *find_world(ps_get_u8(&script.edits) % JOB_COUNT);
     sim_populate(w);
-    script.dial = w->head.node->port.dial;
+    script.dial = w->head.node->transport.dial;
     for (size_t i = 0; i < w->network.node_count; i++)
-        w->network.nodes[i].port.dial = dial_known;
+        w->network.nodes[i].transport.dial = dial_known;
     for (size_t round = 0; round < ROUNDS_MAX && !w->is_done; round++)
         run_round(w);
     for (size_t i = 0; i < w->process_count; i++)

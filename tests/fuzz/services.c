@@ -26,7 +26,7 @@ enum { PREDICTS = 1, IS_ENSEMBLE = 2 };
 struct talk {
     struct ps_span rest;
     unsigned variant;
-    struct ps_transport port;
+    struct ps_transport transport;
     struct ps_input input;
     uint8_t *body;
     struct ps_error refusal; /* the last; it is empty if there was none */
@@ -86,7 +86,7 @@ static int talk_to_scheduler(struct talk *t, struct ps_arena *arena, struct ps_e
 {
     struct ps_eval_request request = {TASK_RECORDS, t->variant & IS_ENSEMBLE,
                                       t->variant & PREDICTS};
-    struct ps_eval_coordinator_config config = {t->port,      &ps_log_null, &request,    {0},
+    struct ps_eval_coordinator_config config = {t->transport, &ps_log_null, &request,    {0},
                                                 RECORD_COUNT, 2 * PAUSE_MS, 8 * PAUSE_MS};
     struct ps_eval_coordinator *scheduler = ps_eval_coordinator_new(config, err);
     fuzz_must(scheduler ? 0 : -1, err);
@@ -130,7 +130,7 @@ static int talk_to_data_service(struct talk *t, struct ps_arena *arena, struct p
                                       .answer = ps_checkpoint_service_answer,
                                       .forget = ps_checkpoint_service_forget};
     while (next_input(t))
-        ps_data_service_step(&service, &t->port, &t->input);
+        ps_data_service_step(&service, &t->transport, &t->input);
     ps_checkpoint_service_free(&checkpoints);
     ps_tcp_transport_close(&coordinator);
     ps_buffer_free(&checkpoint);
@@ -139,7 +139,7 @@ static int talk_to_data_service(struct talk *t, struct ps_arena *arena, struct p
 
 static int talk_to_reception(struct talk *t, struct ps_arena *arena, struct ps_error *err)
 {
-    struct ps_declaration_receiver r = {&t->port, ps_dirfd_path_of(fuzz_folder()), WAIT_MS};
+    struct ps_declaration_receiver r = {&t->transport, ps_dirfd_path_of(fuzz_folder()), WAIT_MS};
     int result = 0;
     while (result == 0 && !r.is_done && next_input(t))
         result = ps_declaration_receiver_step(&r, &t->input, err);

@@ -36,7 +36,7 @@ static void connect_checkpointer(struct sim_world *w, const struct ps_cluster *c
     assert(!h->kv.servers);
     h->is_saving = is_saving;
     h->block = h->asked_count = h->next_hash = 0;
-    if (ps_kv_client_open(&h->kv, &h->checkpointer->port, cluster, h->node->address.text,
+    if (ps_kv_client_open(&h->kv, &h->checkpointer->transport, cluster, h->node->address.text,
                           SIM_FLOATS, ps_job_peer_timeout_ms(&w->oracle.job), &err) < 0)
         abort();
 }
@@ -201,8 +201,8 @@ void sim_head_start(struct sim_world *w)
     for (size_t i = 0; i < w->process_count; i++)
         server_count += w->processes[i].role >= PS_ROLE_SERVER;
     w->oracle.job.options.servers = 1 + sim_draw(&w->network, server_count);
-    struct ps_coordinator_callbacks callbacks = {h->node->port, w,    report,
-                                                 restore,       save, name_records};
+    struct ps_coordinator_callbacks callbacks = {h->node->transport, w, report, restore, save,
+                                                 name_records};
     h->coordinator = ps_coordinator_new(callbacks, &w->oracle.job,
                                         sim_draw(&w->network, UINT64_MAX), SIM_WAIT_MS, &err);
     assert(h->coordinator);

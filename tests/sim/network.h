@@ -14,7 +14,7 @@ struct sim_node {
     size_t machine;
     struct ps_address address;
     enum ps_service service; /* that it gives at that address */
-    struct ps_transport port;
+    struct ps_transport transport;
     void (*step)(struct sim_node *node, struct ps_input *input); /* NULL while it is down */
     void *owner;
     struct sim_end *ends[SIM_PEERS_MAX];

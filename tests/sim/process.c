@@ -174,11 +174,12 @@ void sim_process_start(struct sim_process *p)
     if (p->role == PS_ROLE_CHIEF)
         sim_head_start(w);
     if (p->role >= PS_ROLE_SERVER)
-        p->server = ps_server_new(p->node->port, (struct ps_parallel_for){0}, config, &err);
+        p->server = ps_server_new(p->node->transport, (struct ps_parallel_for){0}, config, &err);
     else
-        p->worker = ps_worker_new((struct ps_worker_callbacks){p->node->port, p, prepare, compute,
-                                                               supply, abandon, supply_rows},
-                                  config, &err);
+        p->worker =
+            ps_worker_new((struct ps_worker_callbacks){p->node->transport, p, prepare, compute,
+                                                       supply, abandon, supply_rows},
+                          config, &err);
     p->node->step = p->server ? step_server : step_worker;
     p->task_done_at_ms = INFINITY;
     p->is_up = true;

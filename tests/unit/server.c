@@ -65,7 +65,7 @@ static void put_job(struct ps_buffer *bytes)
 static void open_rig(struct rig *r)
 {
     struct ps_error err;
-    struct ps_transport port = {
+    struct ps_transport transport = {
         .context = r, .dial = dial, .send = send_message, .close = close_peer};
     struct ps_coordinator_client_config config = {.address = "",
                                                   .role = PS_ROLE_CHIEF,
@@ -73,7 +73,7 @@ static void open_rig(struct rig *r)
                                                   .detail = "",
                                                   .wait_ms = NOW_MS,
                                                   .log = &ps_log_null};
-    r->server = ps_server_new(port, (struct ps_parallel_for){0}, config, &err);
+    r->server = ps_server_new(transport, (struct ps_parallel_for){0}, config, &err);
     require(r->server);
     feed(r, PS_INPUT_TICK);
     feed(r, PS_INPUT_OPENED);

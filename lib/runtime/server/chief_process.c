@@ -270,7 +270,7 @@ static int start_threads(struct chief *c, struct ps_error *err)
 static int start(struct chief *c, struct ps_error *err)
 {
     struct ps_job *job = &c->setup.job;
-    struct ps_coordinator_callbacks callbacks = {.port = c->process.tcp.port,
+    struct ps_coordinator_callbacks callbacks = {.transport = c->process.tcp.transport,
                                                  .context = c,
                                                  .report = handle_event,
                                                  .restore = begin_restore,

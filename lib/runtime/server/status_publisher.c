@@ -189,14 +189,14 @@ static void send_status(const struct ps_status_publisher *p, ps_peer peer)
     struct ps_message reply = {PS_MSG_DATA, .body = ps_buffer_span(&p->status)};
     if (p->status.failed)
         reply = ps_refusal("server 0 is out of memory");
-    ps_transport_send(&p->config.process->tcp.port, peer, reply);
+    ps_transport_send(&p->config.process->tcp.transport, peer, reply);
 }
 
 static void answer(struct ps_status_publisher *p, ps_peer peer, const struct ps_msg_control *m)
 {
     size_t at = find_watcher(p, peer);
     if (at == WATCHERS_MAX) {
-        ps_transport_send(&p->config.process->tcp.port, peer,
+        ps_transport_send(&p->config.process->tcp.transport, peer,
                           ps_refusal("256 others are watching this job, which is the limit"));
         return;
     }

@@ -17,7 +17,7 @@ int ps_tcp_server_open(struct ps_tcp_server *s, struct ps_tcp_transport *tcp, si
     if (thread_count > 1 && !s->pool)
         return -1;
     struct ps_parallel_for threads = {thread_count, s->pool, s->pool ? run : NULL};
-    s->server = ps_server_new(tcp->port, threads, config, err);
+    s->server = ps_server_new(tcp->transport, threads, config, err);
     if (!s->server)
         return -1;
     ps_loop_set_thread_pool(tcp->loop, s->pool);

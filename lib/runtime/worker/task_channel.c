@@ -80,9 +80,9 @@ static void supply_rows(void *context)
 }
 
 struct ps_worker_callbacks ps_task_channel_callbacks(struct ps_task_channel *c,
-                                                     struct ps_transport port)
+                                                     struct ps_transport transport)
 {
-    return (struct ps_worker_callbacks){.port = port,
+    return (struct ps_worker_callbacks){.transport = transport,
                                         .context = c,
                                         .prepare = prepare,
                                         .compute = compute,

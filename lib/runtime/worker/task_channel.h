@@ -42,7 +42,7 @@ void ps_task_channel_close(struct ps_task_channel *channel);
 /* For the network thread. */
 
 struct ps_worker_callbacks ps_task_channel_callbacks(struct ps_task_channel *channel,
-                                                     struct ps_transport port);
+                                                     struct ps_transport transport);
 
 /* Passes the compute thread's result, request for rows or gradient to the worker. Returns whether a
  * task has just ended, and then gives its result and its version. */

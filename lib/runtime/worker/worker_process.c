@@ -79,7 +79,7 @@ static void start_and_run(struct worker_process *p, const struct ps_fingerprint 
                                                   .log = p->process.log,
                                                   .has_bf16 = fingerprint->has_bf16};
     struct ps_worker_callbacks callbacks =
-        ps_task_channel_callbacks(&p->compute.channel, p->process.tcp.port);
+        ps_task_channel_callbacks(&p->compute.channel, p->process.tcp.transport);
     callbacks.accepts_ps_eval = config->eval.run != NULL;
     if (ps_compute_thread_start(&p->compute, p->process.tcp.loop, &ending->error) == 0)
         p->worker = ps_worker_new(callbacks, client, &ending->error);

@@ -1,5 +1,5 @@
-/* The scalar parts of the losses. elementwise.h applies the logistic loss, and channel_reduce.h has
- * softmax and cross-entropy. */
+/* The scalar parts of the losses. elementwise.h applies the logistic loss, and softmax_layer_norm.h
+ * has softmax and cross-entropy. */
 #pragma once
 
 #include "backend/cuda/kernels/activation.h"

@@ -1,5 +1,5 @@
 /* CUDA kernels for batch norm's statistics, and for the running statistics of numeric features.
- * Batch norm itself is in fused_elementwise.h, and layer norm in channel_reduce.h. */
+ * Batch norm itself is in fused_elementwise.h, and layer norm in softmax_layer_norm.h. */
 #pragma once
 
 #include "backend/cuda/kernels/host_emulation.h"

@@ -128,7 +128,7 @@ PS_MUST_CHECK int ps_onnx_index(struct ps_onnx_importer *im, double given, size_
 PS_MUST_CHECK int ps_onnx_axis(struct ps_onnx_importer *im, const struct ps_onnx_value *x,
                                double given, size_t *axis);
 
-/* step_builder.c */
+/* op_emitter.c   */
 
 /* Adds a step, and makes x its result. A step with weights gets a label. */
 PS_MUST_CHECK int ps_onnx_add_step(struct ps_onnx_importer *im, struct ps_onnx_value *x,
