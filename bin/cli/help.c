@@ -43,11 +43,11 @@ void cli_print_help(const struct cli *cli)
 void cli_print_verbs(const char *tool, const struct cli_command *const *commands)
 {
     printf("Usage: %s COMMAND [OPTION...] [ARGUMENT...]\n\n", tool);
+    const char *example = commands[0]->example;
     size_t width = 8;
     for (size_t i = 0; commands[i]; i++)
         width = PS_MAX(width, strlen(commands[i]->verb));
     for (size_t i = 0; commands[i]; i++)
         printf("  %-*s %s\n", (int)width, commands[i]->verb, commands[i]->summary);
-    printf("\nExample:\n  %s\n\nSee `%s COMMAND --help` and %s(1).\n", commands[0]->example, tool,
-           tool);
+    printf("\nExample:\n  %s\n\nSee `%s COMMAND --help` and %s(1).\n", example, tool, tool);
 }

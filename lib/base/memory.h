@@ -40,7 +40,7 @@ PS_MUST_CHECK void *ps_arena_push(struct ps_arena *arena, void *array, size_t *c
 
 /* Appends a value to an array with ps_arena_push. Evaluates to 0, or to -1 on failure. */
 #define PS_ARENA_APPEND(arena, array, count, value, err)                                           \
-    (ps_arena_push(arena, &(array), &(count), sizeof *(array), err)                                \
+    (ps_arena_push(arena, &(array), &(count), sizeof(__typeof__(*(array))), err)                   \
          ? ((array)[(count)-1] = (value), 0)                                                       \
          : -1)
 

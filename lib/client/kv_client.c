@@ -52,7 +52,9 @@ int ps_kv_client_open(struct ps_kv_client *kv, const struct ps_transport *transp
     kv->bf16_buffer = ps_allocate(PS_MIN(float_count, PS_PIECE_FLOATS), sizeof(uint16_t), err);
     kv->servers = ps_allocate(cluster->server_count, sizeof *kv->servers, err);
     if (!kv->bf16_buffer || !kv->servers) {
-        ps_kv_client_close(kv);
+        free(kv->bf16_buffer);
+        free(kv->servers);
+        *kv = (struct ps_kv_client){0};
         return -1;
     }
     kv->server_count = cluster->server_count;
@@ -256,10 +258,10 @@ static void begin_push(struct ps_kv_client *kv, struct ps_message piece, struct 
     send_all_requests(kv);
 }
 
-void ps_kv_client_load(struct ps_kv_client *kv, size_t block, struct ps_slice range,
+void ps_kv_client_load(struct ps_kv_client *kv, size_t vector, struct ps_slice range,
                        const float *from)
 {
-    begin_push(kv, (struct ps_message){PS_MSG_LOAD, kv->generation, .load.block = block}, range,
+    begin_push(kv, (struct ps_message){PS_MSG_LOAD, kv->generation, .load.vector = vector}, range,
                from);
 }
 

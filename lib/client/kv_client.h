@@ -61,7 +61,7 @@ struct ps_kv_client {
     struct ps_message answer; /* to ps_kv_client_ask; valid until the next input */
 };
 
-/* Starts to connect. float_count is the size of the whole block. */
+/* Starts to connect. float_count is the size of the whole vector. */
 PS_MUST_CHECK int ps_kv_client_open(struct ps_kv_client *kv, const struct ps_transport *transport,
                                     const struct ps_cluster *cluster, const char *first_address,
                                     size_t float_count, double timeout_ms, struct ps_error *err);
@@ -71,8 +71,8 @@ void ps_kv_client_close(struct ps_kv_client *kv);
 void ps_kv_client_pull(struct ps_kv_client *kv, struct ps_msg_pull request, struct ps_slice range,
                        float *into);
 
-/* Restores a range of a block, before the generation starts. Sending begins at once. */
-void ps_kv_client_load(struct ps_kv_client *kv, size_t block, struct ps_slice range,
+/* Restores a range of a vector, before the generation starts. Sending begins at once. */
+void ps_kv_client_load(struct ps_kv_client *kv, size_t vector, struct ps_slice range,
                        const float *from);
 
 /* Begins to push a gradient, which waits for ps_kv_client_offer and ps_kv_client_end_push. */

@@ -11,6 +11,9 @@
  * instructions. */
 enum { ONE_BYTE_MAX = 0x7f };
 
+/* nanopb would skip a varint of any length. */
+enum { VARINT_SIZE_MAX = 10 };
+
 static struct ps_span advance(struct ps_cursor *cursor, size_t size)
 {
     struct ps_span passed = {cursor->rest.data, size};
@@ -40,9 +43,11 @@ bool ps_protobuf_next(struct ps_cursor *message, struct ps_protobuf_item *item)
     if (item->type == PS_PROTOBUF_LEN) {
         size = ps_get_varint(message);
     } else {
-        pb_istream_t stream = pb_istream_from_buffer(message->rest.data, message->rest.size);
+        pb_istream_t stream =
+            pb_istream_from_buffer(message->rest.data, PS_MIN(message->rest.size, VARINT_SIZE_MAX));
+        size = stream.bytes_left;
         message->failed |= !pb_skip_field(&stream, (pb_wire_type_t)item->type);
-        size = message->rest.size - stream.bytes_left;
+        size -= stream.bytes_left;
     }
     message->failed |= item->number == 0 || size > message->rest.size;
     item->bytes = advance(message, message->failed ? 0 : size);

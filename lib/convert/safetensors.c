@@ -63,7 +63,8 @@ static int read_inputs(struct ps_texts *inputs, struct ps_arena *arena, const js
     const json_t *text = json_object_get(json_object_get(header, "__metadata__"), INPUTS_KEY);
     if (!text)
         return 0;
-    json_t *list = ps_json_parse(ps_text_span(json_string_value(text)), 0, NULL);
+    const char *encoded = json_is_string(text) ? json_string_value(text) : "";
+    json_t *list = ps_json_parse(ps_text_span(encoded), 0, NULL);
     int result = 0;
     while (result == 0 && json_is_string(json_array_get(list, inputs->count))) {
         const char *name = ps_arena_print(arena, err, "%s",

@@ -161,7 +161,7 @@ static int next_row(void *context, struct ps_table_entry *entry, struct ps_error
     return ps_array_read(im->rows, sorted.index * width, width, im->values, err) < 0 ? -1 : 1;
 }
 
-static int open_rows(void *context, uint32_t stamp_min, struct ps_entry_stream *rows,
+static int open_rows(void *context, uint32_t last_used_min, struct ps_entry_stream *rows,
                      struct ps_error *err)
 {
     *rows = (struct ps_entry_stream){context, begin_table, next_row};

@@ -121,10 +121,11 @@ int ps_model_runner_run(struct ps_model_runner *e, uint64_t first, size_t count,
             ps_ensemble_add(&e->ensemble, &loaded->executor);
     }
     const struct ps_executor *executor = &e->members[0].executor;
-    const struct ps_batch *labels = e->purpose == PS_MODEL_EVAL ? &executor->batch : NULL;
+    bool has_labels = e->purpose == PS_MODEL_EVAL;
+    const struct ps_batch *labels = has_labels ? &executor->batch : NULL;
     if (e->request->is_ensemble) {
         ps_ensemble_finish(&e->ensemble, count, labels);
-        if (labels &&
+        if (has_labels &&
             ps_metrics_update_add(&result->metrics[e->member_count], &executor->model, e->purpose,
                                   labels, e->ensemble.outputs, e->ensemble.losses, err) < 0)
             return -1;

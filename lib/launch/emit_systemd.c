@@ -204,7 +204,7 @@ static struct ps_buffer *add_drop_in(struct emitter *e, size_t host, const char 
 static int add_host(struct emitter *e, size_t host, struct ps_error *err)
 {
     const struct ps_deployment *d = e->deployment;
-    const char *wants = "";
+    struct ps_texts units = {0};
     if (!add_file(e, host, ps_arena_print(d->arena, err, "pskit/%s.key", d->slug), err))
         return -1;
     for (size_t i = 0; i < e->job.assignment.child_count; i++) {
@@ -217,16 +217,17 @@ static int add_host(struct emitter *e, size_t host, struct ps_error *err)
                 ? ps_arena_print(d->arena, err, "%s@%s.%zu.service", tool, d->slug, child->index)
                 : ps_arena_print(d->arena, err, "%s@%s.service", tool, d->slug);
         struct ps_buffer *text = add_drop_in(e, host, unit, err);
-        wants = text ? ps_arena_print(d->arena, err, "%sWants=%s\n", wants, unit) : NULL;
-        if (!wants || ps_systemd_put_drop_in(text, &e->job, child, err) < 0 ||
-            ps_buffer_check(text, err) < 0)
+        if (!text || ps_texts_add(&units, d->arena, unit, err) < 0 ||
+            ps_systemd_put_drop_in(text, &e->job, child, err) < 0 || ps_buffer_check(text, err) < 0)
             return -1;
     }
     struct ps_buffer *target =
         add_drop_in(e, host, ps_arena_print(d->arena, err, "pskit@%s.target", d->slug), err);
     if (!target)
         return -1;
-    ps_put_print(target, "[Unit]\n%s", wants);
+    ps_put_print(target, "[Unit]\n");
+    for (size_t i = 0; i < units.count; i++)
+        ps_put_print(target, "Wants=%s\n", units.items[i]);
     return ps_buffer_check(target, err);
 }
 
@@ -294,7 +295,7 @@ static int write_file(const struct emitter *e, const struct file *file,
     if (result == 0)
         result = ps_atomic_file_open_with_mode(&output, path, file->is_key ? 0600 : 0644, err);
     umask(mask);
-    if (result < 0)
+    if (result != 0)
         return -1;
     if (!file->is_key)
         result = ps_file_write(&output.file, file->text.data, file->text.size, err);

@@ -9,12 +9,6 @@ int ps_builder_need_data(struct ps_builder *b)
     return 0;
 }
 
-const struct ps_field *ps_builder_field_named(const struct ps_builder *b, const char *name)
-{
-    int64_t position = ps_dictionary_find(&b->data_names, ps_text_span(name));
-    return position < 0 ? NULL : &b->data->fields[position];
-}
-
 int ps_builder_fail_with_fields(struct ps_builder *b)
 {
     for (size_t i = 0; i < b->data->field_count; i++)

@@ -160,3 +160,9 @@ int ps_builder_apply(struct ps_builder *b, struct ps_node *node, struct ps_expr 
     *result = ps_expr_tensor(node->outputs[0]);
     return 0;
 }
+
+const struct ps_field *ps_builder_field_named(const struct ps_builder *b, const char *name)
+{
+    int64_t position = ps_dictionary_find(&b->data_names, ps_text_span(name));
+    return position < 0 ? NULL : &b->data->fields[position];
+}

@@ -167,6 +167,8 @@ static inline size_t ps_builder_size(const struct ps_builder *b, const struct ps
 }
 
 /* interpreter_state.c */
+/* The data's field of that name, or NULL. */
+const struct ps_field *ps_builder_field_named(const struct ps_builder *b, const char *name);
 bool ps_builder_accept(struct ps_builder *b, const char *text);
 int ps_builder_expect(struct ps_builder *b, const char *text);
 int ps_builder_unexpected(struct ps_builder *b, const char *wanted);
@@ -244,8 +246,6 @@ int ps_builder_finish(struct ps_builder *b);
 
 /* builtin_inputs.c */
 int ps_builder_need_data(struct ps_builder *b);
-/* The data's field of that name, or NULL. */
-const struct ps_field *ps_builder_field_named(const struct ps_builder *b, const char *name);
 /* Appends the names of the data's fields to the error, and returns -1. */
 int ps_builder_fail_with_fields(struct ps_builder *b);
 int ps_builder_check_array(struct ps_builder *b, const struct ps_field *field);

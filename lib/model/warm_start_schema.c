@@ -234,6 +234,7 @@ static int check_lookup(const struct matching *m, const struct ps_lookup *lookup
 struct group {
     const struct ps_schema *schema;
     size_t count;
+    bool is_lookup;
     const struct ps_key_source *sources; /* of a lookup; a vector of numbers has `fields` */
     const size_t *fields;
 };
@@ -241,7 +242,8 @@ struct group {
 static struct group group_of_keys(const struct ps_model *model, size_t i)
 {
     const struct ps_lookup *lookup = &model->features.lookups[i];
-    return (struct group){&model->schema, lookup->source_count, .sources = lookup->sources};
+    return (struct group){&model->schema, lookup->source_count, .is_lookup = true,
+                          .sources = lookup->sources};
 }
 
 static struct group group_of_numbers(const struct ps_model *model, size_t i)
@@ -252,7 +254,7 @@ static struct group group_of_numbers(const struct ps_model *model, size_t i)
 
 static const struct ps_field *member_of(struct group group, size_t i)
 {
-    return &group.schema->fields[group.sources ? group.sources[i].field : group.fields[i]];
+    return &group.schema->fields[group.is_lookup ? group.sources[i].field : group.fields[i]];
 }
 
 static size_t count_elements(struct group group)

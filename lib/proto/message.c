@@ -70,7 +70,7 @@ static const struct {
     [PS_MSG_UNPIN] = {"UNPIN", NO_BODY, {FIELD(unpin.version)}},
     [PS_MSG_SET_RATE] = {"SET_RATE", NO_BODY, {FIELD(set_rate.scale)}},
     [PS_MSG_PULL] = {"PULL", NO_BODY, {
-        CHOICE(pull.read.mode, PS_READ_BACKGROUND), FIELD(pull.read.version), FIELD(pull.block),
+        CHOICE(pull.read.mode, PS_READ_BACKGROUND), FIELD(pull.read.version), FIELD(pull.vector),
         FIELD(pull.offset), FIELD(pull.count), CHOICE(pull.precision, PS_BF16),
         FIELD(pull.look_ahead)}},
     [PS_MSG_PUSH] = {"PUSH", BODY, {
@@ -81,7 +81,7 @@ static const struct {
         CHOICE(push_end.push.precision, PS_BF16), FIELD(push_end.pulled_version),
         FIELD(push_end.push_rows_count), FIELD(push_end.staleness), FIELD(push_end.pull_count),
         FIELD(push_end.look_ahead)}},
-    [PS_MSG_LOAD] = {"LOAD", BODY, {FIELD(load.block), FIELD(load.offset)}},
+    [PS_MSG_LOAD] = {"LOAD", BODY, {FIELD(load.vector), FIELD(load.offset)}},
     [PS_MSG_LOOKUP] = {"LOOKUP", BODY, {
         CHOICE(lookup.read.mode, PS_READ_BACKGROUND), FIELD(lookup.read.version),
         FIELD(lookup.table), FIELD(lookup.is_training), CHOICE(lookup.precision, PS_BF16)}},

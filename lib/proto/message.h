@@ -193,7 +193,7 @@ struct ps_read {
 /* The reply is VALUES. */
 struct ps_msg_pull {
     struct ps_read read;
-    uint64_t block;         /* 0 is the weights; the optimizer's state follows */
+    uint64_t vector;        /* 0 is the weights; the optimizer's state follows */
     uint64_t offset, count; /* of floats */
     enum ps_precision precision;
     double look_ahead; /* steps by which to extrapolate the weights along their momentum */
@@ -219,7 +219,7 @@ struct ps_msg_push_end {
 
 /* Restores dense state before START. Body: floats. */
 struct ps_msg_load {
-    uint64_t block, offset;
+    uint64_t vector, offset;
 };
 
 /* Body: keys. The reply is VALUES with their rows. For evaluation the rows are fp32, and a byte for

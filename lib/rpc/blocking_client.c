@@ -60,18 +60,18 @@ int ps_blocking_client_attach(struct ps_blocking_client *client, const struct ps
 }
 
 int ps_blocking_client_pull_snapshot(struct ps_blocking_client *client, uint64_t version,
-                                     size_t block, struct ps_slice range, float *into,
+                                     size_t vector, struct ps_slice range, float *into,
                                      struct ps_error *err)
 {
-    struct ps_msg_pull request = {.read = {PS_READ_BACKGROUND, version}, .block = block};
+    struct ps_msg_pull request = {.read = {PS_READ_BACKGROUND, version}, .vector = vector};
     ps_kv_client_pull(&client->kv, request, range, into);
     return await_servers(client, err);
 }
 
-int ps_blocking_client_load(struct ps_blocking_client *client, size_t block, struct ps_slice range,
+int ps_blocking_client_load(struct ps_blocking_client *client, size_t vector, struct ps_slice range,
                             const float *from, struct ps_error *err)
 {
-    ps_kv_client_load(&client->kv, block, range, from);
+    ps_kv_client_load(&client->kv, vector, range, from);
     return await_servers(client, err);
 }
 

@@ -41,12 +41,12 @@ PS_MUST_CHECK int ps_blocking_client_attach(struct ps_blocking_client *client,
 
 /* Reads a pinned version, at a lower priority than training. */
 PS_MUST_CHECK int ps_blocking_client_pull_snapshot(struct ps_blocking_client *client,
-                                                   uint64_t version, size_t block,
+                                                   uint64_t version, size_t vector,
                                                    struct ps_slice range, float *into,
                                                    struct ps_error *err);
 
 /* Sets values, before the generation starts. */
-PS_MUST_CHECK int ps_blocking_client_load(struct ps_blocking_client *client, size_t block,
+PS_MUST_CHECK int ps_blocking_client_load(struct ps_blocking_client *client, size_t vector,
                                           struct ps_slice range, const float *from,
                                           struct ps_error *err);
 

@@ -65,16 +65,16 @@ static struct ps_message read_dense(struct ps_server *s, const struct ps_msg_pul
 {
     struct ps_read read = pull->read;
     bool is_pinned = read.mode >= PS_READ_PINNED;
-    const float *block = is_pinned
-                             ? ps_param_store_read_snapshot(s->store, read.version, pull->block)
-                             : ps_param_store_vector(s->store, pull->block);
-    if (!block)
+    const float *vector = is_pinned
+                              ? ps_param_store_read_snapshot(s->store, read.version, pull->vector)
+                              : ps_param_store_vector(s->store, pull->vector);
+    if (!vector)
         return ps_refusal("that step is gone");
-    const float *values = block + (pull->offset - s->slice.first);
+    const float *values = vector + (pull->offset - s->slice.first);
     struct ps_slice range = {pull->offset, pull->offset + pull->count};
     if (!is_pinned)
         ps_server_update_to(s, range.end);
-    if (read.mode == PS_READ_LATEST && pull->block == 0 && pull->look_ahead > 0 &&
+    if (read.mode == PS_READ_LATEST && pull->vector == 0 && pull->look_ahead > 0 &&
         ps_optimizer_has_momentum(&s->job.options.optimizer)) {
         ps_param_store_look_ahead(s->store, range, ps_job_learning_rate(&s->job, s->version),
                                   s->version, pull->look_ahead, s->float_buffer);
@@ -143,11 +143,11 @@ void ps_server_unpark(struct ps_server *s)
 
 static enum ps_request_status load(struct ps_server *s, const struct ps_message *m)
 {
-    float *block = ps_param_store_vector(s->store, m->load.block);
-    size_t count = m->body.size / sizeof *block;
-    if (!block || m->body.size % sizeof *block || !owns_range(s, m->load.offset, count))
+    float *vector = ps_param_store_vector(s->store, m->load.vector);
+    size_t count = m->body.size / sizeof *vector;
+    if (!vector || m->body.size % sizeof *vector || !owns_range(s, m->load.offset, count))
         return PS_REQUEST_MALFORMED;
-    memcpy(block + (m->load.offset - s->slice.first), m->body.data, m->body.size);
+    memcpy(vector + (m->load.offset - s->slice.first), m->body.data, m->body.size);
     return PS_REQUEST_OK;
 }
 

@@ -145,12 +145,12 @@ static void step_checkpointer(struct sim_node *node, struct ps_input *input)
     if (event == PS_KV_CLIENT_DONE &&
         h->block <= ps_optimizer_state_count(&w->oracle.job.options.optimizer)) {
         struct ps_msg_pull request = {.read = {PS_READ_BACKGROUND, h->position.version},
-                                      .block = h->block};
+                                      .vector = h->block};
         float *values = h->state.blocks[h->block++];
         if (h->is_saving)
             ps_kv_client_pull(&h->kv, request, (struct ps_slice){0, SIM_FLOATS}, values);
         else
-            ps_kv_client_load(&h->kv, request.block, (struct ps_slice){0, SIM_FLOATS}, values);
+            ps_kv_client_load(&h->kv, request.vector, (struct ps_slice){0, SIM_FLOATS}, values);
         return;
     }
     if (event == PS_KV_CLIENT_DONE && w->oracle.job.layout.table_count > 0) {

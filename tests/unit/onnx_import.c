@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include "convert/onnx/import.h"
+#include "convert/protobuf_read.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -167,5 +168,16 @@ static void a_layer_loses_the_prefixes_of_its_wrappers(void **state)
     }
 }
 
-RUN_TESTS(TEST(every_cut_is_refused), TEST(an_altered_byte_gives_a_model_or_a_reason),
-          TEST(a_small_file_cannot_ask_for_much), TEST(a_layer_loses_the_prefixes_of_its_wrappers))
+static void a_varint_has_at_most_ten_bytes(void **state)
+{
+    for (size_t size = 10; size <= 11; size++) {
+        uint8_t bytes[12] = {1 << 3 | PS_PROTOBUF_VARINT};
+        memset(bytes + 1, 0x80, size - 1);
+        struct ps_cursor message = {{bytes, 1 + size}};
+        assert_int_equal(ps_protobuf_next(&message, &(struct ps_protobuf_item){0}), size == 10);
+    }
+}
+
+RUN_TESTS(TEST(a_varint_has_at_most_ten_bytes), TEST(every_cut_is_refused),
+          TEST(an_altered_byte_gives_a_model_or_a_reason), TEST(a_small_file_cannot_ask_for_much),
+          TEST(a_layer_loses_the_prefixes_of_its_wrappers))

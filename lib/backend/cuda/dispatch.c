@@ -108,20 +108,11 @@ static void launch_node(struct ps_cuda_call *c, const struct ps_node *node,
         launch(c, &n);
 }
 
-void ps_cuda_dispatch(struct ps_cuda_call *c, size_t k)
+static void dispatch_op(struct ps_cuda_call *c, const struct ps_fused_op *fused,
+                        const struct ps_cuda_step *step, bool has_cudnn_norm)
 {
-    const struct ps_fused_op *fused = &c->schedule->ops.items[k];
-    const struct ps_cuda_step *step = &c->schedule->steps[k];
-    const struct ps_cudnn_engine *norm = step->norm ? ps_cuda_norm_engine(c, step->norm) : NULL;
-    enum ps_op_code op = fused->node ? fused->node->op : PS_OP_NONE;
-    c->scratch_used = 0;
-    if (step->is_absorbed)
-        return;
-    if (norm && step->norm == fused)
-        ps_cuda_norm(c, norm, step);
-    else if (fused->kind == PS_FUSED_CHAIN)
-        ps_cuda_chain(c, &fused->epilogue, !norm);
-    else if (ps_op_of(op)->family == PS_FAMILY_AUGMENT)
+    enum ps_op_code op = fused->node->op;
+    if (ps_op_of(op)->family == PS_FAMILY_AUGMENT)
         ps_cuda_augment(c, fused, step);
     else if (ps_op_of(op)->family == PS_FAMILY_CONV)
         ps_cuda_conv(c, fused->node);
@@ -131,6 +122,22 @@ void ps_cuda_dispatch(struct ps_cuda_call *c, size_t k)
         ps_cuda_embedding(c, fused->node);
     else if (op != PS_OP_BATCH_STATS)
         launch_node(c, fused->node, step);
-    else if (!norm) /* else cuDNN's batch norm writes the statistics */
+    else if (!has_cudnn_norm) /* else cuDNN's batch norm writes the statistics */
         ps_cuda_batch_stats(c, fused->node, NULL, 0);
+}
+
+void ps_cuda_dispatch(struct ps_cuda_call *c, size_t k)
+{
+    const struct ps_fused_op *fused = &c->schedule->ops.items[k];
+    const struct ps_cuda_step *step = &c->schedule->steps[k];
+    const struct ps_cudnn_engine *norm = step->norm ? ps_cuda_norm_engine(c, step->norm) : NULL;
+    c->scratch_used = 0;
+    if (step->is_absorbed)
+        return;
+    if (norm && step->norm == fused)
+        ps_cuda_norm(c, norm, step);
+    else if (fused->kind == PS_FUSED_CHAIN)
+        ps_cuda_chain(c, &fused->epilogue, !norm);
+    else
+        dispatch_op(c, fused, step, norm != NULL);
 }

@@ -75,20 +75,20 @@ static bool inherits_optimizer(const struct ps_manifest *m, const struct ps_job 
     return *m->optimizer && !job->options.init_weights_only;
 }
 
-static int count_planes(struct ps_init_checkpoint *init, struct ps_arena *arena,
-                        const struct ps_job *job, struct ps_error *err)
+static int count_vectors(struct ps_init_checkpoint *init, struct ps_arena *arena,
+                         const struct ps_job *job, struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(init->checkpoint);
     const struct ps_optimizer *optimizer = &job->options.optimizer;
     struct ps_job_options saved;
-    init->plane_count = 1;
+    init->vector_count = 1;
     if (!inherits_optimizer(m, job))
         return 0;
     if (ps_job_options_read(&saved, arena, &m->settings, err) < 0)
         return -1;
     if (ps_optimizer_shares_state(optimizer, &saved.optimizer) &&
         m->vector_count == 1 + ps_optimizer_state_count(optimizer))
-        init->plane_count = m->vector_count;
+        init->vector_count = m->vector_count;
     return 0;
 }
 
@@ -114,7 +114,7 @@ static void take_piece(struct ps_init_checkpoint *init, const struct ps_job *job
                        const struct ps_dense_chunk *piece, const float *values)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(init->checkpoint);
-    float *block = init->weights + piece->vector * job->layout.count;
+    float *vector = init->weights + piece->vector * job->layout.count;
     for (struct ps_slice part = {.end = piece->slice.first}; part.end < piece->slice.end;) {
         const struct ps_tensor *saved = ps_layout_at(&m->layout, part.end);
         struct ps_tensor *tensor = tensor_for(saved, job);
@@ -123,7 +123,7 @@ static void take_piece(struct ps_init_checkpoint *init, const struct ps_job *job
             continue;
         const float *from = values + (part.first - piece->slice.first);
         size_t count = part.end - part.first;
-        memcpy(block + tensor->offset + (part.first - saved->offset), from, count * sizeof *from);
+        memcpy(vector + tensor->offset + (part.first - saved->offset), from, count * sizeof *from);
         if (piece->vector > 0 && !are_zeros(from, count))
             tensor->prior_steps = saved->prior_steps + m->version;
     }
@@ -133,7 +133,7 @@ static int take_tensors(struct ps_init_checkpoint *init, const struct ps_job *jo
                         struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(init->checkpoint);
-    init->weights = ps_allocate(init->plane_count * job->layout.count, sizeof(float), err);
+    init->weights = ps_allocate(init->vector_count * job->layout.count, sizeof(float), err);
     if (!init->weights)
         return -1;
     if (job->options.init_except.count > 0)
@@ -143,7 +143,7 @@ static int take_tensors(struct ps_init_checkpoint *init, const struct ps_job *jo
         const float *values = ps_checkpoint_read(init->checkpoint, &piece, err);
         if (!values)
             return -1;
-        if (piece.vector < init->plane_count)
+        if (piece.vector < init->vector_count)
             take_piece(init, job, &piece, values);
     }
     return 0;
@@ -199,7 +199,7 @@ int ps_init_checkpoint_open(struct ps_init_checkpoint *init, struct ps_checkpoin
     struct ps_arena arena = {0};
     init->checkpoint = checkpoint;
     bool fits = check_layout(checkpoint, &arena, job, err) == 0 &&
-                count_planes(init, &arena, job, err) == 0;
+                count_vectors(init, &arena, job, err) == 0;
     ps_arena_free(&arena);
     if (!fits || take_tensors(init, job, err) < 0)
         return -1;
@@ -252,8 +252,8 @@ int ps_init_checkpoint_load(const struct ps_init_checkpoint *init,
                             struct ps_error *err)
 {
     struct ps_slice all = {0, job->layout.count};
-    for (size_t block = 0; block < init->plane_count; block++)
-        if (ps_blocking_client_load(client, block, all, init->weights + block * all.end, err) < 0)
+    for (size_t vector = 0; vector < init->vector_count; vector++)
+        if (ps_blocking_client_load(client, vector, all, init->weights + vector * all.end, err) < 0)
             return -1;
     if (!init->checkpoint)
         return 0;

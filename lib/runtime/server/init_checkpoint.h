@@ -11,7 +11,7 @@
 /* Starts zeroed. */
 struct ps_init_checkpoint {
     float *weights; /* followed by each optimizer slot that is inherited; NULL without --init */
-    size_t plane_count;
+    size_t vector_count;
     struct ps_checkpoint *checkpoint; /* if it has tables, which stay on disk */
 };
 

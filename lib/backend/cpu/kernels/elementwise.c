@@ -17,16 +17,16 @@ static void arithmetic(const struct ps_cpu_call *c)
     const float *x = c->in[0], *other = c->in[1], number = c->a->number;
     float *y = c->out[0];
     size_t total = ps_cpu_total(c);
-    if (c->fused->node->op == PS_OP_SCALE) {
+    enum ps_op_code op = c->fused->node->op;
+    if (op == PS_OP_SCALE)
         PS_FOR_VECTORISED (i, total)
             y[i] = x[i] * number;
-    } else if (c->fused->node->op == PS_OP_SHIFT) {
+    if (op == PS_OP_SHIFT)
         PS_FOR_VECTORISED (i, total)
             y[i] = x[i] + number;
-    } else {
+    if (op == PS_OP_MULTIPLY)
         PS_FOR_VECTORISED (i, total)
             y[i] = x[i] * other[i];
-    }
 }
 
 static void add(const struct ps_cpu_call *c)
