@@ -5,7 +5,7 @@ static void put_tables(struct ps_buffer *buffer, const struct ps_manifest *m)
     ps_layout_put_tables(buffer, &m->layout);
     for (size_t t = 0; t < m->layout.table_count; t++) {
         ps_put_text(buffer, m->tables[t].optimizer);
-        ps_put_u8(buffer, m->tables[t].form.state_count | m->tables[t].form.scalar_count << 4);
+        ps_put_u8(buffer, m->tables[t].form.state_count + 16U * m->tables[t].form.scalar_count);
         ps_put_u8(buffer, m->tables[t].form.decays);
     }
     ps_put_u32(buffer, m->row_files.count);
