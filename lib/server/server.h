@@ -5,18 +5,10 @@
  * A server belongs to one thread, and does its I/O through a transport. */
 #pragma once
 
+#include "base/parallel_for.h"
 #include "client/coordinator_client.h"
 
 struct ps_server;
-
-/* Threads that share an update. Without `run` there are none. */
-struct ps_parallel_for {
-    size_t thread_count;
-    void *context;
-    /* Returns once task(argument, i, any) has run for each i below task_count. */
-    void (*run)(void *context, size_t task_count, void (*task)(void *, size_t, size_t),
-                void *argument);
-};
 
 PS_MUST_CHECK struct ps_server *ps_server_new(struct ps_transport transport,
                                               struct ps_parallel_for threads,

@@ -47,14 +47,9 @@ void ps_server_update_to(struct ps_server *s, size_t end)
     if (!s->is_updating || end <= s->updated_end)
         return;
     size_t count = ps_divide_up(end - s->updated_end, TASK_FLOATS);
-    if (s->threads.run) {
-        count = PS_MIN(ps_round_up(count, s->threads.thread_count),
-                       ps_divide_up(s->slice.end - s->updated_end, TASK_FLOATS));
-        s->threads.run(s->threads.context, count, update_part, s);
-    } else {
-        for (size_t task = 0; task < count; task++)
-            update_part(s, task, 0);
-    }
+    count = PS_MIN(ps_round_up(count, PS_MAX(s->threads.thread_count, 1)),
+                   ps_divide_up(s->slice.end - s->updated_end, TASK_FLOATS));
+    ps_parallel_for_run(s->threads, count, update_part, s);
     s->updated_end = PS_MIN(s->updated_end + count * TASK_FLOATS, s->slice.end);
 }
 
