@@ -181,7 +181,7 @@ int64_t ps_records_read(struct ps_records *records, const uint64_t *numbers, siz
         return -1;
     struct ps_batch batch = {0};
     ps_loader_set_cache_size(records->loader, records->cache_size);
-    if (count > 0 && ps_loader_gather(records->loader, numbers, count, &batch, err) < 0)
+    if (count > 0 && ps_loader_gather(records->loader, 0, numbers, count, &batch, err) < 0)
         return -1;
     size_t *offsets = records->offsets;
     for (size_t f = 0; f < column_count; f++) {

@@ -3,6 +3,7 @@
 #include "data/chunk.h"
 #include "image/transform.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -24,13 +25,18 @@ struct column {
     struct ps_buffer held, converted;
 };
 
+struct buffer {
+    struct column *columns; /* NULL until its first use */
+    const uint8_t **batch_columns;
+};
+
 struct ps_loader {
     struct ps_arena arena;
     struct ps_dataset *dataset;
     const struct ps_catalog *catalog;
-    struct column *columns;
-    const uint8_t **batch_columns;
-    size_t column_count;
+    const struct ps_schema *wanted;
+    size_t capacity, column_count;
+    struct buffer buffers[PS_LOADER_BUFFER_COUNT], *current;
 
     struct entry **cached;       /* by chunk */
     TAILQ_HEAD(, entry) entries; /* the least recently used first */
@@ -80,31 +86,31 @@ size_t ps_loader_value_size(const struct ps_field *wanted)
     return wanted->form == PS_FORM_JPEG ? sizeof(struct ps_stored_image) : sizeof(struct ps_span);
 }
 
-static int bind_columns(struct ps_loader *l, const struct ps_schema *wanted, size_t capacity,
-                        struct ps_error *err)
+static int open_buffer(struct ps_loader *l, struct buffer *buffer, struct ps_error *err)
 {
-    const struct ps_schema *stored = &l->catalog->schema;
-    l->column_count = wanted->field_count;
-    l->columns = ps_arena_allocate(&l->arena, l->column_count, sizeof *l->columns, err);
-    l->batch_columns = ps_arena_allocate(&l->arena, l->column_count, sizeof *l->batch_columns, err);
-    if (!l->columns || !l->batch_columns)
+    const struct ps_schema *stored = &l->catalog->schema, *wanted = l->wanted;
+    size_t count = wanted->field_count;
+    struct column *columns = ps_arena_allocate(&l->arena, count, sizeof *columns, err);
+    buffer->batch_columns = ps_arena_allocate(&l->arena, count, sizeof(uint8_t *), err);
+    if (!columns || !buffer->batch_columns)
         return -1;
-    for (size_t i = 0; i < l->column_count; i++) {
+    for (size_t i = 0; i < count; i++) {
         int position = ps_schema_find(stored, wanted->fields[i].name);
         if (position < 0)
             continue;
-        struct column *column = &l->columns[i];
+        struct column *column = &columns[i];
         column->field = (size_t)position;
         column->dtype = wanted->fields[i].dtype;
         column->is_converted = is_converted(&stored->fields[position], &wanted->fields[i]);
         column->is_image = wanted->fields[i].form == PS_FORM_JPEG;
         size_t size = ps_loader_value_size(&wanted->fields[i]);
         column->span_step = wanted->fields[i].form == PS_FORM_ARRAY ? 0 : size;
-        column->values = ps_arena_allocate(&l->arena, capacity, size, err);
+        column->values = ps_arena_allocate(&l->arena, l->capacity, size, err);
         if (!column->values)
             return -1;
-        l->batch_columns[i] = column->values;
+        buffer->batch_columns[i] = column->values;
     }
+    buffer->columns = columns;
     return 0;
 }
 
@@ -115,11 +121,14 @@ struct ps_loader *ps_loader_new(struct ps_dataset *dataset, const struct ps_sche
     if (!l)
         return NULL;
     l->dataset = dataset;
+    l->wanted = wanted;
+    l->capacity = capacity;
+    l->column_count = wanted->field_count;
     l->catalog = ps_dataset_catalog(dataset);
     TAILQ_INIT(&l->entries);
     l->cached = ps_arena_allocate(&l->arena, l->catalog->is_stream ? 0 : l->catalog->chunk_count,
                                   sizeof(struct entry *), err);
-    if (l->cached && bind_columns(l, wanted, capacity, err) == 0)
+    if (l->cached && open_buffer(l, &l->buffers[0], err) == 0)
         return l;
     ps_loader_free(l);
     return NULL;
@@ -140,9 +149,11 @@ void ps_loader_free(struct ps_loader *l)
         next = TAILQ_NEXT(entry, by_use);
         free_entry(entry);
     }
-    for (size_t i = 0; l->columns && i < l->column_count; i++) {
-        ps_buffer_free(&l->columns[i].held);
-        ps_buffer_free(&l->columns[i].converted);
+    for (struct buffer *b = l->buffers; b < l->buffers + PS_LOADER_BUFFER_COUNT; b++) {
+        for (size_t i = 0; b->columns && i < l->column_count; i++) {
+            ps_buffer_free(&b->columns[i].held);
+            ps_buffer_free(&b->columns[i].converted);
+        }
     }
     ps_chunk_free(&l->streamed);
     ps_decompressor_free(&l->decompressor);
@@ -240,7 +251,8 @@ static int convert_to_float(struct column *c, struct ps_span *value, struct ps_e
 static int copy_record(struct ps_loader *l, size_t row, const struct ps_chunk *chunk,
                        uint64_t chunk_start, uint64_t record, struct ps_error *err)
 {
-    for (struct column *c = l->columns; c < l->columns + l->column_count; c++) {
+    struct column *columns = l->current->columns;
+    for (struct column *c = columns; c < columns + l->column_count; c++) {
         if (!c->values)
             continue;
         struct ps_span value = ps_chunk_value(chunk, c->field, record - chunk_start);
@@ -262,14 +274,15 @@ static int copy_record(struct ps_loader *l, size_t row, const struct ps_chunk *c
 static int finish_batch(struct ps_loader *l, size_t count, struct ps_batch *batch,
                         struct ps_error *err)
 {
-    for (struct column *c = l->columns; c < l->columns + l->column_count; c++) {
+    struct column *columns = l->current->columns;
+    for (struct column *c = columns; c < columns + l->column_count; c++) {
         if (ps_buffer_check(&c->held, err) < 0)
             return -1;
         for (size_t i = 0; c->span_step && i < count; i++)
             span_at(c, i)->data =
                 i ? span_at(c, i - 1)->data + span_at(c, i - 1)->size : c->held.data;
     }
-    *batch = (struct ps_batch){count, l->batch_columns, NULL};
+    *batch = (struct ps_batch){count, l->current->batch_columns, NULL};
     return 0;
 }
 
@@ -291,9 +304,13 @@ static int gather_streamed(struct ps_loader *l, uint64_t first, size_t count,
     return finish_batch(l, held, batch, err);
 }
 
-int ps_loader_gather(struct ps_loader *l, const uint64_t *records, size_t count,
+int ps_loader_gather(struct ps_loader *l, size_t buffer, const uint64_t *records, size_t count,
                      struct ps_batch *batch, struct ps_error *err)
 {
+    assert(buffer < PS_LOADER_BUFFER_COUNT);
+    l->current = &l->buffers[buffer];
+    if (!l->current->columns && open_buffer(l, l->current, err) < 0)
+        return -1;
     if (l->catalog->is_stream)
         return gather_streamed(l, records[0], count, batch, err);
     for (size_t i = 0; i < count; i++) {

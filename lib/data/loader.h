@@ -8,6 +8,9 @@
 
 struct ps_loader;
 
+/* So many batches can be alive at once. */
+enum { PS_LOADER_BUFFER_COUNT = 4 };
+
 /* Fails unless the data has each wanted field, in a form that fits. Labels may be missing unless
  * needs_labels. Pixels of any size may stand in for JPEG files. */
 PS_MUST_CHECK int ps_catalog_check_fit(const struct ps_catalog *catalog,
@@ -28,7 +31,8 @@ size_t ps_loader_value_size(const struct ps_field *wanted);
 /* Lets the cache grow to that many bytes. It starts with room for one chunk. */
 void ps_loader_set_cache_size(struct ps_loader *loader, size_t cache_size);
 
-/* The batch is valid until the next call, and has no random keys. A stream takes only the records
- * of a whole batch, and at its end gives fewer. */
-PS_MUST_CHECK int ps_loader_gather(struct ps_loader *loader, const uint64_t *records, size_t count,
-                                   struct ps_batch *batch, struct ps_error *err);
+/* Gathers into one of the loader's buffers, each of which is allocated on first use. The batch is
+ * valid until the next call with that buffer, and another thread may read it meanwhile. It has no
+ * random keys. A stream takes only the records of a whole batch, and at its end gives fewer. */
+PS_MUST_CHECK int ps_loader_gather(struct ps_loader *loader, size_t buffer, const uint64_t *records,
+                                   size_t count, struct ps_batch *batch, struct ps_error *err);

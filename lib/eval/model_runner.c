@@ -133,7 +133,7 @@ int ps_model_runner_run(struct ps_model_runner *e, uint64_t first, size_t count,
     if (!e->request->predicts)
         return 0;
     struct ps_batch ids = {0};
-    if (e->id_loader && ps_loader_gather(e->id_loader, executor->records, count, &ids, err) < 0)
+    if (e->id_loader && ps_loader_gather(e->id_loader, 0, executor->records, count, &ids, err) < 0)
         return -1;
     ps_predictions_put(&result->rows, &e->format, first, count,
                        e->request->is_ensemble ? e->ensemble.outputs : executor->outputs,

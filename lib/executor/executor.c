@@ -204,7 +204,7 @@ static int preprocess(struct ps_executor *e, struct ps_error *err)
 
 static int load_batch(struct ps_executor *e, size_t count, double start_ms, struct ps_error *err)
 {
-    int result = ps_loader_gather(e->loader, e->records, count, &e->batch, err);
+    int result = ps_loader_gather(e->loader, 0, e->records, count, &e->batch, err);
     if (result == 0)
         result = preprocess(e, err);
     if (result < 0)

@@ -59,7 +59,7 @@ static int read_by_index(const char *path, struct ps_error *err)
     struct ps_loader *loader = data ? ps_loader_new(data, &schema, 4, err) : NULL;
     struct ps_batch batch;
     int result =
-        loader ? ps_loader_gather(loader, (uint64_t[]){2099, 3, 1025, 4}, 4, &batch, err) : -1;
+        loader ? ps_loader_gather(loader, 0, (uint64_t[]){2099, 3, 1025, 4}, 4, &batch, err) : -1;
     if (result == 0)
         assert_memory_equal(batch.columns[0], ((float[]){3, 3, 1, 4}), 4 * sizeof(float));
     ps_loader_free(loader);
@@ -145,14 +145,21 @@ static void values_that_vary_in_size_come_back_in_any_order(void **state)
     struct ps_loader *loader = data ? ps_loader_new(data, &both, BATCH, &err) : NULL;
     require(loader && ps_dataset_catalog(data)->chunk_count > 4);
     assert_in_range(ps_catalog_record_size(ps_dataset_catalog(data)), 650, 800);
-    for (uint64_t first = 0, records[BATCH]; first < COUNT; first += BATCH) {
-        struct ps_batch batch;
+    struct ps_batch batches[PS_LOADER_BUFFER_COUNT];
+    for (size_t number = 0; number < COUNT / BATCH; number++) {
+        uint64_t records[BATCH];
         for (size_t i = 0; i < BATCH; i++)
-            records[i] = ps_random_permute(1, COUNT, first + i);
-        assert_succeeds(ps_loader_gather(loader, records, BATCH, &batch, &err));
+            records[i] = ps_random_permute(1, COUNT, number * BATCH + i);
+        size_t buffer = number % PS_LOADER_BUFFER_COUNT;
+        assert_succeeds(ps_loader_gather(loader, buffer, records, BATCH, &batches[buffer], &err));
+
+        /* The oldest batch that is still alive. */
+        size_t oldest = number - PS_MIN(number, PS_LOADER_BUFFER_COUNT - 1);
+        const struct ps_batch *batch = &batches[oldest % PS_LOADER_BUFFER_COUNT];
         for (size_t i = 0; i < 2 * BATCH; i++) {
-            struct ps_span found = ((const struct ps_span *)batch.columns[i % 2])[i / 2];
-            struct ps_span wanted = varying_value(records[i / 2], i % 2);
+            struct ps_span found = ((const struct ps_span *)batch->columns[i % 2])[i / 2];
+            struct ps_span wanted =
+                varying_value(ps_random_permute(1, COUNT, oldest * BATCH + i / 2), i % 2);
             assert_int_equal(found.size, wanted.size);
             assert_memory_equal(found.data, wanted.data, wanted.size);
         }

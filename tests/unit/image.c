@@ -234,10 +234,10 @@ static void assert_refused(struct ps_span good, struct ps_span bad, const char *
     struct ps_batch_decoder *decoder = ps_batch_decoder_new(&plan, &schema, 4, 3, &err);
     require(loader && decoder);
     struct ps_batch batch;
-    assert_succeeds(ps_loader_gather(loader, (uint64_t[]){0, 6, 5, 7}, 4, &batch, &err));
+    assert_succeeds(ps_loader_gather(loader, 0, (uint64_t[]){0, 6, 5, 7}, 4, &batch, &err));
     snprintf(wanted, sizeof wanted, "%s: record 2: `image`: %s", paths[1], cause);
     assert_fails(ps_batch_decoder_prepare(decoder, &batch, &err), wanted);
-    assert_succeeds(ps_loader_gather(loader, (uint64_t[]){0, 5}, 2, &batch, &err));
+    assert_succeeds(ps_loader_gather(loader, 0, (uint64_t[]){0, 5}, 2, &batch, &err));
     assert_succeeds(ps_batch_decoder_prepare(decoder, &batch, &err));
     ps_batch_decoder_free(decoder);
     ps_loader_free(loader);
