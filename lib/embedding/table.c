@@ -1,3 +1,4 @@
+#include "embedding/table_group.h"
 #include "embedding/table_internal.h"
 
 #include <stdlib.h>
@@ -252,9 +253,8 @@ static struct ps_hash_item *add_row(struct ps_embedding_table *t, uint64_t key,
     return item;
 }
 
-int ps_embedding_table_apply(struct ps_embedding_table *t, const struct ps_batch_rows *set,
-                             double rate, double rate_factor, uint64_t version,
-                             struct ps_error *err)
+int ps_embedding_table_begin_step(struct ps_embedding_table *t, double rate, double rate_factor,
+                                  uint64_t version, struct ps_error *err)
 {
     uint64_t total_step = ps_total_step(t, version);
     if (total_step > PS_LAST_USED_MAX)
@@ -264,70 +264,78 @@ int ps_embedding_table_apply(struct ps_embedding_table *t, const struct ps_batch
                        PS_LAST_USED_MAX);
     if (t->spec->is_frozen)
         return 0;
-    struct ps_decay *decay = &t->current->state.decay, before = *decay;
-    ps_decay_advance(decay, 1 - rate * t->config.weight_decay);
-    struct ps_row_update update = ps_row_update_of(&t->config, t->form.width, rate * rate_factor,
-                                                   t->spec->prior_steps + version);
-    struct finder finder = {t->current, set->keys, set->count, ps_row_size(t->form)};
-    for (size_t i = 0; i < set->count; i++) {
-        struct ps_hash_item *item = find_next(&finder, i);
-        int result = item ? ps_overlay_preserve(t->current->older, PS_ROW, item, err)
-                          : count_frequencies(t, set->keys[i], set->frequencies[i],
-                                              (uint32_t)total_step, err);
-        if (result == 1)
-            item = add_row(t, set->keys[i], before, err);
-        if (result < 0 || (result == 1 && !item))
-            return ps_fail_prefix(err, "table %s", t->spec->name);
-        if (!item)
-            continue;
-        item->last_used = (uint32_t)total_step;
-        if (t->form.decays) {
-            ps_row_read(t->form, item->body, *decay, floats_of(t, item));
-            ps_row_note_decay(t->form, item->body, *decay);
-        }
-        ps_row_update_apply(&update, floats_of(t, item), set->gradient + i * t->form.width);
-    }
-    return ps_embedding_table_evict(t, total_step, err);
-}
-
-void ps_embedding_table_load_decay(struct ps_embedding_table *t, struct ps_decay decay)
-{
-    t->current->state.decay = decay;
-}
-
-int ps_embedding_table_end_load(struct ps_embedding_table *t, struct ps_error *err)
-{
-    size_t partition = ps_partition_of(t->loaded_hash);
-    for (size_t kind = 0; kind < PS_ENTRY_KIND_COUNT; kind++) {
-        struct ps_hash_map *part = &t->current->partitions[kind][partition];
-        if (ps_hash_map_reserve(part, &t->current->pools[kind], part->count, partition, err) < 0)
-            return -1;
-    }
+    t->step = (struct ps_table_step){.total_step = (uint32_t)total_step,
+                                     .decay_before = t->current->state.decay,
+                                     .update = ps_row_update_of(&t->config, t->form.width,
+                                                                rate * rate_factor,
+                                                                t->spec->prior_steps + version)};
+    ps_decay_advance(&t->current->state.decay, 1 - rate * t->config.weight_decay);
     return 0;
 }
 
-int ps_embedding_table_load(struct ps_embedding_table *t, const struct ps_table_entry *entry,
-                            struct ps_error *err)
+int ps_embedding_table_end_step(struct ps_embedding_table *t, struct ps_error *err)
 {
-    uint64_t hash = ps_key_hash(entry->key);
-    if (!ps_embedding_table_owns(t, &entry->key, 1) || (t->has_loaded && hash <= t->loaded_hash))
-        return ps_fail_transient(err, "the rows of embedding table %s came out of order",
-                                 t->spec->name);
-    if (ps_partition_of(hash) != ps_partition_of(t->loaded_hash) &&
-        ps_embedding_table_end_load(t, err) < 0)
-        return -1;
-    t->has_loaded = true;
-    t->loaded_hash = hash;
-    enum ps_entry_kind kind = entry->frequency ? PS_CANDIDATE : PS_ROW;
-    struct ps_hash_item *item =
-        ps_hash_map_append(&t->current->partitions[kind][ps_partition_of(hash)],
-                           &t->current->pools[kind], entry->key, err);
+    return t->spec->is_frozen ? 0 : ps_embedding_table_evict(t, t->step.total_step, err);
+}
+
+static int update_row(struct ps_embedding_table *t, uint64_t key, uint32_t frequency,
+                      const float *gradient, struct ps_error *err)
+{
+    struct ps_hash_item *item = find_row(t->current, key);
+    int result = item ? ps_overlay_preserve(t->current->older, PS_ROW, item, err)
+                      : count_frequencies(t, key, frequency, t->step.total_step, err);
+    if (result == 1)
+        item = add_row(t, key, t->step.decay_before, err);
+    if (result < 0 || (result == 1 && !item))
+        return ps_fail_prefix(err, "table %s", t->spec->name);
     if (!item)
-        return -1;
-    item->last_used = entry->last_used;
-    if (entry->frequency)
-        ps_store_integer(item->body, entry->frequency, 4);
-    else
-        memcpy(item->body, entry->row, ps_row_size(t->form));
+        return 0;
+    item->last_used = t->step.total_step;
+    if (t->form.decays) {
+        ps_row_read(t->form, item->body, t->current->state.decay, floats_of(t, item));
+        ps_row_note_decay(t->form, item->body, t->current->state.decay);
+    }
+    ps_row_update_apply(&t->step.update, floats_of(t, item), gradient);
     return 0;
+}
+
+int ps_table_group_update(struct ps_table_group group, struct ps_group_gradient gradient,
+                          struct ps_error *err)
+{
+    for (size_t m = 0; m < group.count; m++) {
+        struct ps_embedding_table *t = group.tables[m];
+        for (size_t i = 0; !t->spec->is_frozen && i < gradient.count; i++) {
+            size_t at = gradient.positions ? gradient.positions[i] : i;
+            if (update_row(t, gradient.keys[at], gradient.frequencies[at],
+                           gradient.gradients[m] + at * t->form.width, err) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+bool ps_table_group_read(struct ps_table_group group, uint64_t version, bool is_training,
+                         const uint64_t *keys, size_t key_count, float *const *rows,
+                         uint8_t *const *has_row)
+{
+    for (size_t m = 0; m < group.count; m++)
+        if (!read_rows(group.tables[m], version, is_training, keys, key_count, rows[m],
+                       has_row ? has_row[m] : NULL))
+            return false;
+    return true;
+}
+
+int ps_embedding_table_apply(struct ps_embedding_table *t, const struct ps_batch_rows *set,
+                             double rate, double rate_factor, uint64_t version,
+                             struct ps_error *err)
+{
+    const float *gradients = set->gradient;
+    struct ps_group_gradient gradient = {.keys = set->keys,
+                                         .frequencies = set->frequencies,
+                                         .gradients = &gradients,
+                                         .count = set->count};
+    if (ps_embedding_table_begin_step(t, rate, rate_factor, version, err) < 0 ||
+        ps_table_group_update((struct ps_table_group){&t, 1}, gradient, err) < 0)
+        return -1;
+    return ps_embedding_table_end_step(t, err);
 }

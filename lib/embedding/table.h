@@ -42,6 +42,20 @@ bool ps_embedding_table_look_up(const struct ps_embedding_table *table, uint64_t
 void ps_embedding_table_set_epoch(struct ps_embedding_table *table, uint64_t epoch,
                                   uint64_t epoch_versions);
 
+/* Begins the step that leads to `version`: all rows decay at the learning rate `rate`, and
+ * ps_table_group_update will update at rate * rate_factor. A step has any number of updates with
+ * disjoint keys, and its result does not depend on their order or on how the keys are cut.
+ *
+ * Until the step ends, no snapshot may be taken. Unless ps_table_config_changes_unused_rows, the
+ * current version may be read for keys that the step has already updated or will not update. */
+PS_MUST_CHECK int ps_embedding_table_begin_step(struct ps_embedding_table *table, double rate,
+                                                double rate_factor, uint64_t version,
+                                                struct ps_error *err);
+
+/* Evicts stale entries. */
+PS_MUST_CHECK int ps_embedding_table_end_step(struct ps_embedding_table *table,
+                                              struct ps_error *err);
+
 /* Takes the step that leads to `version`: all rows decay at the learning rate `rate`, the set's
  * keys are counted, admitted and updated at rate * rate_factor, and then stale entries are evicted.
  */

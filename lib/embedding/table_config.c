@@ -1,5 +1,11 @@
 #include "embedding/table_config.h"
 
+bool ps_table_config_changes_unused_rows(const struct ps_table_config *config)
+{
+    return config->weight_decay > 0 || config->evict_after > 0 ||
+           (config->memory_size > 0 && config->when_full == PS_FULL_EVICTS);
+}
+
 struct ps_optimizer ps_row_optimizer_of(const struct ps_table_config *config)
 {
     return (struct ps_optimizer){.kind = config->optimizer,

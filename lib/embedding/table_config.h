@@ -18,6 +18,9 @@ struct ps_table_config {
     unsigned when_full;   /* an enum ps_when_full */
 };
 
+/* Whether a step changes rows that it has no gradient for, by weight decay or by eviction. */
+bool ps_table_config_changes_unused_rows(const struct ps_table_config *config);
+
 /* Weight decay is no part of the optimizer: the table applies it lazily, by struct ps_decay. */
 struct ps_optimizer ps_row_optimizer_of(const struct ps_table_config *config);
 const char *ps_row_optimizer_name(const struct ps_table_config *config);

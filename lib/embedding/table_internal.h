@@ -21,6 +21,13 @@ struct ps_overlay {
     struct ps_hash_map partitions[PS_ENTRY_KIND_COUNT][PS_PARTITION_COUNT];
 };
 
+/* The step that has begun. */
+struct ps_table_step {
+    uint32_t total_step;
+    struct ps_decay decay_before;
+    struct ps_row_update update;
+};
+
 struct ps_embedding_table {
     const struct ps_table_spec *spec;
     struct ps_table_config config;
@@ -30,6 +37,7 @@ struct ps_embedding_table {
     struct ps_overlay *current; /* then the snapshots' overlays, the newest first */
     bool is_full;
     uint64_t epoch, epoch_versions; /* as ps_embedding_table_set_epoch last gave them, or 0 */
+    struct ps_table_step step;
 
     bool has_loaded;
     uint64_t loaded_hash;
