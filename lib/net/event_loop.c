@@ -33,6 +33,7 @@ struct ps_loop *ps_loop_new(const struct ps_shared_key *key, struct ps_error *er
     pthread_mutex_init(&loop->lock, NULL);
     loop->epoll = epoll_create1(EPOLL_CLOEXEC);
     loop->waker = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    ps_spin_policy_open(&loop->spin, "");
     if (loop->epoll >= 0 && loop->waker >= 0 &&
         ps_loop_epoll_ctl(loop, EPOLL_CTL_ADD, loop->waker, EPOLLIN, PS_LOOP_WAKER) == 0)
         return loop;
@@ -55,6 +56,7 @@ void ps_loop_free(struct ps_loop *loop)
     for (size_t i = 0; i < PS_COUNT_OF(descriptors); i++)
         if (descriptors[i] >= 0)
             close(descriptors[i]);
+    ps_spin_policy_close(&loop->spin);
     pthread_mutex_destroy(&loop->lock);
     free(loop->connections);
     free(loop);

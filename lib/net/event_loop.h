@@ -69,7 +69,8 @@ enum ps_seal ps_loop_seal(const struct ps_loop *loop, uint32_t peer);
 /* What was sent is still delivered. The peer gives no more events. */
 void ps_loop_close(struct ps_loop *loop, uint32_t peer);
 
-/* Waits for the next event, until a ps_clock_ms deadline. */
+/* Waits for the next event, until a ps_clock_ms deadline. With a deadline in the past it polls
+ * once, and neither spins nor sleeps. */
 struct ps_loop_event ps_loop_next(struct ps_loop *loop, double deadline_ms);
 
 /* Closes every peer. */

@@ -249,9 +249,13 @@ static bool expire_deadlines(struct ps_loop *loop, double now_ms, struct ps_loop
 }
 
 /* epoll_wait with adaptive busy polling. Sleeping and being woken takes longer than a quick reply
- * does. So a wait first spins, and backs off exponentially while spinning finds no event. */
+ * does. So a wait first spins, unless other threads need the core, and backs off exponentially
+ * while spinning finds no event. */
 static int wait_until(struct ps_loop *loop, double deadline_ms)
 {
+    double now_ms = ps_clock_ms();
+    if (now_ms >= deadline_ms || !ps_spin_policy_allows(&loop->spin, now_ms))
+        return epoll_wait(loop->epoll, loop->ready, PS_READY_MAX, ps_clock_timeout(deadline_ms));
     if (loop->skip_count > 0) {
         loop->skip_count--;
         return epoll_wait(loop->epoll, loop->ready, PS_READY_MAX, ps_clock_timeout(deadline_ms));
@@ -259,7 +263,7 @@ static int wait_until(struct ps_loop *loop, double deadline_ms)
     int count = epoll_wait(loop->epoll, loop->ready, PS_READY_MAX, 0);
     if (count != 0) /* an event that was ready says nothing about spinning */
         return count;
-    for (double end_ms = ps_clock_ms() + SPIN_MS; count == 0 && ps_clock_ms() < end_ms;)
+    for (double end_ms = now_ms + SPIN_MS; count == 0 && ps_clock_ms() < end_ms;)
         count = epoll_wait(loop->epoll, loop->ready, PS_READY_MAX, 0);
     if (count != 0) {
         loop->backoff_count /= 2;

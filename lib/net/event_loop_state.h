@@ -6,6 +6,7 @@
 
 #include "net/connection.h"
 #include "net/event_loop.h"
+#include "os/thread_spin.h"
 
 #include <pthread.h>
 #include <sys/epoll.h>
@@ -37,6 +38,7 @@ struct ps_loop {
     struct ps_connection *unflushed[PS_READY_MAX]; /* each at most once */
     size_t unflushed_count;
 
+    struct ps_spin_policy spin;
     /* Waits that skip spinning: after the next fruitless spin, and those left of this back-off. */
     unsigned backoff_count, skip_count;
     struct epoll_event ready[PS_READY_MAX];

@@ -69,17 +69,20 @@ void ps_tcp_transport_close(struct ps_tcp_transport *tcp)
     tcp->loop = NULL;
 }
 
-enum ps_tcp_transport_event ps_tcp_transport_next(struct ps_tcp_transport *tcp,
-                                                  struct ps_input *input)
+static enum ps_tcp_transport_event take_event(struct ps_tcp_transport *tcp, struct ps_input *input,
+                                              bool may_wait)
 {
     struct ps_loop_event event = {PS_LOOP_TIMEOUT};
     if (tcp->now_ms < tcp->tick_at_ms)
-        event = ps_loop_next(tcp->loop, tcp->clock_ms + tcp->tick_at_ms - tcp->now_ms);
+        event =
+            ps_loop_next(tcp->loop, may_wait ? tcp->clock_ms + tcp->tick_at_ms - tcp->now_ms : 0);
     double clock_ms = ps_clock_ms(), passed_ms = clock_ms - tcp->clock_ms;
     tcp->now_ms += passed_ms < SUSPENDED_MS ? passed_ms : PS_TICK_MS;
     tcp->clock_ms = clock_ms;
     *input = (struct ps_input){PS_INPUT_CLOSED, tcp->now_ms, event.peer, .address = event.address,
                                .cause = event.cause};
+    if (event.kind == PS_LOOP_TIMEOUT && !may_wait && tcp->now_ms < tcp->tick_at_ms)
+        return PS_TCP_IDLE;
     if (event.kind == PS_LOOP_TIMEOUT) {
         input->kind = PS_INPUT_TICK;
         tcp->tick_count++;
@@ -97,4 +100,16 @@ enum ps_tcp_transport_event ps_tcp_transport_next(struct ps_tcp_transport *tcp,
     if (event.kind == PS_LOOP_WOKEN)
         return PS_TCP_WOKEN;
     return event.kind == PS_LOOP_REFUSED ? PS_TCP_REFUSED : PS_TCP_INPUT;
+}
+
+enum ps_tcp_transport_event ps_tcp_transport_next(struct ps_tcp_transport *tcp,
+                                                  struct ps_input *input)
+{
+    return take_event(tcp, input, true);
+}
+
+enum ps_tcp_transport_event ps_tcp_transport_poll(struct ps_tcp_transport *tcp,
+                                                  struct ps_input *input)
+{
+    return take_event(tcp, input, false);
 }

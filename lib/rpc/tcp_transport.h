@@ -25,6 +25,7 @@ enum ps_tcp_transport_event {
     PS_TCP_INPUT,
     PS_TCP_WOKEN,
     PS_TCP_REFUSED, /* a peer failed the handshake; the input has its address, and the cause */
+    PS_TCP_IDLE,    /* only from ps_tcp_transport_poll: nothing is ready */
 };
 
 PS_MUST_CHECK int ps_tcp_transport_open(struct ps_tcp_transport *tcp,
@@ -37,4 +38,8 @@ void ps_tcp_transport_set_body_target(struct ps_tcp_transport *tcp, ps_body_targ
 
 /* Waits no longer than to the next tick. The input is valid until the next call. */
 enum ps_tcp_transport_event ps_tcp_transport_next(struct ps_tcp_transport *tcp,
+                                                  struct ps_input *input);
+
+/* Like ps_tcp_transport_next, but it never waits. Ticks still come when they are due. */
+enum ps_tcp_transport_event ps_tcp_transport_poll(struct ps_tcp_transport *tcp,
                                                   struct ps_input *input);

@@ -1,10 +1,5 @@
 #include "runtime/server/tcp_server.h"
 
-static void run(void *context, size_t task_count, ps_thread_pool_task *task, void *argument)
-{
-    ps_thread_pool_run(context, task_count, task, argument);
-}
-
 static void *place(void *context, ps_peer peer, const struct ps_message *message)
 {
     return ps_server_body_target(context, peer, message);
@@ -16,8 +11,7 @@ int ps_tcp_server_open(struct ps_tcp_server *s, struct ps_tcp_transport *tcp, si
     s->pool = thread_count > 1 ? ps_thread_pool_new(thread_count, err) : NULL;
     if (thread_count > 1 && !s->pool)
         return -1;
-    struct ps_parallel_for threads = {thread_count, s->pool, s->pool ? run : NULL};
-    s->server = ps_server_new(tcp->transport, threads, config, err);
+    s->server = ps_server_new(tcp->transport, ps_thread_pool_parallel_for(s->pool), config, err);
     if (!s->server)
         return -1;
     ps_loop_set_thread_pool(tcp->loop, s->pool);
