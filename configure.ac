@@ -52,6 +52,19 @@ AC_CHECK_LIB([protobuf-nanopb], [pb_decode_varint], [AC_SUBST([NANOPB_LIBS], [-l
   nanopb: install libnanopb-dev (Debian, Ubuntu) or nanopb-devel (Fedora)"])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([these libraries are missing:$missing])])
 
+# Intel's ipsec-mb computes libsodium's AES-256-GCM faster. It is only for x86-64, and has no
+# pkg-config file. The function is new in version 1.0.
+AC_ARG_WITH([ipsec-mb], [AS_HELP_STRING([--without-ipsec-mb], [encrypt with libsodium alone])],
+            [], [with_ipsec_mb=check])
+have_ipsec_mb=no
+AS_IF([test "$with_ipsec_mb" != no && test "$host_cpu" = x86_64],
+      [AC_CHECK_HEADER([intel-ipsec-mb.h], [AC_CHECK_LIB([IPSec_MB], [init_mb_mgr_auto], [have_ipsec_mb=yes])])])
+ipsec_mb_advice='install libipsec-mb-dev (Debian, Ubuntu) or intel-ipsec-mb-devel (Fedora)'
+AS_CASE([$with_ipsec_mb,$have_ipsec_mb,$host_cpu],
+        [yes,no,*], [AC_MSG_ERROR([--with-ipsec-mb needs x86-64 and version 1.0 or later: $ipsec_mb_advice])],
+        [check,no,x86_64], [AC_MSG_WARN([encryption is slower without ipsec-mb 1.0 or later: $ipsec_mb_advice])])
+AM_CONDITIONAL([HAVE_IPSEC_MB], [test "$have_ipsec_mb" = yes])
+
 m4_include([lib/backend/cuda/find.m4])
 PS_FIND_CUDA
 

@@ -45,7 +45,16 @@ void ps_cipher_start(struct ps_cipher *cipher, enum ps_cipher_kind kind, const u
     *cipher = (struct ps_cipher){.kind = kind, .size_until_rekey = REKEY_SIZE};
     memcpy(cipher->key, key, sizeof cipher->key);
     if (kind == PS_AES_256_GCM)
-        crypto_aead_aes256gcm_beforenm(&cipher->expanded, key);
+        crypto_aead_aes256gcm_beforenm(&cipher->expanded.sodium, key);
+}
+
+static void choose_library(struct ps_cipher *c, size_t message_size)
+{
+    if (c->kind != PS_AES_256_GCM || c->fast_gcm || message_size < PS_FAST_GCM_SIZE_MIN)
+        return;
+    c->fast_gcm = ps_fast_gcm_get();
+    if (c->fast_gcm)
+        c->fast_gcm->expand(&c->expanded.fast, c->key);
 }
 
 /* Noise's nonce for ChaChaPoly: four zero bytes, then the count. AEGIS reads four more zeros. */
@@ -60,13 +69,18 @@ static struct nonce nonce_of(uint64_t count)
     return nonce;
 }
 
-static void encrypt(const struct ps_cipher *c, uint64_t count, uint8_t *out, struct ps_span plain,
+static void encrypt(struct ps_cipher *c, uint64_t count, uint8_t *out, struct ps_span plain,
                     struct ps_span associated)
 {
     struct nonce nonce = nonce_of(count);
-    if (c->kind == PS_AES_256_GCM)
+    choose_library(c, plain.size + associated.size);
+    if (c->fast_gcm)
+        c->fast_gcm->encrypt(&c->expanded.fast, nonce.bytes, out, plain, associated,
+                             out + plain.size);
+    else if (c->kind == PS_AES_256_GCM)
         crypto_aead_aes256gcm_encrypt_afternm(out, NULL, plain.data, plain.size, associated.data,
-                                              associated.size, NULL, nonce.bytes, &c->expanded);
+                                              associated.size, NULL, nonce.bytes,
+                                              &c->expanded.sodium);
 #ifdef crypto_aead_aegis128l_KEYBYTES
     else if (c->kind == PS_AEGIS_128L)
         crypto_aead_aegis128l_encrypt(out, NULL, plain.data, plain.size, associated.data,
@@ -78,15 +92,32 @@ static void encrypt(const struct ps_cipher *c, uint64_t count, uint8_t *out, str
                                                   nonce.bytes, c->key);
 }
 
-static int decrypt(const struct ps_cipher *c, uint8_t *out, struct ps_span sealed,
+/* Like libsodium, it leaves no forged plaintext behind. */
+static int decrypt_fast(const struct ps_cipher *c, struct nonce nonce, uint8_t *out,
+                        struct ps_span sealed, struct ps_span associated)
+{
+    uint8_t tag[PS_GCM_TAG_SIZE];
+    c->fast_gcm->decrypt(&c->expanded.fast, nonce.bytes, out, sealed, associated, tag);
+    int result = crypto_verify_16(tag, sealed.data + sealed.size);
+    sodium_memzero(tag, sizeof tag);
+    if (result != 0)
+        sodium_memzero(out, sealed.size);
+    return result;
+}
+
+static int decrypt(struct ps_cipher *c, uint8_t *out, struct ps_span sealed,
                    struct ps_span associated)
 {
     struct nonce nonce = nonce_of(c->nonce);
     const uint8_t *bytes = sealed.data;
     size_t size = sealed.size + ps_cipher_tag_size(c->kind);
+    choose_library(c, sealed.size + associated.size);
+    if (c->fast_gcm)
+        return decrypt_fast(c, nonce, out, sealed, associated);
     if (c->kind == PS_AES_256_GCM)
         return crypto_aead_aes256gcm_decrypt_afternm(out, NULL, NULL, bytes, size, associated.data,
-                                                     associated.size, nonce.bytes, &c->expanded);
+                                                     associated.size, nonce.bytes,
+                                                     &c->expanded.sodium);
 #ifdef crypto_aead_aegis128l_KEYBYTES
     if (c->kind == PS_AEGIS_128L)
         return crypto_aead_aegis128l_decrypt(out, NULL, NULL, bytes, size, associated.data,

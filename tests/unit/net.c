@@ -1,9 +1,11 @@
 #include "check.h"
 
+#include "base/random.h"
 #include "net/noise_handshake.h"
 #include "net/secure_channel.h"
 #include "net/socket.h"
 #include "os/clock.h"
+#include "os/install_paths.h"
 #include "rpc/blocking_client.h"
 
 #include <dlfcn.h>
@@ -263,6 +265,133 @@ static void both_ends_change_keys_together(void **state)
     assert_memory_not_equal(sending.key, key.bytes, PS_SHARED_KEY_SIZE);
 }
 
+enum { MESSAGE_SIZE_MAX = 300 << 10, MISALIGNMENT_MAX = 64 };
+
+/* Short and long sizes, with every remainder of a block and of a kernel's unrolled loop. */
+static size_t draw_size(uint64_t seed, uint64_t round)
+{
+    return round < 1600 ? round : ps_random_draw(seed, round) % (MESSAGE_SIZE_MAX >> round % 6);
+}
+
+/* Gives a cipher that has changed to ipsec-mb, or false if this build or machine lacks that. */
+static bool start_fast_cipher(struct ps_cipher *cipher, const uint8_t bytes[32])
+{
+    static uint8_t message[PS_FAST_GCM_SIZE_MIN + PS_GCM_TAG_SIZE];
+    require(sodium_init() >= 0);
+    if (!ps_install_has_module("ipsec_mb") || !crypto_aead_aes256gcm_is_available()) {
+        SKIP("there is no ipsec-mb here");
+        return false;
+    }
+    ps_cipher_start(cipher, PS_AES_256_GCM, bytes);
+    ps_cipher_seal(cipher, message, (struct ps_span){message, PS_FAST_GCM_SIZE_MIN - 1},
+                   ps_text_span(""));
+    assert_null(cipher->fast_gcm);
+    ps_cipher_seal(cipher, message, (struct ps_span){message, PS_FAST_GCM_SIZE_MIN},
+                   ps_text_span(""));
+    assert_non_null(cipher->fast_gcm);
+    return true;
+}
+
+static void seal_with_libsodium(const struct ps_cipher *cipher, uint8_t *out, struct ps_span plain,
+                                struct ps_span associated)
+{
+    uint8_t nonce[12] = {0};
+    ps_store_integer(nonce + 4, cipher->nonce, 8);
+    require(crypto_aead_aes256gcm_encrypt(out, NULL, plain.data, plain.size, associated.data,
+                                          associated.size, NULL, nonce, cipher->key) == 0);
+}
+
+static void the_fast_cipher_gives_the_bytes_of_libsodium(void **state)
+{
+    enum { SIZE = MESSAGE_SIZE_MAX + MISALIGNMENT_MAX + PS_GCM_TAG_SIZE };
+    static uint8_t source[SIZE], wanted[SIZE], sealed[SIZE], opened[SIZE];
+    randombytes_buf_deterministic(source, sizeof source, key.bytes);
+    struct ps_cipher sending, receiving;
+    if (!start_fast_cipher(&sending, source))
+        return;
+    receiving = sending;
+    for (uint64_t round = 0; round < 1800; round++) {
+        uint64_t bits = ps_random_draw(1, round);
+        struct ps_span plain = {source + bits % MISALIGNMENT_MAX, draw_size(2, round)};
+        struct ps_span associated = {source + 100, (bits >> 8) % 40};
+        uint8_t *out = sealed + (bits >> 16) % MISALIGNMENT_MAX;
+        uint8_t *back = bits >> 24 & 1 ? out : opened;
+        seal_with_libsodium(&sending, wanted, plain, associated);
+        memcpy(out, plain.data, plain.size);
+        ps_cipher_seal(&sending, out, bits >> 25 & 1 ? (struct ps_span){out, plain.size} : plain,
+                       associated);
+        require(memcmp(out, wanted, plain.size + PS_GCM_TAG_SIZE) == 0);
+        require(ps_cipher_open(&receiving, back, (struct ps_span){out, plain.size}, associated));
+        require(memcmp(back, plain.data, plain.size) == 0);
+
+        seal_with_libsodium(&sending, wanted, ps_text_span(""), plain);
+        ps_cipher_authenticate(&sending, out, plain);
+        require(memcmp(out + plain.size, wanted, PS_GCM_TAG_SIZE) == 0);
+        require(ps_cipher_verify(&receiving, back, (struct ps_span){out, plain.size}));
+        require(memcmp(back, plain.data, plain.size) == 0);
+    }
+}
+
+static void the_fast_cipher_gives_out_nothing_that_was_altered(void **state)
+{
+    enum { SIZE = 1000 };
+    static const uint8_t zeros[SIZE];
+    uint8_t plain[SIZE], sealed[SIZE + PS_GCM_TAG_SIZE], opened[SIZE];
+    memset(plain, 7, sizeof plain);
+    struct ps_cipher fast;
+    if (!start_fast_cipher(&fast, key.bytes))
+        return;
+    for (size_t at = 0; at < sizeof sealed; at++) {
+        struct ps_cipher sending = fast, receiving = fast;
+        ps_cipher_seal(&sending, sealed, (struct ps_span){plain, SIZE}, ps_text_span(""));
+        sealed[at] ^= 1;
+        assert_false(
+            ps_cipher_open(&receiving, opened, (struct ps_span){sealed, SIZE}, ps_text_span("")));
+        assert_memory_equal(opened, zeros, SIZE);
+
+        sending = fast;
+        ps_cipher_authenticate(&sending, sealed, (struct ps_span){plain, SIZE});
+        sealed[at] ^= 1;
+        assert_false(ps_cipher_verify(&receiving, opened, (struct ps_span){sealed, SIZE}));
+        assert_memory_equal(opened, zeros, SIZE);
+    }
+}
+
+static void the_two_libraries_change_keys_together(void **state)
+{
+    struct ps_cipher sending, receiving;
+    if (!start_fast_cipher(&sending, key.bytes))
+        return;
+    ps_cipher_start(&receiving, PS_AES_256_GCM, key.bytes);
+    receiving.nonce = sending.nonce;
+    sending.size_until_rekey = receiving.size_until_rekey = 100;
+    for (int i = 0; i < 4; i++) {
+        uint8_t sealed[4 + PS_GCM_TAG_SIZE];
+        ps_cipher_seal(&sending, sealed, ps_text_span("text"), ps_text_span(""));
+        assert_true(
+            ps_cipher_open(&receiving, sealed, (struct ps_span){sealed, 4}, ps_text_span("")));
+    }
+    assert_memory_not_equal(sending.key, key.bytes, PS_SHARED_KEY_SIZE);
+}
+
+static void a_poll_never_waits_but_still_ticks(void **state)
+{
+    struct ps_error err;
+    struct ps_tcp_transport tcp;
+    struct ps_input input;
+    assert_succeeds(ps_tcp_transport_open(&tcp, &key, &err));
+    tcp.tick_at_ms = 1e9;
+    assert_int_equal(ps_tcp_transport_poll(&tcp, &input), PS_TCP_IDLE);
+    ps_loop_wake(tcp.loop);
+    assert_int_equal(ps_tcp_transport_poll(&tcp, &input), PS_TCP_WOKEN);
+    assert_int_equal(ps_tcp_transport_poll(&tcp, &input), PS_TCP_IDLE);
+    assert_int_equal(tcp.tick_count, 0);
+    tcp.tick_at_ms = tcp.now_ms;
+    assert_int_equal(ps_tcp_transport_poll(&tcp, &input), PS_TCP_INPUT);
+    assert_int_equal(input.kind, PS_INPUT_TICK);
+    ps_tcp_transport_close(&tcp);
+}
+
 static void a_clients_own_pause_is_not_the_servers_silence(void **state)
 {
     struct ps_error err;
@@ -403,6 +532,9 @@ RUN_TESTS(TEST(the_handshake_matches_the_published_vectors),
           TEST(bodies_are_readable_only_if_both_ends_ask_for_that),
           TEST(both_ends_name_a_wrong_key), TEST(both_ends_name_a_wrong_version),
           TEST(no_altered_or_replayed_frame_is_delivered), TEST(both_ends_change_keys_together),
+          TEST(the_fast_cipher_gives_the_bytes_of_libsodium),
+          TEST(the_fast_cipher_gives_out_nothing_that_was_altered),
+          TEST(the_two_libraries_change_keys_together), TEST(a_poll_never_waits_but_still_ticks),
           TEST(a_clients_own_pause_is_not_the_servers_silence),
           TEST(frames_held_by_backpressure_arrive_once_it_ends),
           TEST(a_silent_address_does_not_hide_the_next))
