@@ -17,14 +17,30 @@ static void set_option(int descriptor, int level, int name, int value)
     setsockopt(descriptor, level, name, &value, sizeof value);
 }
 
-/* A machine that loses power closes nothing, so only keepalive tells a parameter server of it. */
-static void set_tcp_options(int descriptor)
+static bool is_loopback(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET)
+        return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 ==
+               IN_LOOPBACKNET;
+    const struct in6_addr *host = &((const struct sockaddr_in6 *)address)->sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(host) ||
+           (IN6_IS_ADDR_V4MAPPED(host) && host->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+static void set_tcp_options(int descriptor, const struct sockaddr *peer)
 {
     set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
+
+    /* A machine that loses power closes nothing, so only keepalive tells a server of it. */
     set_option(descriptor, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(descriptor, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_AFTER_S);
     set_option(descriptor, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_EVERY_S);
     set_option(descriptor, IPPROTO_TCP, TCP_KEEPCNT, PROBE_COUNT);
+
+    /* Loopback has no queue to protect, and where the system's default is BBR, its pacing takes a
+     * fifth of a transfer's time. Reno does not pace, and any process may choose it. */
+    if (is_loopback(peer))
+        setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno");
 }
 
 static int resolve(struct addrinfo **found, const char *address, int flags, struct ps_error *err)
@@ -103,9 +119,11 @@ int ps_socket_listen(const char *address, struct ps_address *bound, struct ps_er
 
 int ps_socket_accept(int listener, struct ps_address *remote)
 {
-    int descriptor = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct sockaddr_storage address = {0};
+    int descriptor = accept4(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address},
+                             SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (descriptor >= 0) {
-        set_tcp_options(descriptor);
+        set_tcp_options(descriptor, (struct sockaddr *)&address);
         *remote = name_of(descriptor, getpeername);
     }
     return descriptor;
@@ -126,7 +144,7 @@ int ps_dial_next(struct ps_dial *dial)
         int descriptor = socket(candidate->ai_family, SOCKET_TYPE, 0);
         if (descriptor < 0)
             continue;
-        set_tcp_options(descriptor);
+        set_tcp_options(descriptor, candidate->ai_addr);
         if (connect(descriptor, candidate->ai_addr, candidate->ai_addrlen) == 0 ||
             errno == EINPROGRESS)
             return descriptor;

@@ -11,6 +11,7 @@
 #include <dlfcn.h>
 #include <jansson.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -512,6 +513,24 @@ static int fill_queue(int listener, const char *address)
     return filler;
 }
 
+static void both_ends_of_a_loopback_connection_are_unpaced(void **state)
+{
+    struct ps_error err;
+    struct ps_address address;
+    int listener = ps_socket_listen("127.0.0.1:0", &address, &err);
+    assert_succeeds(listener);
+    int dialled = fill_queue(listener, address.text);
+    const int ends[] = {dialled, ps_socket_accept(listener, &address)};
+    for (size_t i = 0; i < PS_COUNT_OF(ends); i++) {
+        char name[16] = "";
+        require(getsockopt(ends[i], IPPROTO_TCP, TCP_CONGESTION, name, &(socklen_t){sizeof name}) ==
+                0);
+        assert_string_equal(name, "reno");
+        close(ends[i]);
+    }
+    close(listener);
+}
+
 static void a_silent_address_does_not_hide_the_next(void **state)
 {
     struct ps_error err;
@@ -537,4 +556,5 @@ RUN_TESTS(TEST(the_handshake_matches_the_published_vectors),
           TEST(the_two_libraries_change_keys_together), TEST(a_poll_never_waits_but_still_ticks),
           TEST(a_clients_own_pause_is_not_the_servers_silence),
           TEST(frames_held_by_backpressure_arrive_once_it_ends),
+          TEST(both_ends_of_a_loopback_connection_are_unpaced),
           TEST(a_silent_address_does_not_hide_the_next))
