@@ -1,5 +1,7 @@
 #include "base/memory.h"
 
+#include "base/aligned_block.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,16 +31,21 @@ void *ps_allocate(size_t count, size_t size, struct ps_error *err)
     return memory ? memory : fail_out_of_memory(count, size, err);
 }
 
-void *ps_allocate_aligned(size_t size, struct ps_error *err)
+void *ps_allocate_aligned_untouched(size_t size, struct ps_error *err)
 {
-    enum { HUGE_PAGE_SIZE = 2 << 20 };
     void *block = NULL;
-    bool is_huge = size >= HUGE_PAGE_SIZE;
-    if (posix_memalign(&block, is_huge ? HUGE_PAGE_SIZE : PS_CACHE_LINE_SIZE, PS_MAX(size, 1)))
+    bool is_huge = size >= PS_HUGE_PAGE_SIZE;
+    if (posix_memalign(&block, is_huge ? PS_HUGE_PAGE_SIZE : PS_CACHE_LINE_SIZE, PS_MAX(size, 1)))
         return fail_out_of_memory(1, size, err);
     if (is_huge)
-        madvise(block, size / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
-    return memset(block, 0, size);
+        madvise(block, size / PS_HUGE_PAGE_SIZE * PS_HUGE_PAGE_SIZE, MADV_HUGEPAGE);
+    return block;
+}
+
+void *ps_allocate_aligned(size_t size, struct ps_error *err)
+{
+    void *block = ps_allocate_aligned_untouched(size, err);
+    return block ? memset(block, 0, size) : NULL;
 }
 
 int ps_grow(void *array, size_t *capacity, size_t count, size_t size, struct ps_error *err)

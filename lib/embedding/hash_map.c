@@ -2,72 +2,41 @@
 
 #include <stdlib.h>
 
-/* A slab starts with the address of the previous slab, and a free block with that of the next. */
-enum { SLAB_HEAD_SIZE = PS_CACHE_LINE_SIZE, SLAB_SIZE_MIN = 16 << 10, SLAB_SIZE_MAX = 8 << 20 };
-
-/* Rows are used in no order, so all but small tables are worth huge pages. */
-enum { SMALL_SLAB_SIZE_MAX = 64 << 10, HUGE_SLAB_SIZE_MIN = 2 << 20 };
-
-/* Narrow items in big blocks would have a page for every few. */
-enum { SHIFT_MAX = 4 };
-
-enum { PHASE_COUNT = 64, BUCKETS_MIN = 16, VISIT_AHEAD = 12 };
-#define LOAD_MAX 0.8
+enum { SLOT_COUNT = PS_BUCKET_SLOT_COUNT, PHASE_COUNT = 64 };
 #define GROWTH 1.5
 
-struct ps_item_pool ps_item_pool_of(size_t body_size, size_t block_size)
+/* How many items ahead a new index fetches their keys. */
+enum { REHASH_AHEAD = 32 };
+
+/* At most four slots in five are used. */
+static size_t capacity_of(size_t bucket_count)
 {
-    struct ps_item_pool pool = {sizeof(struct ps_hash_item) + body_size};
-    while (pool.item_size << pool.shift < block_size && pool.shift < SHIFT_MAX)
-        pool.shift++;
-    return pool;
+    return bucket_count * SLOT_COUNT * 4 / 5;
 }
 
-static uint8_t *link_of(const uint8_t *block)
+static bool is_full(const union ps_hash_bucket *bucket)
 {
-    uint8_t *link;
-    memcpy(&link, block, sizeof link);
-    return link;
+    return bucket->slots[SLOT_COUNT - 1] != 0;
 }
 
-static void link_in(uint8_t **list, uint8_t *block)
+static inline uint32_t used_slot_count(const union ps_hash_bucket *bucket)
 {
-    memcpy(block, list, sizeof *list);
-    *list = block;
+    /* A true comparison is -1. */
+    ps_four_slots counts = {0};
+    for (size_t i = 0; i < PS_COUNT_OF(bucket->quarters); i++)
+        counts += (ps_four_slots)(bucket->quarters[i] == 0);
+    counts += __builtin_shufflevector(counts, counts, 2, 3, 0, 1);
+    return SLOT_COUNT + counts[0] + counts[1];
 }
 
-void ps_item_pool_free(struct ps_item_pool *pool)
+static uint32_t number_in(const struct ps_hash_map *p, uint32_t slot)
 {
-    while (pool->slab) {
-        uint8_t *slab = pool->slab;
-        pool->slab = link_of(slab);
-        free(slab);
-    }
+    return (slot & p->number_mask) - 1;
 }
 
-static uint8_t *take_block(struct ps_item_pool *c, struct ps_error *err)
+static uint32_t slot_for(const struct ps_hash_map *p, uint64_t hash, uint32_t number)
 {
-    uint8_t *block = c->free_list;
-    if (block) {
-        c->free_list = link_of(block);
-        return block;
-    }
-    size_t size = c->item_size << c->shift;
-    if (c->slab_used_size + size > c->slab_size) {
-        size_t slab_size = PS_MIN(PS_MAX(2 * c->slab_size, SLAB_SIZE_MIN), SLAB_SIZE_MAX);
-        if (slab_size > SMALL_SLAB_SIZE_MAX)
-            slab_size = PS_MAX(slab_size, HUGE_SLAB_SIZE_MIN);
-        while (slab_size < SLAB_HEAD_SIZE + size)
-            slab_size *= 2;
-        uint8_t *slab = ps_allocate_aligned(slab_size, err);
-        if (!slab)
-            return NULL;
-        link_in(&c->slab, slab);
-        c->slab_size = slab_size;
-        c->slab_used_size = SLAB_HEAD_SIZE;
-    }
-    c->slab_used_size += size;
-    return c->slab + c->slab_used_size - size;
+    return ((uint32_t)hash & ~p->number_mask) | (number + 1);
 }
 
 void ps_hash_map_free(struct ps_hash_map *p)
@@ -83,13 +52,34 @@ void ps_hash_map_clear(struct ps_hash_map *p)
     p->count = 0;
 }
 
-static void index_item(struct ps_hash_map *p, uint64_t key, uint32_t number)
+static uint32_t find_among_collisions(const struct ps_hash_map *p, const struct ps_item_pool *pool,
+                                      uint64_t key, uint64_t hash)
 {
-    uint64_t hash = ps_key_hash(key);
-    uint32_t bucket = ps_hash_map_home(p, hash);
-    while (p->index[bucket])
-        bucket = ps_hash_map_after(p, bucket);
-    p->index[bucket] = (number + 1) << 8 | (uint8_t)hash;
+    for (uint32_t at = ps_hash_map_home(p, hash);; at = ps_hash_map_after(p, at)) {
+        for (size_t i = 0; i < SLOT_COUNT; i++) {
+            uint32_t slot = p->index[at].slots[i], number = number_in(p, slot);
+            if (slot == 0 ||
+                (slot == slot_for(p, hash, number) && ps_hash_map_at(p, pool, number)->key == key))
+                return number;
+        }
+    }
+}
+
+uint32_t ps_hash_map_find(const struct ps_hash_map *p, const struct ps_item_pool *pool,
+                          uint64_t key, uint64_t hash, bool checks_key)
+{
+    uint32_t number = ps_hash_map_guess(p, hash);
+    if (!checks_key || number == PS_KEY_NOT_FOUND || ps_hash_map_at(p, pool, number)->key == key)
+        return number;
+    return find_among_collisions(p, pool, key, hash);
+}
+
+static inline void index_item(const struct ps_hash_map *p, uint64_t hash, uint32_t number)
+{
+    uint32_t at = ps_hash_map_home(p, hash);
+    while (is_full(&p->index[at]))
+        at = ps_hash_map_after(p, at);
+    p->index[at].slots[used_slot_count(&p->index[at])] = slot_for(p, hash, number);
 }
 
 static int check_count(size_t count, struct ps_error *err)
@@ -102,43 +92,62 @@ static int check_count(size_t count, struct ps_error *err)
     return 0;
 }
 
+/* The map and the pool are copies, so that the compiler keeps them in registers. */
+static void index_all_items(struct ps_hash_map map, size_t item_size, unsigned shift)
+{
+    const struct ps_item_pool pool = {.item_size = item_size, .shift = shift};
+    for (uint32_t number = 0; number < PS_MIN(map.count, REHASH_AHEAD); number++)
+        __builtin_prefetch(ps_hash_map_at(&map, &pool, number));
+    for (uint32_t number = 0; number < map.count; number++) {
+        if (number + REHASH_AHEAD < map.count)
+            __builtin_prefetch(ps_hash_map_at(&map, &pool, number + REHASH_AHEAD));
+        index_item(&map, ps_key_hash(ps_hash_map_at(&map, &pool, number)->key), number);
+    }
+}
+
 int ps_hash_map_reserve(struct ps_hash_map *p, const struct ps_item_pool *pool, size_t count,
                         size_t phase, struct ps_error *err)
 {
-    if ((double)count <= p->bucket_count * LOAD_MAX)
+    if (count <= capacity_of(p->bucket_count))
         return 0;
     if (check_count(count, err) < 0)
         return -1;
-    double buckets = BUCKETS_MIN * (1 + (GROWTH - 1) * (double)(phase % PHASE_COUNT) / PHASE_COUNT);
-    while ((uint32_t)buckets * LOAD_MAX < (double)count)
+    double buckets = 1 + (GROWTH - 1) * (double)(phase % PHASE_COUNT) / PHASE_COUNT;
+    while (capacity_of((size_t)buckets) < count)
         buckets *= GROWTH;
-    uint32_t *index = ps_allocate((size_t)buckets, sizeof *index, err);
+    union ps_hash_bucket *index = ps_allocate_aligned((size_t)buckets * sizeof *index, err);
     if (!index)
         return -1;
     free(p->index);
     p->index = index;
     p->bucket_count = (uint32_t)buckets;
-    for (uint32_t number = 0; number < p->count; number++) {
-        __builtin_prefetch(ps_hash_map_at(p, pool, PS_MIN(number + 2 * VISIT_AHEAD, p->count - 1)));
-        index_item(p, ps_hash_map_at(p, pool, number)->key, number);
-    }
+    /* The fewer bits the numbers take, the fewer guesses are wrong. */
+    size_t number_max = PS_MIN(capacity_of(p->bucket_count), PS_HASH_MAP_COUNT_MAX);
+    p->number_mask = UINT32_MAX >> __builtin_clz((uint32_t)number_max);
+    index_all_items(*p, pool->item_size, pool->shift);
+    return 0;
+}
+
+static int add_block(struct ps_hash_map *p, struct ps_item_pool *pool, struct ps_error *err)
+{
+    /* The list has room up to the next power of two, so its capacity need not be stored. */
+    size_t capacity = p->block_count;
+    if ((capacity & (capacity - 1)) == 0 &&
+        ps_grow(&p->blocks, &capacity, capacity + 1, sizeof *p->blocks, err) < 0)
+        return -1;
+    p->blocks[p->block_count] = ps_item_pool_take(pool, err);
+    if (!p->blocks[p->block_count])
+        return -1;
+    p->block_count++;
     return 0;
 }
 
 struct ps_hash_item *ps_hash_map_append(struct ps_hash_map *p, struct ps_item_pool *pool,
                                         uint64_t key, struct ps_error *err)
 {
-    if (p->count >> pool->shift == p->block_count) {
-        size_t capacity = p->block_capacity;
-        if (ps_grow(&p->blocks, &capacity, (size_t)p->block_count + 1, sizeof *p->blocks, err) < 0)
-            return NULL;
-        p->block_capacity = (uint32_t)capacity;
-        p->blocks[p->block_count] = take_block(pool, err);
-        if (!p->blocks[p->block_count])
-            return NULL;
-        p->block_count++;
-    }
     if (check_count((size_t)p->count + 1, err) < 0)
+        return NULL;
+    if (p->count >> pool->shift == p->block_count && add_block(p, pool, err) < 0)
         return NULL;
     struct ps_hash_item *item = ps_hash_map_at(p, pool, p->count++);
     item->key = key;
@@ -148,28 +157,36 @@ struct ps_hash_item *ps_hash_map_append(struct ps_hash_map *p, struct ps_item_po
 struct ps_hash_item *ps_hash_map_add(struct ps_hash_map *p, struct ps_item_pool *pool, uint64_t key,
                                      struct ps_error *err)
 {
-    if (ps_hash_map_reserve(p, pool, (size_t)p->count + 1, ps_partition_of(ps_key_hash(key)), err) <
-        0)
+    uint64_t hash = ps_key_hash(key);
+    if (p->count >= capacity_of(p->bucket_count) &&
+        ps_hash_map_reserve(p, pool, (size_t)p->count + 1, ps_partition_of(hash), err) < 0)
         return NULL;
     struct ps_hash_item *item = ps_hash_map_append(p, pool, key, err);
     if (item)
-        index_item(p, key, p->count - 1);
+        index_item(p, hash, p->count - 1);
     return item;
 }
 
-static uint32_t home_of(const struct ps_hash_map *p, const struct ps_item_pool *pool,
+static uint64_t hash_of(const struct ps_hash_map *p, const struct ps_item_pool *pool,
                         uint32_t number)
 {
-    return ps_hash_map_home(p, ps_key_hash(ps_hash_map_at(p, pool, number)->key));
+    return ps_key_hash(ps_hash_map_at(p, pool, number)->key);
 }
 
-static uint32_t bucket_of(const struct ps_hash_map *p, const struct ps_item_pool *pool,
-                          uint32_t number)
+struct place {
+    uint32_t bucket;
+    uint32_t *slot;
+};
+
+static struct place place_of(const struct ps_hash_map *p, const struct ps_item_pool *pool,
+                             uint32_t number)
 {
-    uint32_t bucket = home_of(p, pool, number);
-    while (p->index[bucket] >> 8 != number + 1)
-        bucket = ps_hash_map_after(p, bucket);
-    return bucket;
+    uint64_t hash = hash_of(p, pool, number);
+    uint32_t slot = slot_for(p, hash, number);
+    for (uint32_t at = ps_hash_map_home(p, hash);; at = ps_hash_map_after(p, at))
+        for (size_t i = 0; i < SLOT_COUNT; i++)
+            if (p->index[at].slots[i] == slot)
+                return (struct place){at, &p->index[at].slots[i]};
 }
 
 static uint32_t distance(const struct ps_hash_map *p, uint32_t from, uint32_t to)
@@ -177,23 +194,46 @@ static uint32_t distance(const struct ps_hash_map *p, uint32_t from, uint32_t to
     return to >= from ? to - from : to + p->bucket_count - from;
 }
 
-void ps_hash_map_remove(struct ps_hash_map *p, struct ps_item_pool *pool, uint32_t number)
+/* An item in a later bucket whose search passes through this one; or none, with a NULL slot. */
+static struct place find_overflow(const struct ps_hash_map *p, const struct ps_item_pool *pool,
+                                  uint32_t bucket)
 {
-    /* Backward-shift deletion: later items move into the hole, so that no search stops short. */
-    uint32_t hole = bucket_of(p, pool, number), last = --p->count;
-    for (uint32_t at = ps_hash_map_after(p, hole); p->index[at]; at = ps_hash_map_after(p, at)) {
-        if (distance(p, home_of(p, pool, (p->index[at] >> 8) - 1), at) >= distance(p, hole, at)) {
-            p->index[hole] = p->index[at];
-            hole = at;
+    for (uint32_t at = bucket; is_full(&p->index[at]);) {
+        at = ps_hash_map_after(p, at);
+        uint32_t *slots = p->index[at].slots;
+        /* What overflowed came late, so it is likely to be near the end. */
+        for (size_t i = used_slot_count(&p->index[at]); i-- > 0;) {
+            uint32_t home = ps_hash_map_home(p, hash_of(p, pool, number_in(p, slots[i])));
+            if (distance(p, home, at) >= distance(p, bucket, at))
+                return (struct place){at, &slots[i]};
         }
     }
-    p->index[hole] = 0;
+    return (struct place){0};
+}
+
+/* Backward-shift deletion: later items move into the hole, so that no search stops short. */
+static void vacate(const struct ps_hash_map *p, const struct ps_item_pool *pool, struct place hole)
+{
+    for (struct place next = find_overflow(p, pool, hole.bucket); next.slot;
+         next = find_overflow(p, pool, hole.bucket)) {
+        *hole.slot = *next.slot;
+        hole = next;
+    }
+    uint32_t *last = &p->index[hole.bucket].slots[used_slot_count(&p->index[hole.bucket]) - 1];
+    *hole.slot = *last;
+    *last = 0;
+}
+
+void ps_hash_map_remove(struct ps_hash_map *p, struct ps_item_pool *pool, uint32_t number)
+{
+    vacate(p, pool, place_of(p, pool, number));
+    uint32_t last = --p->count;
     if (number != last) {
-        p->index[bucket_of(p, pool, last)] -= (last - number) << 8;
+        *place_of(p, pool, last).slot -= last - number;
         memcpy(ps_hash_map_at(p, pool, number), ps_hash_map_at(p, pool, last), pool->item_size);
     }
     if (p->count <= (p->block_count - 1) << pool->shift)
-        link_in(&pool->free_list, p->blocks[--p->block_count]);
+        ps_item_pool_return(pool, p->blocks[--p->block_count]);
 }
 
 void ps_hash_map_visit(const struct ps_hash_map *p, const struct ps_item_pool *pool, uint64_t first,
@@ -202,17 +242,20 @@ void ps_hash_map_visit(const struct ps_hash_map *p, const struct ps_item_pool *p
 {
     if (p->count == 0)
         return;
-    uint32_t bucket = ps_hash_map_home(p, first),
-             home_count = ps_hash_map_home(p, last) - bucket + 1;
-    for (uint32_t done = 0; done < p->bucket_count && (done < home_count || p->index[bucket]);
-         done++, bucket = ps_hash_map_after(p, bucket)) {
-        uint32_t ahead = p->index[PS_MIN(bucket + VISIT_AHEAD, p->bucket_count - 1)];
-        if (ahead)
-            __builtin_prefetch(ps_hash_map_at(p, pool, (ahead >> 8) - 1));
-        if (!p->index[bucket])
-            continue;
-        const struct ps_hash_item *item = ps_hash_map_at(p, pool, (p->index[bucket] >> 8) - 1);
-        if (ps_key_hash(item->key) - first <= last - first)
-            visit(context, item);
+    uint32_t at = ps_hash_map_home(p, first), home_count = ps_hash_map_home(p, last) - at + 1;
+    for (uint32_t done = 1; done <= p->bucket_count; done++) {
+        const union ps_hash_bucket *bucket = &p->index[at];
+        at = ps_hash_map_after(p, at);
+        const union ps_hash_bucket *next = &p->index[at];
+        for (size_t i = 0, count = used_slot_count(next); i < count; i++)
+            __builtin_prefetch(ps_hash_map_at(p, pool, number_in(p, next->slots[i])));
+        for (size_t i = 0, count = used_slot_count(bucket); i < count; i++) {
+            const struct ps_hash_item *item =
+                ps_hash_map_at(p, pool, number_in(p, bucket->slots[i]));
+            if (ps_key_hash(item->key) - first <= last - first)
+                visit(context, item);
+        }
+        if (done >= home_count && !is_full(bucket))
+            return;
     }
 }

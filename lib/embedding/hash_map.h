@@ -1,36 +1,30 @@
 /* The hash table for one partition of an embedding table: items of one size under 64-bit keys.
  *
  * It is our own because memory per key decides how large a table can be. Items lie side by side in
- * small blocks, which never move as the table grows. An open-addressing index of four bytes a
- * bucket finds them, and is in the order of their hashes but for collisions, so a checkpoint can
- * page through it. It belongs to one thread, but for reading. */
+ * small blocks, which never move as the table grows. An open-addressing index of four bytes a slot
+ * finds them. Its buckets are cache lines, which are searched without a branch, fill from the front
+ * and overflow into the next. They are in the order of their hashes, so a checkpoint can page
+ * through them. A map belongs to one thread, but for reading. */
 #pragma once
 
+#include "embedding/item_pool.h"
 #include "embedding/table_entry.h"
 
-struct __attribute__((packed, aligned(4))) ps_hash_item {
-    uint64_t key;
-    uint32_t last_used;
-    uint8_t body[];
+enum { PS_BUCKET_SLOT_COUNT = 16 };
+
+typedef uint32_t ps_four_slots __attribute__((vector_size(16)));
+
+/* A slot is 0, or an item's number + 1 under the map's number_mask, with the rest from its hash. */
+union ps_hash_bucket {
+    uint32_t slots[PS_BUCKET_SLOT_COUNT];
+    ps_four_slots quarters[4];
 };
 
-/* Allocates the blocks of all partitions with one item size, from slabs. */
-struct ps_item_pool {
-    size_t item_size;
-    unsigned shift; /* a block holds 2^shift items */
-    uint8_t *free_list, *slab;
-    size_t slab_size, slab_used_size;
-};
-
-/* body_size is a multiple of four. A block has at least block_size bytes, or else 16 items. */
-struct ps_item_pool ps_item_pool_of(size_t body_size, size_t block_size);
-void ps_item_pool_free(struct ps_item_pool *pool);
-
-/* Starts zeroed. Items are numbered from 0 to count - 1. */
+/* Starts zeroed. Items are numbered from 0 to count - 1, in the order in which they were added. */
 struct ps_hash_map {
-    uint32_t *index; /* 0, or an item's number + 1 above eight bits of its hash */
+    union ps_hash_bucket *index;
     uint8_t **blocks;
-    uint32_t count, bucket_count, block_count, block_capacity;
+    uint32_t count, bucket_count, block_count, number_mask;
 };
 
 enum { PS_HASH_MAP_COUNT_MAX = (1 << 24) - 1 };
@@ -50,6 +44,7 @@ static inline struct ps_hash_item *ps_hash_map_at(const struct ps_hash_map *part
     return (void *)(part->blocks[number >> pool->shift] + within * pool->item_size);
 }
 
+/* The bucket where the search for a hash starts. */
 static inline uint32_t ps_hash_map_home(const struct ps_hash_map *part, uint64_t hash)
 {
     return (uint32_t)((hash << PS_PARTITION_BITS >> 32) * part->bucket_count >> 32);
@@ -60,22 +55,30 @@ static inline uint32_t ps_hash_map_after(const struct ps_hash_map *part, uint32_
     return bucket + 1 == part->bucket_count ? 0 : bucket + 1;
 }
 
-/* The item's number, or PS_KEY_NOT_FOUND. Without checks_key it reads only the index, and
- * may name another key's item. */
-static inline uint32_t ps_hash_map_find(const struct ps_hash_map *part,
-                                        const struct ps_item_pool *pool, uint64_t key,
-                                        uint64_t hash, bool checks_key)
+/* Reads only the index. PS_KEY_NOT_FOUND is certain; an item's number is nearly always right. */
+static inline uint32_t ps_hash_map_guess(const struct ps_hash_map *part, uint64_t hash)
 {
     if (part->count == 0)
         return PS_KEY_NOT_FOUND;
-    for (uint32_t bucket = ps_hash_map_home(part, hash);;
-         bucket = ps_hash_map_after(part, bucket)) {
-        uint32_t item = part->index[bucket], number = (item >> 8) - 1;
-        if (item == 0 || ((uint8_t)item == (uint8_t)hash &&
-                          (!checks_key || ps_hash_map_at(part, pool, number)->key == key)))
-            return number;
+    uint32_t tag_mask = ~part->number_mask, tag = (uint32_t)hash & tag_mask;
+    for (uint32_t at = ps_hash_map_home(part, hash);; at = ps_hash_map_after(part, at)) {
+        const union ps_hash_bucket *bucket = &part->index[at];
+        ps_four_slots matches = {0};
+        for (size_t i = 0; i < PS_COUNT_OF(bucket->quarters); i++)
+            matches |=
+                bucket->quarters[i] & (ps_four_slots)((bucket->quarters[i] & tag_mask) == tag);
+        matches |= __builtin_shufflevector(matches, matches, 2, 3, 0, 1);
+        uint32_t match = (matches[0] | matches[1]) & part->number_mask;
+        /* One test for "found, or not full", because either alone is unpredictable. Two matches
+         * mix into a wrong number, which must still be an item's. */
+        if ((match | (bucket->slots[PS_BUCKET_SLOT_COUNT - 1] == 0)) != 0)
+            return PS_MIN(match, part->count) - 1;
     }
 }
+
+/* The item's number, or PS_KEY_NOT_FOUND. Without checks_key it is ps_hash_map_guess. */
+uint32_t ps_hash_map_find(const struct ps_hash_map *part, const struct ps_item_pool *pool,
+                          uint64_t key, uint64_t hash, bool checks_key);
 
 /* Makes the index fit count items. That must come before adding many in the order of their
  * hashes, which would otherwise crowd one end of the index. Partitions of different phases, from 0

@@ -36,14 +36,9 @@ struct ps_row_update {
 struct ps_row_update ps_row_update_of(const struct ps_table_config *config, size_t width,
                                       double rate, uint64_t step);
 
-/* floats are a row's weights and then its optimizer state. */
-static inline void ps_row_update_apply(const struct ps_row_update *u, float *floats,
-                                       const float *gradient)
-{
-    size_t width = u->form.width;
-    float *second = u->form.state_count > 0 ? floats + 2 * width : NULL;
-    u->update.apply(&u->update, floats, floats + width, second, gradient, width);
-}
+/* Each of rows is a row's weights and then its optimizer state. No row may come twice. */
+void ps_row_update_apply(const struct ps_row_update *update, float *const *rows,
+                         const float *const *gradients, size_t count);
 
 /* For a row that a warm start brings from other settings: see fit_state in optim/optimizer.h. */
 void ps_row_update_fit_state(const struct ps_row_update *update, float *floats);

@@ -1,4 +1,4 @@
-/* What table.c, which reads and updates, shares with table_snapshot.c and table_eviction.c.
+/* What the files of an embedding table share.
  *
  * The current entries are one ps_overlay. Each snapshot has another as a copy-on-write overlay,
  * which takes the entries that change or are evicted while it is the newest snapshot. So a
@@ -7,7 +7,7 @@
 #pragma once
 
 #include "embedding/hash_map.h"
-#include "embedding/table.h"
+#include "embedding/table_group.h"
 
 /* A candidate is a key that waits for admission, and its body is its frequency as a u32. */
 enum ps_entry_kind { PS_ROW, PS_CANDIDATE, PS_ENTRY_KIND_COUNT };
@@ -24,6 +24,7 @@ struct ps_overlay {
 /* The step that has begun. */
 struct ps_table_step {
     uint32_t total_step;
+    bool admits_all; /* at once, and has no candidate left from before a resume */
     struct ps_decay decay_before;
     struct ps_row_update update;
 };
@@ -53,6 +54,16 @@ static inline uint64_t ps_total_step(const struct ps_embedding_table *table, uin
     return version == PS_CURRENT_VERSION ? PS_CURRENT_VERSION
                                          : table->spec->prior_global_steps + version;
 }
+
+/* table.c */
+
+/* Into how many tasks the work on that many keys is worth cutting: from 1 to one for each thread.
+ */
+size_t ps_table_group_task_count(struct ps_table_group group, size_t key_count);
+
+/* Writes to rows[i] the weights that a new row of keys[i] starts with. */
+void ps_write_initial_values(const struct ps_embedding_table *table, const uint64_t *keys,
+                             size_t count, float *const *rows);
 
 /* table_snapshot.c */
 PS_MUST_CHECK struct ps_overlay *ps_overlay_new(struct ps_row_layout form, size_t block_size,

@@ -1,7 +1,7 @@
 /* To add an optimizer, write its ps_update_kernel and give it a row in OPTIMIZERS below.
  *
  * A dense kernel must treat each float alone, as servers cut the weights anywhere. A row optimizer
- * gets one whole row at a time. */
+ * gets one whole row at a time, unless it says that it is elementwise too. */
 #include "optim/optimizer.h"
 
 #include <float.h>
@@ -167,7 +167,7 @@ static void fit_ftrl_state(const struct ps_update *u, float *row, size_t width)
 // clang-format off
 #define OPTIMIZERS(DENSE, ROWS, BOTH)                                                              \
     BOTH("sgd", .apply = sgd_momentum, .apply_without_momentum = sgd, .state_count = 1,            \
-         .look_ahead = look_ahead_sgd,                                                             \
+         .look_ahead = look_ahead_sgd, .is_elementwise = true,                                     \
          .lr = "0.01", .momentum = "0", .weight_decay = "0", .epsilon = "1e-8")                    \
     DENSE("nesterov", .apply = sgd_momentum, .apply_without_momentum = sgd, .state_count = 1,      \
           .prepare = prepare_nesterov, .look_ahead = look_ahead_sgd,                               \
@@ -176,10 +176,12 @@ static void fit_ftrl_state(const struct ps_update *u, float *row, size_t width)
           .state_count = 2, .lr = "0.001")                                                         \
     DENSE("adamw", .apply = adam, .prepare = prepare_adamw, .look_ahead = look_ahead_adam,         \
           .variant_of = "adam", .state_count = 2, .lr = "0.001", .weight_decay = "0.01")           \
-    BOTH("adagrad", .apply = adagrad, .state_count = 1, .epsilon = "1e-10")                        \
-    ROWS("adam", .apply = adam, .prepare = prepare_sparse_adam, .state_count = 2, .lr = "0.001")   \
+    BOTH("adagrad", .apply = adagrad, .state_count = 1, .epsilon = "1e-10",                        \
+         .is_elementwise = true)                                                                   \
+    ROWS("adam", .apply = adam, .prepare = prepare_sparse_adam, .state_count = 2, .lr = "0.001",   \
+         .is_elementwise = true)                                                                   \
     ROWS("ftrl", .apply = ftrl, .prepare = prepare_ftrl, .fit_state = fit_ftrl_state,              \
-         .state_count = 2, .takes_l1 = true)
+         .state_count = 2, .takes_l1 = true, .is_elementwise = true)
 // clang-format on
 
 #define TYPE(...) {__VA_ARGS__},

@@ -42,6 +42,7 @@ struct ps_optimizer_type {
     size_t state_count;  /* floats for each weight */
     size_t scalar_count; /* floats for each embedding row as a whole; at most 15 */
     bool takes_l1;       /* and then no weight decay for rows */
+    bool is_elementwise; /* for rows: it has no scalars, and may get many rows joined into one */
 
     /* The defaults, as a user would write them. NULL stands for those of SGD. */
     const char *lr, *momentum, *weight_decay, *epsilon;

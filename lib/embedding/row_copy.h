@@ -1,0 +1,31 @@
+/* Copies the few floats of a row, for which a call to memcpy would cost more than the copy. */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <string.h>
+
+/* Two moves of a constant size, which may overlap each other. count is from run to 2 * run. */
+static inline void ps_copy_both_ends(float *restrict to, const float *restrict from, size_t count,
+                                     size_t run)
+{
+    memcpy(to, from, run * sizeof *to);
+    memcpy(to + count - run, from + count - run, run * sizeof *to);
+}
+
+/* count is at least 1. */
+static inline void ps_row_copy(float *restrict to, const float *restrict from, size_t count)
+{
+    if (count == 1)
+        *to = *from;
+    else if (count <= 4)
+        ps_copy_both_ends(to, from, count, 2);
+    else if (count <= 8)
+        ps_copy_both_ends(to, from, count, 4);
+    else if (count <= 16)
+        ps_copy_both_ends(to, from, count, 8);
+    else if (count <= 32)
+        ps_copy_both_ends(to, from, count, 16);
+    else
+        memcpy(to, from, count * sizeof *to);
+}
