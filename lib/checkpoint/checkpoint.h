@@ -100,6 +100,11 @@ struct ps_table_counts {
 PS_MUST_CHECK int ps_checkpoint_verify(struct ps_checkpoint *checkpoint,
                                        struct ps_table_counts *counts, struct ps_error *err);
 
+/* Several times quicker, as it does not decode the rows. It finds any damage that a disk or a copy
+ * has done, but not rows that were malformed when their checksums were made. */
+PS_MUST_CHECK int ps_checkpoint_verify_checksums(struct ps_checkpoint *checkpoint,
+                                                 struct ps_error *err);
+
 struct ps_state_hash {
     char text[65];
 };

@@ -4,7 +4,7 @@
 
 #include <sodium.h>
 
-enum { DIGEST_SIZE = 32 };
+enum { DIGEST_SIZE = 32, RUN_SIZE = 16 << 10 /* of entries that are hashed at once */ };
 
 int ps_checkpoint_verify(struct ps_checkpoint *c, struct ps_table_counts *counts,
                          struct ps_error *err)
@@ -73,14 +73,20 @@ static int digest_table(struct ps_buffer *summary, struct ps_entry_stream rows, 
     ps_put_u32(summary, state.decay.halvings);
     crypto_generichash_state entries;
     crypto_generichash_init(&entries, NULL, 0, DIGEST_SIZE);
-    struct ps_table_entry entry;
-    int got = rows.next(rows.context, &entry, err);
-    for (; got > 0; got = rows.next(rows.context, &entry, err)) {
-        size_t size = summary->size;
-        ps_table_entry_put(summary, &entry, row_size);
-        crypto_generichash_update(&entries, summary->data + size, summary->size - size);
-        summary->size = size;
+    struct ps_buffer run = {0};
+    int got = 1;
+    while (got > 0) {
+        struct ps_table_entry entry;
+        got = rows.next(rows.context, &entry, err);
+        if (got > 0)
+            ps_table_entry_put(&run, &entry, row_size);
+        if (got == 0 || run.size >= RUN_SIZE) {
+            crypto_generichash_update(&entries, run.data, run.size);
+            run.size = 0;
+        }
     }
+    summary->failed |= run.failed;
+    ps_buffer_free(&run);
     put_digest(summary, &entries);
     return got;
 }

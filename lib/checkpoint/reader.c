@@ -154,9 +154,9 @@ void ps_checkpoint_close(struct ps_checkpoint *c)
 {
     if (!c)
         return;
+    ps_table_reader_free(c->table_reader);
     for (size_t i = 0; i < c->file_count; i++)
         ps_file_close(&c->files[i]);
-    ps_table_reader_free(c->table_reader);
     ps_sections_free(&c->sections);
     ps_decompressor_free(&c->decompressor);
     ps_arena_free(&c->arena);
@@ -244,6 +244,8 @@ int ps_checkpoint_allow_rewind(struct ps_checkpoint *c, struct ps_error *err)
 
 int ps_checkpoint_rewind(struct ps_checkpoint *c, struct ps_error *err)
 {
+    ps_table_reader_free(c->table_reader);
+    c->table_reader = NULL;
     for (size_t i = 0; i < c->file_count; i++)
         if (lseek(c->files[i].descriptor, i == 0 ? c->marked_position : 0, SEEK_SET) < 0)
             return ps_fail_errno(err, "cannot read %s again", c->files[i].name);
@@ -266,6 +268,14 @@ int ps_checkpoint_rows(struct ps_checkpoint *c, struct ps_entry_stream *rows, st
     c->table_reader =
         ps_table_reader_new(rows, &c->manifest, files, c->is_folder ? 0 : c->sections.offset, err);
     return c->table_reader ? 0 : -1;
+}
+
+int ps_checkpoint_verify_checksums(struct ps_checkpoint *c, struct ps_error *err)
+{
+    struct ps_entry_stream rows;
+    if (ps_checkpoint_read_weights(c, NULL, err) < 0 || ps_checkpoint_rows(c, &rows, err) < 0)
+        return -1;
+    return ps_table_reader_skip(c->table_reader, err);
 }
 
 static int all_rows(void *checkpoint, uint32_t version_min, struct ps_entry_stream *rows,

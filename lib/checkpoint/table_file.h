@@ -19,9 +19,13 @@ struct ps_table_reader;
  * before the next begins.
  *
  * `files` are the manifest's row_files, each positioned at its start, which messages call byte
- * `start`. The manifest and the files are borrowed. */
+ * `start`. The manifest and the files are borrowed, and nothing else may read or seek those until
+ * the reader is freed, as it reads ahead. */
 PS_MUST_CHECK struct ps_table_reader *ps_table_reader_new(struct ps_entry_stream *rows,
                                                           const struct ps_manifest *manifest,
                                                           const struct ps_file *files,
                                                           uint64_t start, struct ps_error *err);
 void ps_table_reader_free(struct ps_table_reader *reader);
+
+/* In place of reading the tables: checks every section's checksums, and decompresses nothing. */
+PS_MUST_CHECK int ps_table_reader_skip(struct ps_table_reader *reader, struct ps_error *err);

@@ -19,6 +19,7 @@ struct writer {
     /* For a folder. Messages give its final name, as the temporary one will be gone. */
     struct ps_arena arena;
     struct ps_dirfd_path temporary, final;
+    struct ps_writeback writeback;
 };
 
 static int write_manifest(struct writer *w, struct ps_error *err)
@@ -37,16 +38,12 @@ static int write_chunk(struct writer *w, struct ps_error *err)
     if (!values)
         return -1;
     size_t count = w->chunk.slice.end - w->chunk.slice.first;
-    w->bytes.size = 0;
-    uint8_t *shuffled = ps_buffer_extend(&w->bytes, count * sizeof *values);
-    if (!shuffled)
-        return ps_fail(err, "out of memory");
-    ps_bytes_shuffle(shuffled, (const uint8_t *)values, count, sizeof *values);
     uint8_t meta[12];
     ps_store_integer(meta, w->chunk.vector, 4);
     ps_store_integer(meta + 4, w->chunk.slice.first, 8);
     struct ps_section section = {PS_TAG_DENSE_CHUNK, .meta = {meta, sizeof meta}};
-    return ps_sections_write(&w->sections, &section, ps_buffer_span(&w->bytes), err);
+    struct ps_span words = {(const uint8_t *)values, count * sizeof *values};
+    return ps_sections_write_words(&w->sections, &section, words, err);
 }
 
 static int write_part(struct writer *w, struct ps_error *err)
@@ -101,6 +98,8 @@ static int write_file(struct writer *w, const char *name,
     file.name = w->final.name;
     if (ps_dirfd_path_open(&w->sections.file, file, O_WRONLY | O_CREAT | O_EXCL, err) < 0)
         return -1;
+    w->writeback = (struct ps_writeback){0};
+    w->sections.writeback = &w->writeback;
     int result = write ? write(w, err) : 0;
     if (result == 0 && fsync(w->sections.file.descriptor) < 0)
         result = ps_fail_errno(err, "cannot write %s", file.name);

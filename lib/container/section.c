@@ -2,14 +2,10 @@
 
 #include <string.h>
 #include <xxhash.h>
-#include <zstd.h>
 
 /* The skippable frame: magic, size of the rest, tag, index, raw size, packed size, packed
  * checksum; then the metadata and the frame's own checksum. */
-enum { MAGIC = 0x184d2a5b, HEAD_SIZE = 36, LEVEL = 1 };
-
-/* A block of zstd has at least four bytes, and gives at most 128 KiB. */
-enum { COMPRESSION_RATIO_MAX = 1 << 15 };
+enum { MAGIC = 0x184d2a5b, HEAD_SIZE = 36 };
 
 uint64_t ps_checksum(struct ps_span bytes, uint64_t seed)
 {
@@ -18,8 +14,7 @@ uint64_t ps_checksum(struct ps_span bytes, uint64_t seed)
 
 void ps_sections_free(struct ps_sections *sections)
 {
-    ZSTD_freeCCtx(sections->compressor);
-    sections->compressor = NULL;
+    ps_compressor_free(&sections->compressor);
     ps_buffer_free(&sections->bytes);
 }
 
@@ -30,63 +25,74 @@ static void pass_section(struct ps_sections *sections, const struct ps_section *
     sections->offset += section->stored_size;
 }
 
-/* Appends a zstd frame. The compressor is made on first use. */
-static int compress(ZSTD_CCtx **compressor, struct ps_buffer *out, struct ps_span raw,
-                    struct ps_error *err)
+/* Leaves room for the skippable frame. The contents' frames are then appended to the bytes. */
+static int begin_section(struct ps_sections *sections, const struct ps_section *section,
+                         size_t raw_size, struct ps_error *err)
 {
-    if (!*compressor)
-        *compressor = ZSTD_createCCtx();
-    size_t room_size = ZSTD_compressBound(raw.size);
-    uint8_t *room = ps_buffer_extend(out, room_size);
-    if (!*compressor || !room)
-        return ps_fail(err, "out of memory");
-    ZSTD_CCtx_setParameter(*compressor, ZSTD_c_compressionLevel, LEVEL);
-    ZSTD_CCtx_setParameter(*compressor, ZSTD_c_checksumFlag, 1); /* for `zstd -t` */
-    size_t size = ZSTD_compress2(*compressor, room, room_size, raw.data, raw.size);
-    if (ZSTD_isError(size))
-        return ps_fail(err, "cannot compress: %s", ZSTD_getErrorName(size));
-    out->size -= room_size - size;
-    return 0;
-}
-
-int ps_zstd_compress(struct ps_buffer *out, struct ps_span raw, struct ps_error *err)
-{
-    ZSTD_CCtx *compressor = NULL;
-    int result = compress(&compressor, out, raw, err);
-    ZSTD_freeCCtx(compressor);
-    return result;
-}
-
-int ps_sections_write(struct ps_sections *sections, struct ps_section *section, struct ps_span raw,
-                      struct ps_error *err)
-{
-    if (section->meta.size > PS_SECTION_SIZE_MAX || raw.size > PS_SECTION_SIZE_MAX / 2)
+    if (section->meta.size > PS_SECTION_SIZE_MAX || raw_size > PS_SECTION_SIZE_MAX / 2)
         return ps_fail(err, "%s: a section is over the limit of 256 MiB", sections->file.name);
+    sections->bytes.size = 0;
+    ps_buffer_extend(&sections->bytes, PS_SECTION_OVERHEAD + section->meta.size);
+    return ps_buffer_check(&sections->bytes, err);
+}
+
+static int end_section(struct ps_sections *sections, struct ps_section *section, size_t raw_size,
+                       struct ps_error *err)
+{
     size_t frame_size = PS_SECTION_OVERHEAD + section->meta.size;
     struct ps_buffer *bytes = &sections->bytes;
-    bytes->size = 0;
-    if (!ps_buffer_extend(bytes, frame_size))
-        return ps_fail(err, "out of memory");
-    if (raw.size && compress(&sections->compressor, bytes, raw, err) < 0)
-        return -1;
-
     section->index = sections->index;
     section->packed = (struct ps_span){bytes->data + frame_size, bytes->size - frame_size};
-    section->raw_size = raw.size;
+    section->raw_size = raw_size;
     section->stored_size = bytes->size;
     bytes->size = 0; /* the skippable frame fits in front of the compressed one */
     ps_put_u32(bytes, MAGIC);
     ps_put_u32(bytes, frame_size - 8);
     ps_put_u32(bytes, section->tag);
     ps_put_u64(bytes, section->index);
-    ps_put_u32(bytes, raw.size);
+    ps_put_u32(bytes, raw_size);
     ps_put_u32(bytes, section->packed.size);
     ps_put_u64(bytes, ps_checksum(section->packed, 0));
     ps_put_bytes(bytes, section->meta.data, section->meta.size);
     section->checksum = ps_checksum(ps_buffer_span(bytes), sections->salt);
     ps_put_u64(bytes, section->checksum);
     pass_section(sections, section);
-    return ps_file_write(&sections->file, bytes->data, section->stored_size, err);
+    if (ps_file_write(&sections->file, bytes->data, section->stored_size, err) < 0)
+        return -1;
+    if (sections->writeback)
+        ps_writeback_advance(sections->writeback, &sections->file, section->stored_size);
+    return 0;
+}
+
+int ps_sections_write(struct ps_sections *sections, struct ps_section *section, struct ps_span raw,
+                      struct ps_error *err)
+{
+    if (begin_section(sections, section, raw.size, err) < 0 ||
+        (raw.size > 0 && ps_compress(&sections->compressor, &sections->bytes, raw, err) < 0))
+        return -1;
+    return end_section(sections, section, raw.size, err);
+}
+
+int ps_sections_write_words(struct ps_sections *sections, struct ps_section *section,
+                            struct ps_span words, struct ps_error *err)
+{
+    if (begin_section(sections, section, words.size, err) < 0 ||
+        (words.size > 0 &&
+         ps_compress_words(&sections->compressor, &sections->bytes, words, err) < 0))
+        return -1;
+    return end_section(sections, section, words.size, err);
+}
+
+int ps_sections_write_packed(struct ps_sections *sections, struct ps_section *section,
+                             struct ps_error *err)
+{
+    size_t larger_size = PS_MAX(section->raw_size, section->packed.size / 2);
+    if (begin_section(sections, section, larger_size, err) < 0)
+        return -1;
+    ps_put_bytes(&sections->bytes, section->packed.data, section->packed.size);
+    if (ps_buffer_check(&sections->bytes, err) < 0)
+        return -1;
+    return end_section(sections, section, section->raw_size, err);
 }
 
 /* Parses a section's first HEAD_SIZE bytes. Returns its stored size, or 0 if they are malformed. */
@@ -219,72 +225,4 @@ int ps_sections_read_end(struct ps_sections *sections, struct ps_error *err)
             err, "%s goes on after its end, at byte %ju: it is damaged, or two files joined",
             sections->file.name, (uintmax_t)sections->offset);
     return (int)size;
-}
-
-int ps_zstd_decompress(struct ps_decompressor *decompressor, struct ps_span packed, size_t raw_size,
-                       struct ps_error *err)
-{
-    if (raw_size / COMPRESSION_RATIO_MAX > packed.size)
-        return ps_fail_damaged(err, "a zstd frame is damaged: it cannot hold %zu bytes", raw_size);
-    if (!decompressor->context)
-        decompressor->context = ZSTD_createDCtx();
-    decompressor->raw.size = 0;
-    uint8_t *raw = ps_buffer_extend(&decompressor->raw, raw_size);
-    if (!raw || !decompressor->context)
-        return ps_fail(err, "out of memory");
-    size_t size =
-        ZSTD_decompressDCtx(decompressor->context, raw, raw_size, packed.data, packed.size);
-    if (size != raw_size)
-        return ps_fail_damaged(err, "a zstd frame is damaged: %s",
-                               ZSTD_isError(size) ? ZSTD_getErrorName(size) : "it is too short");
-    return 0;
-}
-
-size_t ps_zstd_content_size(struct ps_span packed)
-{
-    unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.size);
-    return size <= PS_SECTION_SIZE_MAX ? size : 0;
-}
-
-void ps_decompressor_free(struct ps_decompressor *decompressor)
-{
-    ZSTD_freeDCtx(decompressor->context);
-    ps_buffer_free(&decompressor->raw);
-    decompressor->context = NULL;
-}
-
-/* With a constant size and direction, the inlined loop vectorises. */
-static inline __attribute__((always_inline)) void
-transpose(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size, bool splits)
-{
-    for (size_t i = 0; i < count; i++) {
-        for (size_t k = 0; k < size; k++) {
-            size_t element = i * size + k, shuffled = k * count + i;
-            out[splits ? shuffled : element] = in[splits ? element : shuffled];
-        }
-    }
-}
-
-static inline __attribute__((always_inline)) void
-shuffle(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size, bool splits)
-{
-    if (size == 1)
-        memcpy(out, in, count);
-    else if (size == 4)
-        transpose(out, in, count, 4, splits);
-    else if (size == 8)
-        transpose(out, in, count, 8, splits);
-    else
-        transpose(out, in, count, size, splits);
-}
-
-void ps_bytes_shuffle(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size)
-{
-    shuffle(out, in, count, size, true);
-}
-
-void ps_bytes_unshuffle(uint8_t *restrict out, const uint8_t *restrict in, size_t count,
-                        size_t size)
-{
-    shuffle(out, in, count, size, false);
 }

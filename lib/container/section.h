@@ -1,27 +1,28 @@
 /* The container format of shards and checkpoints: a sequence of checksummed sections.
  *
- * A section is a skippable zstd frame with our metadata, and then perhaps one ordinary zstd frame,
+ * A section is a skippable zstd frame with our metadata, and then perhaps ordinary zstd frames,
  * so `zstd -t` and `zstd -d` work on our files. Checksums cover every byte, and tie each section to
- * its position and to its file's first section. pskit-shard(5) gives the bytes. A reader, a writer
- * or a decompressor belongs to one thread. */
+ * its position and to its file's first section. pskit-shard(5) gives the bytes. A reader or a
+ * writer belongs to one thread. */
 #pragma once
 
-#include "os/file.h"
+#include "container/compression.h"
+#include "os/writeback.h"
 
 #define PS_TAG(a, b, c, d)                                                                         \
     ((uint32_t)(a) | (uint32_t)(b) << 8 | (uint32_t)(c) << 16 | (uint32_t)(d) << 24)
 #define PS_TAG_SHARD PS_TAG('S', 'H', 'R', 'D')
 #define PS_TAG_CHECKPOINT PS_TAG('C', 'K', 'P', 'T')
 
-#define PS_SECTION_SIZE_MAX ((size_t)256 << 20) /* of metadata, and of contents */
+#define PS_SECTION_SIZE_MAX PS_CONTENT_SIZE_MAX /* of metadata, and of contents */
 enum { PS_SECTION_OVERHEAD = 44 };              /* the skippable frame, without metadata */
 
 struct ps_section {
     uint32_t tag;
     uint64_t index;
     struct ps_span meta;
-    struct ps_span packed; /* the zstd frame */
-    size_t raw_size;       /* of the frame's contents */
+    struct ps_span packed; /* the zstd frames */
+    size_t raw_size;       /* of the frames' contents */
     uint64_t checksum;
     size_t stored_size;
 };
@@ -33,7 +34,8 @@ struct ps_sections {
     uint64_t salt, index, offset;
     uint32_t format; /* as ps_sections_read_first found it */
     struct ps_buffer bytes;
-    struct ZSTD_CCtx_s *compressor;
+    struct ps_compressor compressor;
+    struct ps_writeback *writeback; /* NULL, or borrowed for a file that will be synced */
     /* If set, this is called in place of ps_file_read. */
     ssize_t (*read)(void *context, void *out, size_t size, struct ps_error *err);
     void *context;
@@ -45,6 +47,14 @@ void ps_sections_free(struct ps_sections *sections);
 /* Takes the section's tag and meta, and fills in the rest. raw may be empty. */
 PS_MUST_CHECK int ps_sections_write(struct ps_sections *sections, struct ps_section *section,
                                     struct ps_span raw, struct ps_error *err);
+
+/* Likewise for four-byte words, which are stored as ps_compress_words does. */
+PS_MUST_CHECK int ps_sections_write_words(struct ps_sections *sections, struct ps_section *section,
+                                          struct ps_span words, struct ps_error *err);
+
+/* Likewise for contents that are compressed already: it also takes packed and raw_size. */
+PS_MUST_CHECK int ps_sections_write_packed(struct ps_sections *sections, struct ps_section *section,
+                                           struct ps_error *err);
 
 /* Reads the first section, which must have that tag and a format version of 1 to version_max, and
  * leaves the cursor behind that number. */
@@ -67,28 +77,5 @@ PS_MUST_CHECK int ps_section_fail_at(const struct ps_file *file, uint64_t offset
                                      struct ps_error *err);
 PS_MUST_CHECK int ps_sections_reject(const struct ps_sections *sections,
                                      const struct ps_section *section, struct ps_error *err);
-
-/* Appends a zstd frame of the bytes, outside any section. */
-PS_MUST_CHECK int ps_zstd_compress(struct ps_buffer *out, struct ps_span raw, struct ps_error *err);
-
-/* Starts zeroed, and belongs to one thread. */
-struct ps_decompressor {
-    struct ZSTD_DCtx_s *context;
-    struct ps_buffer raw;
-};
-
-/* Leaves the contents, which must be raw_size bytes, in `raw`. */
-PS_MUST_CHECK int ps_zstd_decompress(struct ps_decompressor *decompressor, struct ps_span packed,
-                                     size_t raw_size, struct ps_error *err);
-
-/* The size that a zstd frame declares for its contents, or 0 if none within the limit. */
-size_t ps_zstd_content_size(struct ps_span packed);
-void ps_decompressor_free(struct ps_decompressor *decompressor);
-
-/* Blosc's byte shuffle: turns count elements of `size` bytes into `size` runs of count bytes, and
- * back. The high bytes of numbers are much alike, so the shuffled bytes compress better. */
-void ps_bytes_shuffle(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size);
-void ps_bytes_unshuffle(uint8_t *restrict out, const uint8_t *restrict in, size_t count,
-                        size_t size);
 
 uint64_t ps_checksum(struct ps_span bytes, uint64_t seed);

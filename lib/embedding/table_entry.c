@@ -72,23 +72,3 @@ void ps_table_state_get(struct ps_cursor *cursor, struct ps_table_state *state)
         state->watermarks[p].key = ps_get_u64(cursor);
     }
 }
-
-void ps_table_entry_put(struct ps_buffer *page, const struct ps_table_entry *entry, size_t row_size)
-{
-    size_t size = entry->frequency ? 0 : row_size;
-    uint8_t *room = ps_buffer_extend(page, PS_ENTRY_HEAD_SIZE + size);
-    if (!room)
-        return;
-    ps_store_integer(room, entry->key, 8);
-    ps_store_integer(room + 8, entry->last_used | (uint64_t)entry->frequency << 32, 8);
-    if (size > 0)
-        memcpy(room + PS_ENTRY_HEAD_SIZE, entry->row, size);
-}
-
-void ps_table_entry_get(struct ps_cursor *page, struct ps_table_entry *entry, size_t row_size)
-{
-    entry->key = ps_get_u64(page);
-    entry->last_used = ps_get_u32(page);
-    entry->frequency = ps_get_u32(page);
-    entry->row = entry->frequency ? NULL : ps_get_bytes(page, row_size).data;
-}

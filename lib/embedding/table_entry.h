@@ -111,9 +111,44 @@ enum { PS_ENTRY_HEAD_SIZE = 16 };
 /* Entries are sent and stored in pages of about this size. An entry is a multiple of four bytes. */
 #define PS_PAGE_SIZE ((size_t)1 << 20)
 
-void ps_table_entry_put(struct ps_buffer *page, const struct ps_table_entry *entry,
-                        size_t row_size);
-void ps_table_entry_get(struct ps_cursor *page, struct ps_table_entry *entry, size_t row_size);
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "entries are stored as they lie");
+
+/* Both are inline, as a narrow table's save or load does little else. */
+static inline void ps_table_entry_put(struct ps_buffer *page, const struct ps_table_entry *entry,
+                                      size_t row_size)
+{
+    size_t size = PS_ENTRY_HEAD_SIZE + (entry->frequency ? 0 : row_size);
+    if (size <= page->capacity - page->size)
+        page->size += size;
+    else if (!ps_buffer_extend(page, size))
+        return;
+    uint8_t *room = page->data + page->size - size;
+    memcpy(room, &entry->key, 8);
+    memcpy(room + 8, &entry->last_used, 4);
+    memcpy(room + 12, &entry->frequency, 4);
+    if (size > PS_ENTRY_HEAD_SIZE)
+        memcpy(room + PS_ENTRY_HEAD_SIZE, entry->row, row_size);
+}
+
+static inline void ps_table_entry_get(struct ps_cursor *page, struct ps_table_entry *entry,
+                                      size_t row_size)
+{
+    const uint8_t *head = page->rest.data;
+    size_t size = PS_ENTRY_HEAD_SIZE;
+    if (page->rest.size >= size) {
+        memcpy(&entry->key, head, 8);
+        memcpy(&entry->last_used, head + 8, 4);
+        memcpy(&entry->frequency, head + 12, 4);
+        entry->row = entry->frequency ? NULL : head + PS_ENTRY_HEAD_SIZE;
+        size += entry->frequency ? 0 : row_size;
+    }
+    if (page->failed || page->rest.size < size) {
+        *page = (struct ps_cursor){.failed = true};
+        *entry = (struct ps_table_entry){0};
+        return;
+    }
+    page->rest = (struct ps_span){head + size, page->rest.size - size};
+}
 
 /* An iterator over all tables in turn, and over each table's entries by rising hash. */
 struct ps_entry_stream {

@@ -103,23 +103,59 @@ int ps_embedding_table_release(struct ps_embedding_table *t, uint64_t version, s
     return 0;
 }
 
+/* Items lie in no order in memory, so a dump prefetches each whole, and copies a group at a time.
+ */
+enum { DUMP_GROUP = 64, PREFETCH_SIZE_MAX = 512 };
+
 struct dump {
     struct ps_buffer *page;
     uint64_t used_min, used_max;
     enum ps_entry_kind kind;
     size_t row_size;
+    const struct ps_hash_item *group[DUMP_GROUP];
+    size_t count;
 };
+
+static void copy_group(struct dump *d)
+{
+    for (size_t i = 0; i < d->count; i++) {
+        const struct ps_hash_item *item = d->group[i];
+        struct ps_table_entry entry = {
+            .key = item->key, .last_used = item->last_used, .row = item->body};
+        if (d->kind == PS_CANDIDATE)
+            memcpy(&entry.frequency, item->body, sizeof entry.frequency);
+        ps_table_entry_put(d->page, &entry, d->row_size);
+    }
+    d->count = 0;
+}
 
 static void dump_item(void *context, const struct ps_hash_item *item)
 {
-    const struct dump *d = context;
+    struct dump *d = context;
     if (item->last_used < d->used_min || item->last_used > d->used_max)
         return;
-    struct ps_table_entry entry = {
-        .key = item->key, .last_used = item->last_used, .row = item->body};
-    if (d->kind == PS_CANDIDATE)
-        entry.frequency = (uint32_t)ps_load_integer(item->body, 4);
-    ps_table_entry_put(d->page, &entry, d->row_size);
+    size_t size = d->kind == PS_ROW ? PS_MIN(d->row_size, PREFETCH_SIZE_MAX) : 0;
+    for (; size > 0; size -= PS_MIN(size, PS_CACHE_LINE_SIZE))
+        __builtin_prefetch(item->body + size - 1);
+    d->group[d->count++] = item;
+    if (d->count == DUMP_GROUP)
+        copy_group(d);
+}
+
+/* A whole partition is read as it lies, block after block, and needs no index. */
+static void dump_map(struct dump *d, const struct ps_hash_map *map, const struct ps_item_pool *pool,
+                     uint64_t first, uint64_t last)
+{
+    if (last - first < PARTITION_HASHES - 1) {
+        ps_hash_map_visit(map, pool, first, last, dump_item, d);
+    } else {
+        for (uint32_t number = 0; number < map->count; number++) {
+            __builtin_prefetch(
+                ps_hash_map_at(map, pool, PS_MIN(number + DUMP_GROUP, map->count - 1)));
+            dump_item(d, ps_hash_map_at(map, pool, number));
+        }
+    }
+    copy_group(d);
 }
 
 static double partition_size(const struct ps_embedding_table *t, uint64_t total_step,
@@ -147,13 +183,15 @@ uint64_t ps_embedding_table_dump(const struct ps_embedding_table *t, uint64_t ve
         uint64_t last = first | (PARTITION_HASHES - 1);
         double size = partition_size(t, total_step, partition) * (double)(last - first) /
                       (double)PARTITION_HASHES;
+        /* A partition that does not fit is left to the next page, which may take it whole. */
+        if (size > room && room < (double)page_size / 2)
+            return first - 1;
         if (size > room)
             last = first + (uint64_t)((double)(last - first) * (0.999 * room / size));
         for (const struct ps_overlay *l = t->current; l && l->total_step >= total_step;
              l = l->older)
             for (d.kind = 0; d.kind < PS_ENTRY_KIND_COUNT; d.kind++)
-                ps_hash_map_visit(&l->partitions[d.kind][partition], &l->pools[d.kind], first, last,
-                                  dump_item, &d);
+                dump_map(&d, &l->partitions[d.kind][partition], &l->pools[d.kind], first, last);
         room -= size;
         if (room < 0 || partition + 1 == t->end_partition)
             return last;

@@ -40,7 +40,7 @@ static int next_input(struct ps_blocking_client *client, struct ps_input *input,
     return ps_fail_transient(err, "this process is ending");
 }
 
-static int await_servers(struct ps_blocking_client *client, struct ps_error *err)
+int ps_blocking_client_await(struct ps_blocking_client *client, struct ps_error *err)
 {
     for (struct ps_input input; next_input(client, &input, err) == 0;) {
         enum ps_kv_client_event event = ps_kv_client_step(&client->kv, &input, err);
@@ -56,7 +56,7 @@ int ps_blocking_client_attach(struct ps_blocking_client *client, const struct ps
     if (ps_kv_client_open(&client->kv, &client->tcp.transport, cluster, client->config.address,
                           float_count, client->config.timeout_ms, err) < 0)
         return -1;
-    return await_servers(client, err);
+    return ps_blocking_client_await(client, err);
 }
 
 int ps_blocking_client_pull_snapshot(struct ps_blocking_client *client, uint64_t version,
@@ -65,21 +65,14 @@ int ps_blocking_client_pull_snapshot(struct ps_blocking_client *client, uint64_t
 {
     struct ps_msg_pull request = {.read = {PS_READ_BACKGROUND, version}, .vector = vector};
     ps_kv_client_pull(&client->kv, request, range, into);
-    return await_servers(client, err);
+    return ps_blocking_client_await(client, err);
 }
 
 int ps_blocking_client_load(struct ps_blocking_client *client, size_t vector, struct ps_slice range,
                             const float *from, struct ps_error *err)
 {
     ps_kv_client_load(&client->kv, vector, range, from);
-    return await_servers(client, err);
-}
-
-int ps_blocking_client_ask_server(struct ps_blocking_client *client, size_t server,
-                                  struct ps_message request, struct ps_error *err)
-{
-    ps_kv_client_ask(&client->kv, server, request);
-    return await_servers(client, err);
+    return ps_blocking_client_await(client, err);
 }
 
 /* Waits for the connection to open, or for a message. */

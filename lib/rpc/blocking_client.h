@@ -50,9 +50,9 @@ PS_MUST_CHECK int ps_blocking_client_load(struct ps_blocking_client *client, siz
                                           struct ps_slice range, const float *from,
                                           struct ps_error *err);
 
-/* The reply is client->kv.answer, until the next call. */
-PS_MUST_CHECK int ps_blocking_client_ask_server(struct ps_blocking_client *client, size_t server,
-                                                struct ps_message request, struct ps_error *err);
+/* Waits for the reply to a ps_kv_client_ask on client->kv, so the caller can work in between. The
+ * reply is client->kv.answer, whose body is valid until the next wait. */
+PS_MUST_CHECK int ps_blocking_client_await(struct ps_blocking_client *client, struct ps_error *err);
 
 /* Gets a chunk's zstd frame from server 0. The frame is valid until the next call. */
 PS_MUST_CHECK int ps_blocking_client_fetch(struct ps_blocking_client *client, enum ps_data_set set,

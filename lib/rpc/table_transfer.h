@@ -12,11 +12,16 @@ struct ps_table_dump {
     uint64_t version;
     uint32_t last_used_min; /* older entries are left out */
 
-    size_t table, row_size;
-    uint64_t next_hash;
+    bool has_non_finite; /* why it failed: a row has an infinity or a NaN */
+
+    size_t table, row_size, floats_offset;
+    uint64_t next_hash; /* the page from here on has been requested, unless all have come */
     bool has_all_pages;
-    struct ps_sorted_entry *entries; /* of the page */
-    size_t count, capacity, given_count;
+    struct ps_span page; /* a server's last reply */
+    size_t count, given_count;
+    struct ps_page_position *unsorted, *sorted; /* of the page's entries */
+    uint32_t *starts;                           /* of the sort's buckets */
+    size_t unsorted_capacity, sorted_capacity, starts_capacity;
 };
 
 struct ps_entry_stream ps_table_dump_stream(struct ps_table_dump *dump);

@@ -34,31 +34,12 @@ static const float *pull_piece(void *context, const struct ps_dense_chunk *piece
     return NULL;
 }
 
-static int begin_table(void *context, size_t table, struct ps_table_state *state,
-                       struct ps_error *err)
-{
-    struct save *s = context;
-    return ps_table_dump_stream(&s->dump).begin(&s->dump, table, state, err);
-}
-
-static int next_entry(void *context, struct ps_table_entry *entry, struct ps_error *err)
-{
-    struct save *s = context;
-    int got = ps_table_dump_stream(&s->dump).next(&s->dump, entry, err);
-    if (got <= 0 || entry->frequency > 0)
-        return got;
-    size_t offset = ps_row_floats_offset(s->manifest->tables[s->dump.table].form),
-           size = s->dump.row_size - offset;
-    memcpy(s->values, entry->row + offset, size);
-    return ps_floats_are_finite(s->values, size / sizeof(float)) ? 1 : fail_diverged(s, err);
-}
-
 static int pull_rows(void *context, uint32_t min_step, struct ps_entry_stream *rows,
                      struct ps_error *err)
 {
     struct save *s = context;
     s->dump.last_used_min = min_step;
-    *rows = (struct ps_entry_stream){s, begin_table, next_entry};
+    *rows = ps_table_dump_stream(&s->dump);
     return 0;
 }
 
@@ -150,7 +131,7 @@ int ps_checkpointer_save(const struct ps_checkpointer *checkpointer,
         ps_checkpoint_write_folder(setup->dir.folder, &manifest,
                                    (struct ps_checkpoint_source){pull_piece, s, pull_rows},
                                    is_interim, err) < 0)
-        result = -1;
+        result = s->dump.has_non_finite ? fail_diverged(s, err) : -1;
     ps_buffer_free(&early_stopping);
     ps_table_dump_free(&s->dump);
     ps_blocking_client_close(&s->client);
@@ -163,10 +144,13 @@ int ps_checkpointer_save(const struct ps_checkpointer *checkpointer,
     return ps_checkpointer_prune(setup, position, checkpointer->trained_version, err);
 }
 
-static int verify(struct ps_dirfd_path location, struct ps_error *err)
+static int verify(struct ps_dirfd_path location, bool decodes_rows, struct ps_error *err)
 {
     struct ps_checkpoint *checkpoint = ps_checkpoint_open_at(location, err);
-    int result = checkpoint ? ps_checkpoint_verify(checkpoint, NULL, err) : -1;
+    if (!checkpoint)
+        return -1;
+    int result = decodes_rows ? ps_checkpoint_verify(checkpoint, NULL, err)
+                              : ps_checkpoint_verify_checksums(checkpoint, err);
     ps_checkpoint_close(checkpoint);
     return result;
 }
@@ -175,13 +159,15 @@ static int verify(struct ps_dirfd_path location, struct ps_error *err)
 static int skip_damaged(struct ps_versions *versions, struct ps_dirfd_path run,
                         struct ps_arena *arena, struct ps_error *warning, struct ps_error *err)
 {
+    /* The restore decodes the rows anyway, so here they need to be only if it has found damage. */
+    bool has_found_damage = *warning->text && warning->kind == PS_ERROR_DAMAGED;
     if (verify(ps_run_folder_checkpoint(run, versions->items[versions->count - 1], arena, err),
-               err) == 0)
+               has_found_damage, err) == 0)
         return 0;
     size_t count = versions->count - 1;
     struct ps_error older = *err;
     while (older.kind == PS_ERROR_DAMAGED && count > 0 &&
-           verify(ps_run_folder_checkpoint(run, versions->items[count - 1], arena, &older),
+           verify(ps_run_folder_checkpoint(run, versions->items[count - 1], arena, &older), true,
                   &older) < 0)
         count--;
     if (older.kind != PS_ERROR_DAMAGED || count == 0)
