@@ -1,10 +1,16 @@
 #!/usr/bin/env python3
 """The benchmarks of `make bench`; BENCH='NAME...' picks some. Run them on a quiet machine.
 
-Those against PyTorch need PS_TEST_DATA, with peers/torch_peer.py beside it, and an interpreter
+Those against PyTorch need PS_TEST_DATA, with the folder peers/ beside it, and an interpreter
 that has torch. All but `recipe`, which is a whole training run, take minutes.
+
+  PS_BENCH_ROUNDS    how often the sides take turns (default: 5)
+  PS_BENCH_CLICKS    a folder of click logs from peers/click_peer.py (default: made in the build)
+  PS_BENCH_FULL      if set, `clicks` trains its deep model on all of the logs, not a quarter
+  PS_BENCH_BASELINE  the bin folder of another build, which `click_shapes` compares with
 """
 
+import io
 import os
 import sys
 import tempfile
@@ -12,6 +18,7 @@ from collections.abc import Callable
 
 import candidates
 import checkpoints
+import clicks
 import compute
 import faults
 import figure
@@ -30,7 +37,8 @@ WITH_DATA = [
     compute.scaling,
     compute.start,
     network.model,
-    sparse.deepfm,
+    clicks.clicks,
+    clicks.click_shapes,
     recipe.recipe,
 ]
 OTHERS = [
@@ -54,6 +62,8 @@ def main() -> None:
     os.environ["PATH"] = f"{build}/bin:{build}/tests/cli:{build}/tests/bench:{os.environ['PATH']}"
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"there is no benchmark {unknown.pop()}; there are {', '.join(benchmarks)}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
     print("Each figure is a median, with its range.")
     for name in sys.argv[1:] or benchmarks:
         if benchmarks[name] in WITH_DATA and not os.environ.get("PS_TEST_DATA"):
@@ -62,7 +72,6 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
             benchmarks[name]()
-            sys.stdout.flush()
 
 
 if __name__ == "__main__":

@@ -18,14 +18,14 @@ def candidates() -> None:
     def seconds(workers: int) -> float:
         start = time.monotonic()
         options = f"--workers {workers} --threads 1 --profile --best accuracy"
-        shell(f"ps-eval -q --json {options} --data cifar run-* >scores-{workers} 2>profiles")
+        shell(f"ps-eval -q --json {options} --data cifar run-* >results-{workers} 2>profiles")
         taken = time.monotonic() - start
         for line in Path("profiles").read_text().splitlines() if workers > 1 else []:
             waits.append(100 * json.loads(line)["phases"]["waiting"] / taken)
         return taken
 
     one, two = alternate(lambda: seconds(1), lambda: seconds(2))
-    shell("cmp scores-1 scores-2")
+    shell("cmp results-1 results-2")
     ratios = [b / a for a, b in zip(one, two, strict=True)]
     print(f"candidates: {spread(one, 2)} s on one worker, and {spread(two, 2)} s on two")
     print(f"candidates: ratio {spread(ratios, 2)}; the target is at most 0.6")

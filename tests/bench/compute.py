@@ -1,4 +1,4 @@
-"""Training and scoring, beside PyTorch."""
+"""Training and evaluation, beside PyTorch."""
 
 import itertools
 import json
@@ -68,7 +68,7 @@ def avx2() -> None:
     compare("avx2", rates[0], rates[1], "records/s", 1)
 
 
-def scoring_rate() -> float:
+def evaluation_rate() -> float:
     start = time.perf_counter()
     line = shell("ps-eval -q --json --threads 1 --eval-steps 16 --data cifar resnet")
     return float(json.loads(line)["records"] / (time.perf_counter() - start))
@@ -78,7 +78,7 @@ def infer() -> None:
     """The whole of a ps-eval of ResNet56 on one thread, its start included."""
     import_cifar("test")
     shell(f"ps-run -q {RESNET} --steps 2 --dir resnet")
-    rates = alternate(scoring_rate, lambda: peer("speed resnet56 --infer"))
+    rates = alternate(evaluation_rate, lambda: peer("speed resnet56 --infer"))
     compare("infer", rates[0], rates[1], "records/s", 1.3)
 
 

@@ -40,7 +40,7 @@ def save() -> None:
     taken = [saved["time"] - spans[saved["version"]][1] for saved in saves]
     print(f"save: a step takes {spread(quiet, 2)} s, and a save {spread(taken, 1)} s beside them")
     held = spread([a[0] for a in added], 2)
-    print(f"save: the step after the cut is {held} s longer; the target is under 0.3")
+    print(f"save: the step after the snapshot is {held} s longer; the target is under 0.3")
     print(
         f"save: all steps during a save are {spread([sum(a) for a in added], 2)} s longer together"
     )

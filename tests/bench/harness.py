@@ -8,9 +8,10 @@ import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 Event = dict[str, Any]
+Result = TypeVar("Result")
 ROUNDS = int(os.environ.get("PS_BENCH_ROUNDS", "5"))
 
 
@@ -64,11 +65,19 @@ class Job:
         return int(shell(f"pgrep -P {self.process.pid} -f -- '{pattern}'").split()[0])
 
 
+def await_epoch(job: Job) -> None:
+    path = Path("run/events.jsonl")
+    while not path.exists() or b'"epoch",' not in path.read_bytes():
+        if job.process.poll() is not None:
+            raise ChildProcessError("ps-run ended")
+        time.sleep(0.05)
+
+
 def make_grey_shard(side: int) -> None:
     shell(f"ps-shard import -q <(make-data images 4096 {side}) <(make-data labels 4096) -o grey")
 
 
-def alternate(*sides: Callable[[], float]) -> list[list[float]]:
+def alternate(*sides: Callable[[], Result]) -> list[list[Result]]:
     """Each side's results, from rounds in which the sides take turns."""
     rounds = [[side() for side in sides] for _ in range(ROUNDS)]
     return [list(results) for results in zip(*rounds, strict=True)]

@@ -48,22 +48,27 @@ def job_seconds(floats: int, seal: str) -> float:
         return float(shell(f"wire job {floats} {address} {seal}"))
 
 
-def echo_seconds(floats: int) -> float:
-    return float(shell(f"wire echo {floats}"))
+def echo_seconds(floats: int, kind: str = "echo") -> float:
+    return float(shell(f"wire {kind} {floats}"))
 
 
 def wire() -> None:
-    """A push and a pull with the update between them, against a plain TCP echo."""
+    """A push and a pull with the update between them, against a plain TCP echo.
+
+    pskit turns pacing off on loopback. The plain echo has the system's congestion control, which
+    may pace, so an echo with pskit's socket options is timed too.
+    """
     cipher = shell("wire cipher").strip()
     floats, megabytes = 1 << 20, 8 * 2**20 / 1e6
-    encrypted, echo, authenticated = alternate(
+    encrypted, echo, authenticated, tuned_echo = alternate(
         lambda: megabytes / job_seconds(floats, "encrypt"),
         lambda: megabytes / echo_seconds(floats),
         lambda: megabytes / job_seconds(floats, "auth"),
+        lambda: megabytes / echo_seconds(floats, "tuned-echo"),
     )
-    has_aegis = cipher == "AEGIS-128L"
-    compare(f"wire, {cipher}", encrypted, echo, "MB/s", 0.8 if has_aegis else None)
-    compare(f"wire, {cipher}, auth", authenticated, echo, "MB/s", None if has_aegis else 0.5)
+    compare(f"wire, {cipher}", encrypted, echo, "MB/s", 0.8)
+    compare(f"wire, {cipher}, auth", authenticated, echo, "MB/s", None)
+    compare(f"wire, {cipher}, over a tuned echo", encrypted, tuned_echo, "MB/s", None)
     ours, plain = alternate(
         lambda: 1e6 * job_seconds(16, "encrypt"), lambda: 1e6 * echo_seconds(16)
     )

@@ -67,10 +67,10 @@ def recipe() -> None:
     shutil.copy("run/events.jsonl", Path(os.environ["PS_BUILD"], "recipe.jsonl"))
     if status:
         raise RuntimeError(f"ps-run ended with {status}; its events are in recipe.jsonl")
-    score, last = events("score")[-1], events("epoch")[-1]
+    evaluation, last = events("score")[-1], events("epoch")[-1]
     print(
-        f"recipe: {score['accuracy']:.2%} of {score['records']} test images after {last['epoch']} "
-        f"epochs; the target is 91%"
+        f"recipe: {evaluation['accuracy']:.2%} of {evaluation['records']} test images after "
+        f"{last['epoch']} epochs; the target is 91%"
     )
     print(f"recipe: {minutes:.1f} minutes, with {len(events('step')) - total} steps done again")
     draw_curve(kills)

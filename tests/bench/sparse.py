@@ -1,18 +1,15 @@
-"""Sparse tables: DeepFM beside PyTorch, and tables of many keys."""
+"""Embedding tables of many keys."""
 
 import itertools
 import os
-import time
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from compute import ours, peer
-from harness import ROUNDS, Job, alternate, compare, events, shell, spread
+from compute import peak_mib
+from harness import ROUNDS, Job, await_epoch, events, shell, spread
 
-CIPHERS = ["AEGIS-128L", "AES-256-GCM", "ChaCha20-Poly1305"]
 WIDTH = 16
-KEY_SIZE = 8 + 2 * 4 * WIDTH  # a key, its row, and Adagrad's slot
+KEY_SIZE = 8 + 2 * 4 * WIDTH  # a key, its row, and Adagrad's state
 BATCH = 500
 
 
@@ -22,46 +19,19 @@ def make_ids(name: str, record_count: int, kind_count: int) -> None:
     )
 
 
-def deepfm() -> None:
-    """One server and one worker of one thread, against PyTorch on one thread without a network."""
-    make_ids("ids", 256 * 200, 5383)
-    job = "--model deepfm --set width=64 --train ids --batch 256 --threads 1 --steps 2000"
-    job += " --optimizer sgd --lr 1e-3 --schedule constant"
-    best = shell("wire cipher").strip()
-    ciphers = CIPHERS[CIPHERS.index(best) :]
-    sides = {f"async, {c}": partial(ours, f"{job} --mode async", f"PS_CIPHER={c}") for c in ciphers}
-    sides[f"sync, {best}"] = partial(ours, job)
-    theirs, *rates = alternate(lambda: peer("speed deepfm"), *sides.values())
-    for name, rate in zip(sides, rates, strict=True):
-        target = 1 if name == "async, AEGIS-128L" else None
-        compare(f"deepfm, {name}", rate, theirs, "records/s", target)
-
-
 @dataclass
 class Growth:
     """What it took two servers to make a table."""
 
-    sizes: list[int]  # the most bytes that each has held
+    sizes: list[float]  # the most bytes that each has held
     stall_ms: float
     key_ns: float
     server_key_ns: float  # processor time
 
 
-def peak_size(pid: int) -> int:
-    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
-
-
 def processor_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def await_epoch(job: Job) -> None:
-    path = Path("run/events.jsonl")
-    while not path.exists() or b'"epoch",' not in path.read_bytes():
-        if job.process.poll() is not None:
-            raise ChildProcessError("ps-run ended")
-        time.sleep(0.05)
 
 
 def grow(key_count: int) -> Growth:
@@ -70,7 +40,7 @@ def grow(key_count: int) -> Growth:
     with Job(f"{options} --optimizer adagrad --epochs 1000") as job:
         await_epoch(job)
         servers = [job.child("ps-serve.*--train"), job.child("ps-serve.*--connect")]
-        sizes = [peak_size(pid) for pid in servers]
+        sizes = [2**20 * peak_mib(pid) for pid in servers]
         seconds = sum(processor_seconds(pid) for pid in servers)
     times = [event["time"] for event in events("step")[: key_count // (10 * BATCH)]]
     stall = max(b - a for a, b in itertools.pairwise(times))
@@ -89,7 +59,7 @@ def keys() -> None:
     )
     rounds = [(grow(few), grow(many)) for _ in range(ROUNDS)]
     figures = {
-        "memory over keys, rows and slots (1.3 or less)": [
+        "memory over keys, rows and optimizer state (1.3 or less)": [
             sum(b.sizes) / (many * KEY_SIZE) for _, b in rounds
         ],
         "the larger server's memory over the other's (1.02 or less)": [

@@ -1,8 +1,9 @@
 /* Times round trips on loopback, and prints the seconds that one takes.
  *
  *   wire echo FLOATS                a plain TCP peer receives them all, and then sends them back
+ *   wire tuned-echo FLOATS          the same, with pskit's congestion control for loopback
  *   wire job FLOATS ADDRESS SEAL    a real async server applies them, and sends its weights back
- *   wire cipher                     names the cipher that it takes
+ *   wire cipher                     names the cipher that it takes, and any library but libsodium
  *
  * The job must have that many weights, one server, and no worker. Its key is in $PS_KEY_FILE. */
 #include "client/kv_client.h"
@@ -67,7 +68,7 @@ static void echo_trip(struct trips *t)
     require(receive(t));
 }
 
-static void time_echo(struct trips *t)
+static void time_echo(struct trips *t, bool is_tuned)
 {
     struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
     int listener = socket(AF_INET, SOCK_STREAM, 0);
@@ -79,6 +80,8 @@ static void time_echo(struct trips *t)
     t->descriptor = child ? socket(AF_INET, SOCK_STREAM, 0) : accept(listener, NULL, NULL);
     require(t->descriptor >= 0 &&
             setsockopt(t->descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0);
+    if (is_tuned)
+        require(setsockopt(t->descriptor, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno") == 0);
     if (child == 0) {
         while (receive(t))
             transmit(t, t->in);
@@ -162,14 +165,24 @@ static void time_job(struct trips *t, const char *address, const char *seal)
     require(t->in[0] < first);
 }
 
+static int print_cipher(void)
+{
+    static const char *const names[] = {"ChaCha20-Poly1305", "AES-256-GCM", "AEGIS-128L"};
+    unsigned kinds = 0;
+    require(sodium_init() >= 0 && ps_ciphers_allowed(&kinds, &err) == 0);
+    int kind = 31 - __builtin_clz(kinds);
+    bool is_fast_gcm = kind == PS_AES_256_GCM && ps_fast_gcm_get();
+    return printf("%s%s\n", names[kind], is_fast_gcm ? " by ipsec-mb" : "") < 0;
+}
+
 int main(int argc, char **argv)
 {
     static struct trips t;
-    static const char *const ciphers[] = {"ChaCha20-Poly1305", "AES-256-GCM", "AEGIS-128L"};
-    if (argc == 2 && sodium_init() >= 0)
-        return puts(ciphers[31 - __builtin_clz(ps_ciphers_supported())]) < 0;
+    if (argc == 2)
+        return print_cipher();
     if (argc != 3 && argc != 5) {
-        fputs("usage: wire echo FLOATS | wire job FLOATS ADDRESS SEAL | wire cipher\n", stderr);
+        fputs("usage: wire [tuned-]echo FLOATS | wire job FLOATS ADDRESS SEAL | wire cipher\n",
+              stderr);
         return 2;
     }
     t.count = strtoul(argv[2], NULL, 10);
@@ -178,7 +191,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < t.count; i++)
         t.out[i] = 1;
     if (argc == 3)
-        time_echo(&t);
+        time_echo(&t, strcmp(argv[1], "tuned-echo") == 0);
     else
         time_job(&t, argv[3], argv[4]);
     return 0;
