@@ -46,6 +46,8 @@ OTHERS = [
     sparse.keys,
     candidates.candidates,
     checkpoints.large_checkpoint,
+    checkpoints.large_table,
+    checkpoints.small_tables,
     faults.kill,
     faults.save,
     faults.coordinator,
