@@ -5,8 +5,17 @@
 enum { SLOT_COUNT = PS_BUCKET_SLOT_COUNT, PHASE_COUNT = 64 };
 #define GROWTH 1.5
 
-/* How many items ahead a new index fetches their keys. */
-enum { REHASH_AHEAD = 32 };
+/* How many items' keys are fetched at once for a new index. */
+enum { REHASH_RUN = 64 };
+
+/* Indexes of these many buckets come from the pool, and so are on its huge pages. A smaller one
+ * would make few blocks when it is returned, and a larger one has huge pages of its own. */
+enum { POOLED_BUCKETS_MIN = 32, POOLED_BUCKETS_MAX = 1 << 15 };
+
+static bool is_pooled(size_t bucket_count)
+{
+    return bucket_count >= POOLED_BUCKETS_MIN && bucket_count < POOLED_BUCKETS_MAX;
+}
 
 /* At most four slots in five are used. */
 static size_t capacity_of(size_t bucket_count)
@@ -41,7 +50,8 @@ static uint32_t slot_for(const struct ps_hash_map *p, uint64_t hash, uint32_t nu
 
 void ps_hash_map_free(struct ps_hash_map *p)
 {
-    free(p->index);
+    if (!is_pooled(p->bucket_count))
+        free(p->index);
     free(p->blocks);
 }
 
@@ -65,10 +75,21 @@ static uint32_t find_among_collisions(const struct ps_hash_map *p, const struct 
     }
 }
 
+static uint32_t guess(const struct ps_hash_map *p, uint64_t hash)
+{
+    if (p->count == 0)
+        return PS_KEY_NOT_FOUND;
+    for (uint32_t at = ps_hash_map_home(p, hash);; at = ps_hash_map_after(p, at)) {
+        uint32_t number;
+        if (ps_hash_bucket_guess(&p->index[at], p, hash, &number))
+            return number;
+    }
+}
+
 uint32_t ps_hash_map_find(const struct ps_hash_map *p, const struct ps_item_pool *pool,
                           uint64_t key, uint64_t hash, bool checks_key)
 {
-    uint32_t number = ps_hash_map_guess(p, hash);
+    uint32_t number = guess(p, hash);
     if (!checks_key || number == PS_KEY_NOT_FOUND || ps_hash_map_at(p, pool, number)->key == key)
         return number;
     return find_among_collisions(p, pool, key, hash);
@@ -92,20 +113,45 @@ static int check_count(size_t count, struct ps_error *err)
     return 0;
 }
 
-/* The map and the pool are copies, so that the compiler keeps them in registers. */
-static void index_all_items(struct ps_hash_map map, size_t item_size, unsigned shift)
+/* Takes the items in runs, each while the next is being fetched. The map is a copy, so that the
+ * compiler need not read it again after each store to its index. */
+static void index_all_items(struct ps_hash_map map, const struct ps_item_pool *pool)
 {
-    const struct ps_item_pool pool = {.item_size = item_size, .shift = shift};
-    for (uint32_t number = 0; number < PS_MIN(map.count, REHASH_AHEAD); number++)
-        __builtin_prefetch(ps_hash_map_at(&map, &pool, number));
-    for (uint32_t number = 0; number < map.count; number++) {
-        if (number + REHASH_AHEAD < map.count)
-            __builtin_prefetch(ps_hash_map_at(&map, &pool, number + REHASH_AHEAD));
-        index_item(&map, ps_key_hash(ps_hash_map_at(&map, &pool, number)->key), number);
+    const struct ps_hash_item *items[REHASH_RUN];
+    uint64_t hashes[REHASH_RUN];
+    for (uint32_t first = 0, held_count = 0; first < map.count || held_count > 0;
+         first += REHASH_RUN) {
+        for (uint32_t i = 0; i < held_count; i++)
+            hashes[i] = ps_key_hash(items[i]->key);
+        uint32_t count = first < map.count ? PS_MIN(map.count - first, REHASH_RUN) : 0;
+        for (uint32_t i = 0; i < count; i++) {
+            items[i] = ps_hash_map_at(&map, pool, first + i);
+            __builtin_prefetch(items[i]);
+        }
+        for (uint32_t i = 0; i < held_count; i++)
+            index_item(&map, hashes[i], first - REHASH_RUN + i);
+        held_count = count;
     }
 }
 
-int ps_hash_map_reserve(struct ps_hash_map *p, const struct ps_item_pool *pool, size_t count,
+static int replace_index(struct ps_hash_map *p, struct ps_item_pool *pool, uint32_t bucket_count,
+                         struct ps_error *err)
+{
+    size_t size = bucket_count * sizeof *p->index;
+    union ps_hash_bucket *index = is_pooled(bucket_count) ? ps_item_pool_take_lines(pool, size, err)
+                                                          : ps_allocate_aligned(size, err);
+    if (!index)
+        return -1;
+    if (is_pooled(p->bucket_count))
+        ps_item_pool_return_lines(pool, p->index, p->bucket_count * sizeof *p->index);
+    else
+        free(p->index);
+    p->index = index;
+    p->bucket_count = bucket_count;
+    return 0;
+}
+
+int ps_hash_map_reserve(struct ps_hash_map *p, struct ps_item_pool *pool, size_t count,
                         size_t phase, struct ps_error *err)
 {
     if (count <= capacity_of(p->bucket_count))
@@ -115,16 +161,12 @@ int ps_hash_map_reserve(struct ps_hash_map *p, const struct ps_item_pool *pool, 
     double buckets = 1 + (GROWTH - 1) * (double)(phase % PHASE_COUNT) / PHASE_COUNT;
     while (capacity_of((size_t)buckets) < count)
         buckets *= GROWTH;
-    union ps_hash_bucket *index = ps_allocate_aligned((size_t)buckets * sizeof *index, err);
-    if (!index)
+    if (replace_index(p, pool, (uint32_t)buckets, err) < 0)
         return -1;
-    free(p->index);
-    p->index = index;
-    p->bucket_count = (uint32_t)buckets;
     /* The fewer bits the numbers take, the fewer guesses are wrong. */
     size_t number_max = PS_MIN(capacity_of(p->bucket_count), PS_HASH_MAP_COUNT_MAX);
     p->number_mask = UINT32_MAX >> __builtin_clz((uint32_t)number_max);
-    index_all_items(*p, pool->item_size, pool->shift);
+    index_all_items(*p, pool);
     return 0;
 }
 
@@ -222,6 +264,12 @@ static void vacate(const struct ps_hash_map *p, const struct ps_item_pool *pool,
     uint32_t *last = &p->index[hole.bucket].slots[used_slot_count(&p->index[hole.bucket]) - 1];
     *hole.slot = *last;
     *last = 0;
+}
+
+void ps_hash_map_prefetch_index(const struct ps_hash_map *p)
+{
+    for (uint32_t at = 0; at < p->bucket_count; at++)
+        __builtin_prefetch(&p->index[at]);
 }
 
 void ps_hash_map_remove(struct ps_hash_map *p, struct ps_item_pool *pool, uint32_t number)

@@ -33,7 +33,7 @@ enum { PS_HASH_MAP_COUNT_MAX = (1 << 24) - 1 };
 /* The most bytes of index for each item, except in a nearly empty partition. */
 enum { PS_HASH_MAP_INDEX_SIZE = 8 };
 
-/* Neither returns the blocks to their pool. */
+/* Neither returns anything to the pool. */
 void ps_hash_map_free(struct ps_hash_map *part);
 void ps_hash_map_clear(struct ps_hash_map *part);
 
@@ -55,35 +55,33 @@ static inline uint32_t ps_hash_map_after(const struct ps_hash_map *part, uint32_
     return bucket + 1 == part->bucket_count ? 0 : bucket + 1;
 }
 
-/* Reads only the index. PS_KEY_NOT_FOUND is certain; an item's number is nearly always right. */
-static inline uint32_t ps_hash_map_guess(const struct ps_hash_map *part, uint64_t hash)
+/* Searches one bucket of the map's index. Returns false if the search must go on in the next. Else
+ * the number is PS_KEY_NOT_FOUND, which is certain, or an item's, which is nearly always right. */
+static inline bool ps_hash_bucket_guess(const union ps_hash_bucket *bucket,
+                                        const struct ps_hash_map *part, uint64_t hash,
+                                        uint32_t *number)
 {
-    if (part->count == 0)
-        return PS_KEY_NOT_FOUND;
     uint32_t tag_mask = ~part->number_mask, tag = (uint32_t)hash & tag_mask;
-    for (uint32_t at = ps_hash_map_home(part, hash);; at = ps_hash_map_after(part, at)) {
-        const union ps_hash_bucket *bucket = &part->index[at];
-        ps_four_slots matches = {0};
-        for (size_t i = 0; i < PS_COUNT_OF(bucket->quarters); i++)
-            matches |=
-                bucket->quarters[i] & (ps_four_slots)((bucket->quarters[i] & tag_mask) == tag);
-        matches |= __builtin_shufflevector(matches, matches, 2, 3, 0, 1);
-        uint32_t match = (matches[0] | matches[1]) & part->number_mask;
-        /* One test for "found, or not full", because either alone is unpredictable. Two matches
-         * mix into a wrong number, which must still be an item's. */
-        if ((match | (bucket->slots[PS_BUCKET_SLOT_COUNT - 1] == 0)) != 0)
-            return PS_MIN(match, part->count) - 1;
-    }
+    ps_four_slots matches = {0};
+    for (size_t i = 0; i < PS_COUNT_OF(bucket->quarters); i++)
+        matches |= bucket->quarters[i] & (ps_four_slots)((bucket->quarters[i] & tag_mask) == tag);
+    matches |= __builtin_shufflevector(matches, matches, 2, 3, 0, 1);
+    uint32_t match = (matches[0] | matches[1]) & part->number_mask;
+    /* Two matches mix into a wrong number, which must still be an item's. */
+    *number = PS_MIN(match, part->count) - 1;
+    /* One test for "found, or not full", because either alone is unpredictable. */
+    return (match | (bucket->slots[PS_BUCKET_SLOT_COUNT - 1] == 0)) != 0;
 }
 
-/* The item's number, or PS_KEY_NOT_FOUND. Without checks_key it is ps_hash_map_guess. */
+/* The item's number, or PS_KEY_NOT_FOUND. Without checks_key it reads only the index, and may name
+ * another key's item. */
 uint32_t ps_hash_map_find(const struct ps_hash_map *part, const struct ps_item_pool *pool,
                           uint64_t key, uint64_t hash, bool checks_key);
 
 /* Makes the index fit count items. That must come before adding many in the order of their
  * hashes, which would otherwise crowd one end of the index. Partitions of different phases, from 0
  * to 63, grow at different counts, and so never all in one step. */
-PS_MUST_CHECK int ps_hash_map_reserve(struct ps_hash_map *part, const struct ps_item_pool *pool,
+PS_MUST_CHECK int ps_hash_map_reserve(struct ps_hash_map *part, struct ps_item_pool *pool,
                                       size_t count, size_t phase, struct ps_error *err);
 
 /* Adds a key that is not there yet. The caller writes the rest of the item. */
@@ -95,6 +93,9 @@ PS_MUST_CHECK struct ps_hash_item *ps_hash_map_add(struct ps_hash_map *part,
 PS_MUST_CHECK struct ps_hash_item *ps_hash_map_append(struct ps_hash_map *part,
                                                       struct ps_item_pool *pool, uint64_t key,
                                                       struct ps_error *err);
+
+/* Starts to fetch the index, before many removals. */
+void ps_hash_map_prefetch_index(const struct ps_hash_map *part);
 
 /* The last item takes over the removed one's number. */
 void ps_hash_map_remove(struct ps_hash_map *part, struct ps_item_pool *pool, uint32_t number);

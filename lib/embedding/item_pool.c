@@ -53,29 +53,47 @@ static void unlock(struct ps_item_pool *pool)
     atomic_store_explicit(&pool->is_locked, false, memory_order_release);
 }
 
-static uint8_t *cut_block(struct ps_item_pool *pool, struct ps_error *err)
+static void add_free_blocks(struct ps_item_pool *pool, uint8_t *memory, size_t size)
 {
-    size_t size = pool->item_size << pool->shift;
-    if (pool->slab_used_size + size > pool->slab_size) {
-        size_t slab_size = PS_MIN(PS_MAX(2 * pool->slab_size, SLAB_SIZE_MIN), SLAB_SIZE_MAX);
-        while (slab_size < SLAB_HEAD_SIZE + size)
-            slab_size *= 2;
-        uint8_t *slab = ps_allocate_aligned_untouched(slab_size, err);
-        if (!slab)
-            return NULL;
-        push(&pool->slab, slab);
-        pool->slab_size = slab_size;
-        pool->slab_used_size = SLAB_HEAD_SIZE;
-    }
-    pool->slab_used_size += size;
-    __builtin_prefetch(pool->slab + pool->slab_used_size);
-    return pool->slab + pool->slab_used_size - size;
+    size_t block_size = pool->item_size << pool->shift;
+    for (size_t count = size / block_size; count-- > 0;)
+        push(&pool->free_list, memory + count * block_size);
+}
+
+static int add_slab(struct ps_item_pool *pool, size_t wanted_size, struct ps_error *err)
+{
+    size_t slab_size = PS_MIN(PS_MAX(2 * pool->slab_size, SLAB_SIZE_MIN), SLAB_SIZE_MAX);
+    while (slab_size < SLAB_HEAD_SIZE + wanted_size)
+        slab_size *= 2;
+    uint8_t *slab = ps_allocate_aligned_untouched(slab_size, err);
+    if (!slab)
+        return -1;
+    if (pool->slab)
+        add_free_blocks(pool, pool->slab + pool->slab_used_size,
+                        pool->slab_size - pool->slab_used_size);
+    push(&pool->slab, slab);
+    pool->slab_size = slab_size;
+    pool->slab_used_size = SLAB_HEAD_SIZE;
+    return 0;
+}
+
+static uint8_t *cut(struct ps_item_pool *pool, size_t size, size_t alignment, struct ps_error *err)
+{
+    if (ps_round_up(pool->slab_used_size, alignment) + size > pool->slab_size &&
+        add_slab(pool, size, err) < 0)
+        return NULL;
+    uint8_t *memory = pool->slab + ps_round_up(pool->slab_used_size, alignment);
+    pool->slab_used_size = (size_t)(memory - pool->slab) + size;
+    /* The next block is likely to be on another page. */
+    __builtin_prefetch(memory + size);
+    return memory;
 }
 
 uint8_t *ps_item_pool_take(struct ps_item_pool *pool, struct ps_error *err)
 {
     lock(pool);
-    uint8_t *block = pool->free_list ? pop(&pool->free_list) : cut_block(pool, err);
+    uint8_t *block =
+        pool->free_list ? pop(&pool->free_list) : cut(pool, pool->item_size << pool->shift, 1, err);
     pool->taken_count += block != NULL;
     unlock(pool);
     return block;
@@ -86,5 +104,20 @@ void ps_item_pool_return(struct ps_item_pool *pool, uint8_t *block)
     lock(pool);
     push(&pool->free_list, block);
     pool->taken_count--;
+    unlock(pool);
+}
+
+void *ps_item_pool_take_lines(struct ps_item_pool *pool, size_t size, struct ps_error *err)
+{
+    lock(pool);
+    uint8_t *lines = cut(pool, size, PS_CACHE_LINE_SIZE, err);
+    unlock(pool);
+    return lines ? memset(lines, 0, size) : NULL;
+}
+
+void ps_item_pool_return_lines(struct ps_item_pool *pool, void *lines, size_t size)
+{
+    lock(pool);
+    add_free_blocks(pool, lines, size);
     unlock(pool);
 }

@@ -41,3 +41,9 @@ void ps_item_pool_free(struct ps_item_pool *pool);
 /* The block is not zeroed. */
 PS_MUST_CHECK uint8_t *ps_item_pool_take(struct ps_item_pool *pool, struct ps_error *err);
 void ps_item_pool_return(struct ps_item_pool *pool, uint8_t *block);
+
+/* Zeroed cache lines from the slabs, for an index. Once returned they become blocks, which a table
+ * that has outgrown its index soon needs. */
+PS_MUST_CHECK void *ps_item_pool_take_lines(struct ps_item_pool *pool, size_t size,
+                                            struct ps_error *err);
+void ps_item_pool_return_lines(struct ps_item_pool *pool, void *lines, size_t size);

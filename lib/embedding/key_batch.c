@@ -1,47 +1,79 @@
 #include "embedding/key_batch.h"
 
-/* How many keys ahead a bucket is fetched, and about how many cache lines ahead the items are. */
-enum { BUCKETS_AHEAD = 64, LINKS_AHEAD = 64, LINES_AHEAD = 96 };
+/* How many keys ahead a bucket, or a block's address, is fetched. */
+enum { AHEAD = 64 };
 
-void ps_key_subset_fill(struct ps_key_subset *subset, size_t count)
+PS_FOR_EACH_ISA void ps_key_batch_hash(struct ps_key_batch *batch, size_t first)
+{
+    for (size_t i = first, count = batch->count; i < count; i++)
+        batch->hashes[i] = ps_key_hash(batch->keys[i]);
+}
+
+PS_FOR_EACH_ISA void ps_key_subset_fill(struct ps_key_subset *subset, size_t count)
 {
     subset->count = count;
     for (size_t i = 0; i < count; i++)
         subset->at[i] = (uint16_t)i;
 }
 
-/* Whether a key is in a table is as good as random, so the loops below sort the keys into subsets
- * without a branch: each key is written to both, and counted in one. */
-
-static inline void prefetch_bucket(const struct ps_hash_map *partitions, uint64_t hash)
+static const struct ps_hash_map *partition_at(const struct ps_key_batch *batch, size_t at,
+                                              const struct ps_hash_map *partitions)
 {
-    const struct ps_hash_map *part = &partitions[ps_partition_of(hash)];
-    /* An empty map's index is NULL, which allows no pointer arithmetic. */
-    if (part->index)
-        __builtin_prefetch(&part->index[ps_hash_map_home(part, hash)]);
+    return &partitions[ps_partition_of(batch->hashes[at])];
 }
 
-/* Adds each key to `guessed`, with a number, or to `missing`. */
-static void guess_from_index(const struct ps_key_batch *batch, const struct ps_key_subset *wanted,
-                             const struct ps_hash_map *partitions, uint32_t *restrict numbers,
-                             struct ps_key_subset *restrict guessed,
-                             struct ps_key_subset *restrict missing)
+static inline const union ps_hash_bucket *prefetch_home(const struct ps_hash_map *partitions,
+                                                        uint64_t hash)
 {
-    size_t count = wanted->count, guessed_count = guessed->count, missing_count = missing->count;
-    for (size_t i = 0; i < PS_MIN(count, BUCKETS_AHEAD); i++)
-        prefetch_bucket(partitions, batch->hashes[wanted->at[i]]);
+    static const union ps_hash_bucket empty;
+    const struct ps_hash_map *part = &partitions[ps_partition_of(hash)];
+    const union ps_hash_bucket *home =
+        (part->index ? part->index : &empty) + ps_hash_map_home(part, hash);
+    __builtin_prefetch(home);
+    return home;
+}
+
+PS_FOR_EACH_ISA static void guess_from_index(const struct ps_key_batch *batch,
+                                             const struct ps_key_subset *wanted,
+                                             struct ps_item_search search,
+                                             uint32_t *restrict numbers)
+{
+    const union ps_hash_bucket *homes[AHEAD];
+    struct ps_key_subset overflowed;
+    size_t count = wanted->count, overflowed_count = 0;
+    for (size_t i = 0; i < PS_MIN(count, AHEAD); i++)
+        homes[i] = prefetch_home(search.partitions, batch->hashes[wanted->at[i]]);
     for (size_t i = 0; i < count; i++) {
-        if (i + BUCKETS_AHEAD < count)
-            prefetch_bucket(partitions, batch->hashes[wanted->at[i + BUCKETS_AHEAD]]);
+        const union ps_hash_bucket *home = homes[i % AHEAD];
+        if (i + AHEAD < count)
+            homes[i % AHEAD] =
+                prefetch_home(search.partitions, batch->hashes[wanted->at[i + AHEAD]]);
         uint16_t at = wanted->at[i];
-        uint64_t hash = batch->hashes[at];
-        uint32_t number = ps_hash_map_guess(&partitions[ps_partition_of(hash)], hash);
-        numbers[at] = number;
-        guessed->at[guessed_count] = missing->at[missing_count] = at;
-        guessed_count += number != PS_KEY_NOT_FOUND;
-        missing_count += number == PS_KEY_NOT_FOUND;
+        if (!ps_hash_bucket_guess(home, partition_at(batch, at, search.partitions),
+                                  batch->hashes[at], &numbers[at])) {
+            __builtin_prefetch(home + 1);
+            overflowed.at[overflowed_count++] = at;
+        }
     }
-    guessed->count = guessed_count;
+    for (size_t i = 0; i < overflowed_count; i++) {
+        uint16_t at = overflowed.at[i];
+        numbers[at] = ps_hash_map_find(partition_at(batch, at, search.partitions), search.pool,
+                                       batch->keys[at], batch->hashes[at], false);
+    }
+}
+
+/* Starts `guessed` with the keys that have a number, and `missing` with the others. That is as good
+ * as random, so there is no branch: each key is written to both, and counted in one. */
+static void split(const struct ps_key_subset *wanted, const uint32_t *numbers,
+                  struct ps_key_subset *restrict guessed, struct ps_key_subset *restrict missing)
+{
+    size_t count = wanted->count, missing_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint16_t at = wanted->at[i];
+        guessed->at[i - missing_count] = missing->at[missing_count] = at;
+        missing_count += numbers[at] == PS_KEY_NOT_FOUND;
+    }
+    guessed->count = count - missing_count;
     missing->count = missing_count;
 }
 
@@ -67,29 +99,39 @@ static void guess_from_leader(const struct ps_key_batch *batch, const struct ps_
     rest->count = rest_count;
 }
 
-/* Fetches the guessed items, and adds each key to those found or to `wrong`. */
+/* Finds and fetches the items that the numbers name. */
+static void fetch_items(const struct ps_key_batch *batch, const struct ps_key_subset *guessed,
+                        const uint32_t *numbers, struct ps_item_search search,
+                        struct ps_hash_item **restrict items)
+{
+    uint8_t *const *links[AHEAD];
+    size_t count = guessed->count, item_size = search.pool->item_size;
+    size_t size = sizeof(struct ps_hash_item) + search.used_size;
+    unsigned shift = search.pool->shift;
+    for (size_t i = 0; i < count + AHEAD; i++) {
+        if (i >= AHEAD) {
+            uint16_t at = guessed->at[i - AHEAD];
+            items[at] =
+                (void *)(*links[i % AHEAD] + (numbers[at] & ((1U << shift) - 1)) * item_size);
+            ps_prefetch_item(items[at], size);
+        }
+        if (i < count) {
+            uint16_t at = guessed->at[i];
+            links[i % AHEAD] =
+                partition_at(batch, at, search.partitions)->blocks + (numbers[at] >> shift);
+            __builtin_prefetch(links[i % AHEAD]);
+        }
+    }
+}
+
+/* Adds each guessed key to those found, or to `wrong`. */
 static void verify(const struct ps_key_batch *batch, const struct ps_key_subset *guessed,
                    const uint32_t *numbers, struct ps_item_search search,
                    struct ps_found_items *restrict result, struct ps_key_subset *restrict wrong)
 {
-    size_t count = guessed->count, found_count = result->found.count;
-    const struct ps_item_pool pool = {.item_size = search.pool->item_size,
-                                      .shift = search.pool->shift};
-    size_t size = sizeof(struct ps_hash_item) + search.used_size;
-    for (size_t i = 0; i < count + LINKS_AHEAD; i++) {
-        if (i < count) {
-            uint16_t at = guessed->at[i];
-            __builtin_prefetch(search.partitions[ps_partition_of(batch->hashes[at])].blocks +
-                               (numbers[at] >> pool.shift));
-        }
-        if (i >= LINKS_AHEAD) {
-            uint16_t at = guessed->at[i - LINKS_AHEAD];
-            result->items[at] = ps_hash_map_at(
-                &search.partitions[ps_partition_of(batch->hashes[at])], &pool, numbers[at]);
-            ps_prefetch_item(result->items[at], size);
-        }
-    }
-    for (size_t i = 0; i < count; i++) {
+    fetch_items(batch, guessed, numbers, search, result->items);
+    size_t found_count = result->found.count;
+    for (size_t i = 0, count = guessed->count; i < count; i++) {
         uint16_t at = guessed->at[i];
         if (result->items[at]->key == batch->keys[at])
             result->found.at[found_count++] = at;
@@ -102,7 +144,7 @@ static void verify(const struct ps_key_batch *batch, const struct ps_key_subset 
 static void find_one(const struct ps_key_batch *batch, uint16_t at, struct ps_item_search search,
                      uint32_t *numbers, struct ps_found_items *result)
 {
-    const struct ps_hash_map *part = &search.partitions[ps_partition_of(batch->hashes[at])];
+    const struct ps_hash_map *part = partition_at(batch, at, search.partitions);
     numbers[at] = ps_hash_map_find(part, search.pool, batch->keys[at], batch->hashes[at], true);
     if (numbers[at] == PS_KEY_NOT_FOUND) {
         result->missing.at[result->missing.count++] = at;
@@ -117,7 +159,7 @@ void ps_key_batch_find(const struct ps_key_batch *batch, const struct ps_key_sub
 {
     struct ps_key_subset guessed, rest, wrong;
     uint32_t own_numbers[PS_KEY_BATCH_MAX], *numbers = own_numbers;
-    result->found.count = result->missing.count = 0;
+    result->found.count = 0;
     if (search.leader && search.leader->partitions) {
         guess_from_leader(batch, wanted, search, &guessed, &rest);
         verify(batch, &guessed, search.leader->numbers, search, result, &rest);
@@ -126,8 +168,9 @@ void ps_key_batch_find(const struct ps_key_batch *batch, const struct ps_key_sub
         search.leader->partitions = search.partitions;
         numbers = search.leader->numbers;
     }
-    guessed.count = wrong.count = 0;
-    guess_from_index(batch, wanted, search.partitions, numbers, &guessed, &result->missing);
+    guess_from_index(batch, wanted, search, numbers);
+    split(wanted, numbers, &guessed, &result->missing);
+    wrong.count = 0;
     verify(batch, &guessed, numbers, search, result, &wrong);
     for (size_t i = 0; i < wrong.count; i++)
         find_one(batch, wrong.at[i], search, numbers, result);
@@ -138,12 +181,12 @@ void ps_key_batch_prefetch_room(const struct ps_key_batch *batch, const struct p
                                 const struct ps_item_pool *pool)
 {
     for (size_t i = 0; i < keys->count; i++) {
-        const struct ps_hash_map *part = &partitions[ps_partition_of(batch->hashes[keys->at[i]])];
+        const struct ps_hash_map *part = partition_at(batch, keys->at[i], partitions);
         if (part->blocks)
             __builtin_prefetch(part->blocks + (part->count >> pool->shift));
     }
     for (size_t i = 0; i < keys->count; i++) {
-        const struct ps_hash_map *part = &partitions[ps_partition_of(batch->hashes[keys->at[i]])];
+        const struct ps_hash_map *part = partition_at(batch, keys->at[i], partitions);
         if (part->count >> pool->shift < part->block_count)
             ps_prefetch_item(ps_hash_map_at(part, pool, part->count), pool->item_size);
     }

@@ -17,6 +17,9 @@ struct ps_key_batch {
     uint64_t keys[PS_KEY_BATCH_MAX], hashes[PS_KEY_BATCH_MAX];
 };
 
+/* Writes the hashes of the keys from `first` on. */
+void ps_key_batch_hash(struct ps_key_batch *batch, size_t first);
+
 /* Some of a batch's keys, by their positions in it. */
 struct ps_key_subset {
     size_t count;

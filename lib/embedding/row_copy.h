@@ -1,4 +1,4 @@
-/* Copies the few floats of a row, for which a call to memcpy would cost more than the copy. */
+/* Copies or clears the few floats of a row, for which a call would cost more than the work. */
 #pragma once
 
 #include "base/compiler.h"
@@ -28,4 +28,14 @@ static inline void ps_row_copy(float *restrict to, const float *restrict from, s
         ps_copy_both_ends(to, from, count, 16);
     else
         memcpy(to, from, count * sizeof *to);
+}
+
+/* count is at least 1. */
+static inline void ps_row_zero(float *to, size_t count)
+{
+    static const float zeros[32];
+    if (count <= PS_COUNT_OF(zeros))
+        ps_row_copy(to, zeros, count);
+    else
+        memset(to, 0, count * sizeof *to);
 }

@@ -9,11 +9,18 @@ enum { VECTOR_WIDTH = 8, PACKED_WIDTH_MAX = 48 };
 /* Floats of each vector that are packed at once, which keeps all in the first-level cache. */
 enum { PACKED_COUNT = 512 };
 
+/* How many rows ahead their gradients are fetched. */
+enum { AHEAD = 16 };
+
 static void apply_in_place(const struct ps_row_update *u, float *const *rows,
                            const float *const *gradients, size_t count)
 {
     size_t width = u->form.width;
     for (size_t i = 0; i < count; i++) {
+        if (i + AHEAD < count) {
+            __builtin_prefetch(gradients[i + AHEAD]);
+            __builtin_prefetch(gradients[i + AHEAD] + width - 1);
+        }
         float *second = u->form.state_count > 0 ? rows[i] + 2 * width : NULL;
         u->update.apply(&u->update, rows[i], rows[i] + width, second, gradients[i], width);
     }

@@ -72,13 +72,27 @@ static inline float initial_value(uint64_t stream, size_t column, float spread)
 PS_FOR_EACH_ISA void ps_write_initial_values(const struct ps_embedding_table *t,
                                              const uint64_t *keys, size_t count, float *const *rows)
 {
+    enum { RUN = 64, VECTOR_WIDTH = 8 };
     float spread = (float)t->spec->init_range;
-    size_t width = t->form.width;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t stream = ps_random_draw(t->random_key, keys[i]);
-        float *row = rows[i];
-        for (size_t column = 0; column < width; column++)
-            row[column] = initial_value(stream, column, spread);
+    size_t width = t->form.width, whole_width = width - width % VECTOR_WIDTH;
+    for (size_t first = 0; first < count; first += RUN) {
+        size_t run = PS_MIN(count - first, RUN);
+        uint64_t streams[RUN];
+        for (size_t i = 0; i < run; i++)
+            streams[i] = ps_random_draw(t->random_key, keys[first + i]);
+        /* Whole vectors go along each row, and the remaining columns across the rows. */
+        for (size_t i = 0; i < run; i++) {
+            float *restrict row = rows[first + i];
+            for (size_t column = 0; column < whole_width; column++)
+                row[column] = initial_value(streams[i], column, spread);
+        }
+        for (size_t column = whole_width; column < width; column++) {
+            float values[RUN];
+            for (size_t i = 0; i < run; i++)
+                values[i] = initial_value(streams[i], column, spread);
+            for (size_t i = 0; i < run; i++)
+                rows[first + i][column] = values[i];
+        }
     }
 }
 

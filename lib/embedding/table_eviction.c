@@ -9,6 +9,9 @@
  * makes room for this share of its quota at once. Both keep the work for each key constant. */
 enum { SWEEP_COUNT = 8, CLEARED_SHARE = 16 };
 
+/* How many items ahead a search of a partition fetches. */
+enum { AHEAD = 48 };
+
 struct ps_lru_item {
     uint64_t key;
     uint32_t last_used, cost;
@@ -49,28 +52,41 @@ static bool is_evicted(const struct ps_hash_item *item, struct ps_lru_key waterm
     return ps_lru_key_is_below((struct ps_lru_key){item->last_used, item->key}, watermark);
 }
 
+/* Makes the snapshot's index fit what is about to be evicted. After a restore that comes in the
+ * order of its hashes, and would crowd one end of a growing index. */
+static int reserve_in_snapshot(struct ps_embedding_table *t, enum ps_entry_kind kind,
+                               size_t partition, struct ps_lru_key watermark, struct ps_error *err)
+{
+    struct ps_overlay *snapshot = t->current->older;
+    const struct ps_hash_map *part = &t->current->partitions[kind][partition];
+    struct ps_hash_map *kept = &snapshot->partitions[kind][partition];
+    size_t count = kept->count;
+    for (uint32_t number = 0; number < part->count; number++) {
+        const struct ps_hash_item *item = ps_hash_map_at(part, &t->current->pools[kind], number);
+        if (is_evicted(item, watermark) && item->last_used <= snapshot->total_step)
+            count++;
+    }
+    return ps_hash_map_reserve(kept, &snapshot->pools[kind], count, partition, err);
+}
+
+/* Goes from the last item to the first, because a removal moves the last into the hole. */
 static int evict_below(struct ps_embedding_table *t, enum ps_entry_kind kind, size_t partition,
                        struct ps_lru_key watermark, struct ps_error *err)
 {
     struct ps_hash_map *part = &t->current->partitions[kind][partition];
     struct ps_item_pool *pool = &t->current->pools[kind];
-    struct ps_overlay *snapshot = t->current->older;
-    if (snapshot) {
-        struct ps_hash_map *kept = &snapshot->partitions[kind][partition];
-        size_t count = kept->count;
-        for (uint32_t number = 0; number < part->count; number++) {
-            const struct ps_hash_item *item = ps_hash_map_at(part, pool, number);
-            if (is_evicted(item, watermark) && item->last_used <= snapshot->total_step)
-                count++;
-        }
-        if (ps_hash_map_reserve(kept, &snapshot->pools[kind], count, partition, err) < 0)
-            return -1;
-    }
+    if (t->current->older && reserve_in_snapshot(t, kind, partition, watermark, err) < 0)
+        return -1;
+    ps_hash_map_prefetch_index(part);
+    for (uint32_t number = part->count; number > 0 && part->count - number < AHEAD; number--)
+        ps_prefetch_item(ps_hash_map_at(part, pool, number - 1), pool->item_size);
     for (uint32_t number = part->count; number-- > 0;) {
+        if (number >= AHEAD)
+            __builtin_prefetch(&ps_hash_map_at(part, pool, number - AHEAD)->last_used);
         const struct ps_hash_item *item = ps_hash_map_at(part, pool, number);
         if (!is_evicted(item, watermark))
             continue;
-        if (ps_overlay_preserve(snapshot, kind, item, err) < 0)
+        if (ps_overlay_preserve(t->current->older, kind, item, err) < 0)
             return -1;
         ps_hash_map_remove(part, pool, number);
     }
@@ -134,9 +150,11 @@ static int make_room(struct ps_embedding_table *t, size_t partition, size_t size
         if (ps_grow(&t->lru_items, &t->lru_capacity, count + part->count, sizeof *t->lru_items,
                     err) < 0)
             return -1;
+        const struct ps_item_pool *pool = &t->current->pools[kind];
         for (uint32_t number = 0; number < part->count; number++) {
-            const struct ps_hash_item *item =
-                ps_hash_map_at(part, &t->current->pools[kind], number);
+            if (number + AHEAD < part->count)
+                __builtin_prefetch(ps_hash_map_at(part, pool, number + AHEAD));
+            const struct ps_hash_item *item = ps_hash_map_at(part, pool, number);
             t->lru_items[count++] =
                 (struct ps_lru_item){item->key, item->last_used, (uint32_t)cost_of(t, kind)};
         }
@@ -160,20 +178,41 @@ static int sweep(struct ps_embedding_table *t, uint64_t total_step, struct ps_er
     return 0;
 }
 
+static int keep_quotas(struct ps_embedding_table *t, size_t quota, uint64_t total_step,
+                       struct ps_error *err)
+{
+    size_t kept_size = PS_MAX(quota - quota / CLEARED_SHARE, cost_of(t, PS_ROW));
+    for (size_t p = t->first_partition; p < t->end_partition; p++)
+        if (cost_of_partition(t, p) > quota && make_room(t, p, kept_size, total_step, err) < 0)
+            return -1;
+    return 0;
+}
+
+static bool costs_more_than(const struct ps_embedding_table *t, size_t limit)
+{
+    /* Mostly even full blocks would be under the limit, and no partition need be read. */
+    size_t bound = 0;
+    for (size_t kind = 0; kind < PS_ENTRY_KIND_COUNT; kind++) {
+        const struct ps_item_pool *pool = &t->current->pools[kind];
+        bound += (pool->taken_count << pool->shift) * cost_of(t, kind);
+    }
+    if (bound <= limit)
+        return false;
+    uint64_t row_count = 0, size = 0;
+    ps_embedding_table_add_usage(t, &row_count, &size);
+    return size > limit;
+}
+
 int ps_embedding_table_evict(struct ps_embedding_table *t, uint64_t total_step,
                              struct ps_error *err)
 {
     if (sweep(t, total_step, err) < 0)
         return -1;
-    size_t quota = t->config.memory_size / PS_PARTITION_COUNT, total = 0;
-    for (size_t p = t->first_partition; t->config.memory_size && p < t->end_partition; p++) {
-        size_t size = cost_of_partition(t, p);
-        size_t kept_size = PS_MAX(quota - quota / CLEARED_SHARE, cost_of(t, PS_ROW));
-        if (t->config.when_full == PS_FULL_STOPS)
-            total += size;
-        else if (size > quota && make_room(t, p, kept_size, total_step, err) < 0)
-            return -1;
-    }
-    t->is_full = total > quota * (t->end_partition - t->first_partition);
+    if (t->config.memory_size == 0)
+        return 0;
+    size_t quota = t->config.memory_size / PS_PARTITION_COUNT;
+    if (t->config.when_full == PS_FULL_EVICTS)
+        return keep_quotas(t, quota, total_step, err);
+    t->is_full = costs_more_than(t, quota * (t->end_partition - t->first_partition));
     return 0;
 }

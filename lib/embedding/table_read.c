@@ -58,7 +58,7 @@ static void fill_missing(struct destination to, bool is_training, const struct p
         ps_write_initial_values(t, keys, missing->count, rows);
     } else {
         for (size_t i = 0; i < missing->count; i++)
-            memset(to.rows + missing->at[i] * t->form.width, 0, t->form.width * sizeof(float));
+            ps_row_zero(to.rows + missing->at[i] * t->form.width, t->form.width);
     }
 }
 
@@ -94,10 +94,8 @@ static void read_task(void *argument, size_t task, size_t thread)
         struct ps_item_numbers leader;
         leader.partitions = NULL;
         batch.count = PS_MIN(end - first, PS_KEY_BATCH_MAX);
-        for (size_t i = 0; i < batch.count; i++) {
-            batch.keys[i] = r->keys[first + i];
-            batch.hashes[i] = ps_key_hash(batch.keys[i]);
-        }
+        memcpy(batch.keys, r->keys + first, batch.count * sizeof *batch.keys);
+        ps_key_batch_hash(&batch, 0);
         ps_key_subset_fill(&all, batch.count);
         for (size_t m = 0; m < r->group.count; m++) {
             const struct ps_embedding_table *t = r->group.tables[m];

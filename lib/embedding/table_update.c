@@ -3,6 +3,7 @@
  * Threads share the keys by partition. Each partition gets its keys in the order given, so the
  * members of a group keep the same item numbers. */
 #include "embedding/key_batch.h"
+#include "embedding/row_copy.h"
 #include "embedding/table_internal.h"
 
 struct update {
@@ -124,9 +125,9 @@ static int add_rows(struct ps_embedding_table *t, const struct batch *b,
         rows[i] = floats_of(t, item);
     }
     ps_write_initial_values(t, keys, count, rows);
-    size_t state_size = ps_row_state_size(t->form);
-    for (size_t i = 0; i < count; i++)
-        memset(rows[i] + t->form.width, 0, state_size);
+    size_t state_count = ps_row_state_size(t->form) / sizeof(float);
+    for (size_t i = 0; state_count > 0 && i < count; i++)
+        ps_row_zero(rows[i] + t->form.width, state_count);
     for (size_t i = 0; t->form.decays && i < count; i++)
         ps_row_note_decay(t->form, items->items[items->missing.at[i]]->body, t->step.decay_before);
     return 0;
@@ -187,24 +188,40 @@ static int update_batch(struct ps_embedding_table *t, struct batch *b, const flo
     return 0;
 }
 
+/* Drops the batch's keys from `first` on that are not in the task's partitions. */
+static void keep_own_keys(const struct update *u, size_t task, size_t first, struct batch *b)
+{
+    const struct ps_embedding_table *t = u->group.tables[0];
+    size_t held_count = t->end_partition - t->first_partition, count = first;
+    size_t own_first = t->first_partition + task * held_count / u->task_count;
+    size_t own_end = t->first_partition + (task + 1) * held_count / u->task_count;
+    for (size_t i = first, end = b->keys.count; i < end; i++) {
+        uint64_t hash = b->keys.hashes[i];
+        b->positions[count] = b->positions[i];
+        b->keys.keys[count] = b->keys.keys[i];
+        b->keys.hashes[count] = hash;
+        count += ps_partition_of(hash) - own_first < own_end - own_first;
+    }
+    b->keys.count = count;
+}
+
 /* Fills the batch with a task's keys from `next` on, and returns where to go on. */
 static size_t take_keys(const struct update *u, size_t task, size_t next, struct batch *b)
 {
     struct ps_group_gradient g = u->gradient;
-    const struct ps_embedding_table *t = u->group.tables[0];
-    size_t held_count = t->end_partition - t->first_partition, count = 0;
-    size_t first = t->first_partition + task * held_count / u->task_count;
-    size_t end = t->first_partition + (task + 1) * held_count / u->task_count;
-    for (; next < g.count && count < PS_KEY_BATCH_MAX; next++) {
-        uint32_t position = g.positions ? g.positions[next] : (uint32_t)next;
-        uint64_t key = g.keys[position], hash = ps_key_hash(key);
-        b->positions[count] = position;
-        b->keys.keys[count] = key;
-        b->keys.hashes[count] = hash;
-        count += ps_partition_of(hash) - first < end - first;
+    b->keys.count = 0;
+    while (next < g.count && b->keys.count < PS_KEY_BATCH_MAX - PS_KEY_BATCH_MAX / 4) {
+        size_t first = b->keys.count, end = PS_MIN(first + g.count - next, PS_KEY_BATCH_MAX);
+        for (size_t i = first; i < end; i++, next++) {
+            b->positions[i] = g.positions ? g.positions[next] : (uint32_t)next;
+            b->keys.keys[i] = g.keys[b->positions[i]];
+        }
+        b->keys.count = end;
+        ps_key_batch_hash(&b->keys, first);
+        if (u->task_count > 1)
+            keep_own_keys(u, task, first, b);
     }
-    b->keys.count = count;
-    ps_key_subset_fill(&b->all, count);
+    ps_key_subset_fill(&b->all, b->keys.count);
     b->leader.partitions = NULL;
     return next;
 }
