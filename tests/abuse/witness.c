@@ -23,6 +23,18 @@ static void send_head(int descriptor, struct ps_cipher *sending, struct ps_span 
                (struct ps_span){frame, 8 + head.size + ps_cipher_tag_size(sending->kind)}));
 }
 
+/* A frame without a head is decrypted and dropped. Its size has the fast cipher expand the key. */
+static void send_long_body(int descriptor, struct ps_cipher *sending)
+{
+    static uint8_t frame[8 + PS_FAST_GCM_SIZE_MIN + 2 * PS_TAG_SIZE_MAX];
+    size_t tag_size = ps_cipher_tag_size(sending->kind);
+    uint8_t *body = frame + 8 + tag_size;
+    ps_store_integer(frame + 4, PS_FAST_GCM_SIZE_MIN, 4);
+    ps_cipher_seal(sending, frame + 8, ps_text_span(""), (struct ps_span){frame, 8});
+    ps_cipher_seal(sending, body, (struct ps_span){body, PS_FAST_GCM_SIZE_MIN}, ps_text_span(""));
+    expect(put(descriptor, (struct ps_span){frame, 8 + PS_FAST_GCM_SIZE_MIN + 2 * tag_size}));
+}
+
 /* It shakes hands without a channel, which would keep the keys to itself. */
 static void converse(const struct target *target, uint8_t service, unsigned ciphers,
                      const struct ps_file *secrets)
@@ -51,6 +63,7 @@ static void converse(const struct target *target, uint8_t service, unsigned ciph
     ps_message_put(&head,
                    service == PS_SERVICE_DATA ? &(struct ps_message){PS_MSG_DECLARE} : &join);
     send_head(descriptor, &sending, ps_text_span(""));
+    send_long_body(descriptor, &sending);
     send_head(descriptor, &sending, ps_buffer_span(&head));
     expect(get(descriptor, answer, 1));
     ps_buffer_free(&head);

@@ -20,6 +20,7 @@ MODES = ("async", "sync")
 DEEP_ROW_COUNT = ROW_COUNT if os.environ.get("PS_BENCH_FULL") else ROW_COUNT // 4
 SHAPE_ROW_COUNT = 200_000
 WIDE_ROW_COUNT = 40_000  # of the shapes with several times the ids in a record
+LIST_OPTIONS = "--type 'L1=text[],L2=text[]' --item-separator '|'"
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,6 @@ def click_shapes() -> None:
     for build in builds:
         build.import_csv(logs / "clicks.csv", "clicks")
         build.import_csv(Path("fields.csv"), "fields")
-        build.import_csv(Path("lists.csv"), "lists", "--item-separator '|'")
+        build.import_csv(Path("lists.csv"), "lists", LIST_OPTIONS)
     for name, shape in SHAPES.items():
         compare_shape(f"click_shapes, {name}", shape, builds, logs)
