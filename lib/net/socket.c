@@ -22,6 +22,8 @@ static bool is_loopback(const struct sockaddr *address)
     if (address->sa_family == AF_INET)
         return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 ==
                IN_LOOPBACKNET;
+    if (address->sa_family != AF_INET6)
+        return false;
     const struct in6_addr *host = &((const struct sockaddr_in6 *)address)->sin6_addr;
     return IN6_IS_ADDR_LOOPBACK(host) ||
            (IN6_IS_ADDR_V4MAPPED(host) && host->s6_addr[12] == IN_LOOPBACKNET);
