@@ -134,14 +134,29 @@ void ps_layout_initialise(const struct ps_layout *layout, uint64_t seed, struct 
     }
 }
 
-void ps_slice_add_squares(struct ps_exact_sum *sum, struct ps_slice slice, const float *values)
+/* The sum has a fixed number of lanes, so it runs in vectors and is the same in any width. */
+static inline double sum_squares(const float *values, size_t count)
 {
-    for (size_t at = slice.first; at < slice.end;) {
-        size_t end = PS_MIN(slice.end, (at / GRAIN + 1) * GRAIN);
-        double squares = 0;
-        for (; at < end; at++, values++)
-            squares += (double)*values * *values;
-        ps_exact_sum_add(sum, squares);
+    enum { LANE_COUNT = 8 };
+    double lanes[LANE_COUNT] = {0}, sum = 0;
+    size_t at = 0;
+    for (; at + LANE_COUNT <= count; at += LANE_COUNT)
+#pragma omp simd
+        for (size_t lane = 0; lane < LANE_COUNT; lane++)
+            lanes[lane] += (double)values[at + lane] * values[at + lane];
+    for (; at < count; at++)
+        sum += (double)values[at] * values[at];
+    for (size_t lane = 0; lane < LANE_COUNT; lane++)
+        sum += lanes[lane];
+    return sum;
+}
+
+PS_FOR_EACH_ISA void ps_slice_add_squares(struct ps_exact_sum *sum, struct ps_slice slice,
+                                          const float *values)
+{
+    for (size_t at = slice.first, end; at < slice.end; at = end) {
+        end = PS_MIN(slice.end, (at / GRAIN + 1) * GRAIN);
+        ps_exact_sum_add(sum, sum_squares(values + (at - slice.first), end - at));
     }
 }
 

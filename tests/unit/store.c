@@ -133,6 +133,19 @@ static void the_number_of_servers_changes_no_bit(void **state)
     assert_memory_equal(results[0], results[1], sizeof results[0]);
 }
 
+static void squares_add_up_in_any_slice(void **state)
+{
+    float values[200];
+    for (size_t i = 0; i < PS_COUNT_OF(values); i++)
+        values[i] = (float)i + 1;
+    for (size_t count = 0; count <= PS_COUNT_OF(values); count++) {
+        struct ps_exact_sum squares = {0};
+        ps_slice_add_squares(&squares, (struct ps_slice){3 * count, 4 * count}, values);
+        assert_true(6 * ps_exact_sum_value(&squares) ==
+                    (double)(count * (count + 1) * (2 * count + 1)));
+    }
+}
+
 static void make_job(struct ps_job *job, const char *given, const char *of_model)
 {
     struct ps_settings defaults = {0};
@@ -179,7 +192,7 @@ static void a_models_rate_goes_with_its_optimizer(void **state)
 }
 
 RUN_TESTS(TEST(five_steps_agree_with_torch), TEST(statistics_follow_and_never_decay),
-          TEST(a_pin_keeps_its_version_while_training_goes_on),
+          TEST(squares_add_up_in_any_slice), TEST(a_pin_keeps_its_version_while_training_goes_on),
           TEST(the_number_of_servers_changes_no_bit),
           TEST(foresight_is_where_the_weights_go_without_gradients),
           TEST(schedules_give_their_rates), TEST(a_models_rate_goes_with_its_optimizer))
