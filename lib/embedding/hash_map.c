@@ -34,7 +34,7 @@ static inline uint32_t used_slot_count(const union ps_hash_bucket *bucket)
     ps_four_slots counts = {0};
     for (size_t i = 0; i < PS_COUNT_OF(bucket->quarters); i++)
         counts += (ps_four_slots)(bucket->quarters[i] == 0);
-    counts += __builtin_shufflevector(counts, counts, 2, 3, 0, 1);
+    counts += (ps_four_slots){counts[2], counts[3], counts[0], counts[1]};
     return SLOT_COUNT + counts[0] + counts[1];
 }
 

@@ -44,6 +44,14 @@ static inline struct ps_hash_item *ps_hash_map_at(const struct ps_hash_map *part
     return (void *)(part->blocks[number >> pool->shift] + within * pool->item_size);
 }
 
+/* Starts to fetch what ps_hash_map_at will read. The number may be that of the next item. */
+static inline void ps_hash_map_prefetch_block_address(const struct ps_hash_map *part,
+                                                      const struct ps_item_pool *pool,
+                                                      uint32_t number)
+{
+    __builtin_prefetch(part->blocks + (number >> pool->shift));
+}
+
 /* The bucket where the search for a hash starts. */
 static inline uint32_t ps_hash_map_home(const struct ps_hash_map *part, uint64_t hash)
 {
@@ -65,7 +73,7 @@ static inline bool ps_hash_bucket_guess(const union ps_hash_bucket *bucket,
     ps_four_slots matches = {0};
     for (size_t i = 0; i < PS_COUNT_OF(bucket->quarters); i++)
         matches |= bucket->quarters[i] & (ps_four_slots)((bucket->quarters[i] & tag_mask) == tag);
-    matches |= __builtin_shufflevector(matches, matches, 2, 3, 0, 1);
+    matches |= (ps_four_slots){matches[2], matches[3], matches[0], matches[1]};
     uint32_t match = (matches[0] | matches[1]) & part->number_mask;
     /* Two matches mix into a wrong number, which must still be an item's. */
     *number = PS_MIN(match, part->count) - 1;

@@ -99,28 +99,28 @@ static void guess_from_leader(const struct ps_key_batch *batch, const struct ps_
     rest->count = rest_count;
 }
 
+static inline void prefetch_block_address(const struct ps_key_batch *batch, size_t at,
+                                          const uint32_t *numbers, struct ps_item_search search)
+{
+    ps_hash_map_prefetch_block_address(partition_at(batch, at, search.partitions), search.pool,
+                                       numbers[at]);
+}
+
 /* Finds and fetches the items that the numbers name. */
 static void fetch_items(const struct ps_key_batch *batch, const struct ps_key_subset *guessed,
                         const uint32_t *numbers, struct ps_item_search search,
                         struct ps_hash_item **restrict items)
 {
-    uint8_t *const *links[AHEAD];
-    size_t count = guessed->count, item_size = search.pool->item_size;
-    size_t size = sizeof(struct ps_hash_item) + search.used_size;
-    unsigned shift = search.pool->shift;
-    for (size_t i = 0; i < count + AHEAD; i++) {
-        if (i >= AHEAD) {
-            uint16_t at = guessed->at[i - AHEAD];
-            items[at] =
-                (void *)(*links[i % AHEAD] + (numbers[at] & ((1U << shift) - 1)) * item_size);
-            ps_prefetch_item(items[at], size);
-        }
-        if (i < count) {
-            uint16_t at = guessed->at[i];
-            links[i % AHEAD] =
-                partition_at(batch, at, search.partitions)->blocks + (numbers[at] >> shift);
-            __builtin_prefetch(links[i % AHEAD]);
-        }
+    size_t count = guessed->count, size = sizeof(struct ps_hash_item) + search.used_size;
+    for (size_t i = 0; i < PS_MIN(count, AHEAD); i++)
+        prefetch_block_address(batch, guessed->at[i], numbers, search);
+    for (size_t i = 0; i < count; i++) {
+        if (i + AHEAD < count)
+            prefetch_block_address(batch, guessed->at[i + AHEAD], numbers, search);
+        uint16_t at = guessed->at[i];
+        items[at] =
+            ps_hash_map_at(partition_at(batch, at, search.partitions), search.pool, numbers[at]);
+        ps_prefetch_item(items[at], size);
     }
 }
 
@@ -157,7 +157,7 @@ static void find_one(const struct ps_key_batch *batch, uint16_t at, struct ps_it
 void ps_key_batch_find(const struct ps_key_batch *batch, const struct ps_key_subset *wanted,
                        struct ps_item_search search, struct ps_found_items *result)
 {
-    struct ps_key_subset guessed, rest, wrong;
+    struct ps_key_subset guessed = {0}, rest, wrong;
     uint32_t own_numbers[PS_KEY_BATCH_MAX], *numbers = own_numbers;
     result->found.count = 0;
     if (search.leader && search.leader->partitions) {
@@ -183,7 +183,7 @@ void ps_key_batch_prefetch_room(const struct ps_key_batch *batch, const struct p
     for (size_t i = 0; i < keys->count; i++) {
         const struct ps_hash_map *part = partition_at(batch, keys->at[i], partitions);
         if (part->blocks)
-            __builtin_prefetch(part->blocks + (part->count >> pool->shift));
+            ps_hash_map_prefetch_block_address(part, pool, part->count);
     }
     for (size_t i = 0; i < keys->count; i++) {
         const struct ps_hash_map *part = partition_at(batch, keys->at[i], partitions);

@@ -137,8 +137,7 @@ static int add_rows(struct ps_embedding_table *t, const struct batch *b,
 static int preserve_rows(struct ps_overlay *snapshot, const struct batch *b,
                          const struct ps_found_items *items, struct ps_error *err)
 {
-    struct ps_key_subset old;
-    old.count = 0;
+    struct ps_key_subset old = {0};
     for (size_t i = 0; i < items->found.count; i++) {
         old.at[old.count] = items->found.at[i];
         old.count += items->items[items->found.at[i]]->last_used <= snapshot->total_step;

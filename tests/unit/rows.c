@@ -1,7 +1,7 @@
 #include "check.h"
 
 #include "base/text.h"
-#include "embedding/table.h"
+#include "embedding/table_group.h"
 #include "infer/frozen_table.h"
 
 enum { WIDTH = 3, KEY_COUNT = 6000, VERSION_COUNT = 60, BATCH_KEYS = 700 };
@@ -16,19 +16,36 @@ static struct ps_embedding_table *make_rows(struct ps_table_config rules)
     return rows;
 }
 
+static void apply(struct ps_embedding_table *rows, const struct ps_batch_rows *set, double rate,
+                  uint64_t version)
+{
+    struct ps_error err;
+    const float *gradients = set->gradient;
+    struct ps_group_gradient gradient = {set->keys, set->frequencies, &gradients, NULL, set->count};
+    assert_succeeds(ps_embedding_table_begin_step(rows, rate, 1, version, &err));
+    assert_succeeds(ps_table_group_update((struct ps_table_group){&rows, 1}, gradient, &err));
+    assert_succeeds(ps_embedding_table_end_step(rows, &err));
+}
+
+static void read_rows(struct ps_embedding_table *rows, uint64_t version, bool is_training,
+                      const uint64_t *wanted, size_t count, float *out)
+{
+    require(ps_table_group_read((struct ps_table_group){&rows, 1}, version, is_training, wanted,
+                                count, &out, NULL));
+}
+
 static void step(struct ps_embedding_table *rows, uint64_t key, float gradient, double rate,
                  uint64_t version)
 {
-    struct ps_error err;
     float floats[WIDTH] = {gradient, gradient, gradient};
     struct ps_batch_rows set = {gradient != 0, &key, &(uint32_t){1}, NULL, floats};
-    assert_succeeds(ps_embedding_table_apply(rows, &set, rate, 1, version, &err));
+    apply(rows, &set, rate, version);
 }
 
-static float weight_of(const struct ps_embedding_table *rows, uint64_t key)
+static float weight_of(struct ps_embedding_table *rows, uint64_t key)
 {
     float values[WIDTH];
-    require(ps_embedding_table_read(rows, PS_CURRENT_VERSION, true, &key, 1, values));
+    read_rows(rows, PS_CURRENT_VERSION, true, &key, 1, values);
     return values[0];
 }
 
@@ -96,10 +113,8 @@ static size_t number_of(uint64_t key)
 }
 
 static void train_both(struct ps_embedding_table *rows, struct model *m,
-                       const struct ps_embedding_table *fresh, uint64_t admit_after,
-                       uint32_t version)
+                       struct ps_embedding_table *fresh, uint64_t admit_after, uint32_t version)
 {
-    struct ps_error err;
     uint64_t batch[BATCH_KEYS];
     uint32_t frequencies[BATCH_KEYS];
     float gradient[BATCH_KEYS * WIDTH];
@@ -115,9 +130,8 @@ static void train_both(struct ps_embedding_table *rows, struct model *m,
         }
         m->keys[k].weight -= m->keys[k].has_row ? (float)i : 0;
     }
-    assert_succeeds(ps_embedding_table_apply(
-        rows, &(struct ps_batch_rows){BATCH_KEYS, batch, frequencies, NULL, gradient}, 1, 1,
-        version, &err));
+    apply(rows, &(struct ps_batch_rows){BATCH_KEYS, batch, frequencies, NULL, gradient}, 1,
+          version);
 }
 
 /* Forgets what lies below the floors, and checks that those are where the rules want them. */
@@ -145,12 +159,11 @@ static void evict(struct model *m, const struct ps_table_state *state, struct ps
         require(sizes[p] <= quota && (!has_evicted[p] || sizes[p] > quota * 9 / 10));
 }
 
-static void assert_holds(const struct ps_embedding_table *rows, uint64_t version,
-                         const struct model *m)
+static void assert_holds(struct ps_embedding_table *rows, uint64_t version, const struct model *m)
 {
     static float values[KEY_COUNT][WIDTH];
     size_t left_count = 0;
-    require(ps_embedding_table_read(rows, version, false, keys, KEY_COUNT, values[0]));
+    read_rows(rows, version, false, keys, KEY_COUNT, values[0]);
     for (size_t k = 0; k < KEY_COUNT; k++) {
         require(values[k][0] == m->keys[k].weight);
         left_count += m->keys[k].stamp > 0;
