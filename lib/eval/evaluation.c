@@ -1,5 +1,6 @@
 #include "eval/evaluation.h"
 
+#include "eval/replicas.h"
 #include "os/clock.h"
 
 #include <poll.h>
@@ -32,20 +33,23 @@ static int run_candidate(const struct ps_evaluation *e, struct ps_device_config 
                          struct ps_eval_candidate candidate, uint64_t done_before, double start_ms,
                          struct ps_error *err)
 {
-    struct ps_eval_result result = {0};
-    struct ps_model_runner evaluator;
-    int status = ps_model_runner_open(&evaluator, device, e->data, &e->request, candidate, err);
-    if (status == 0)
-        status = ps_eval_result_open(&result, &e->request, candidate.count, err);
-    for (uint64_t first = 0, count; status == 0 && first < e->record_count; first += count) {
-        count = PS_MIN(e->request.batch_size, e->record_count - first);
-        result.rows.size = 0;
-        status = ps_model_runner_run(&evaluator, first, count, &result, err);
-        if (status == 0 && e->request.predicts)
-            status = e->write_rows(e->context, ps_buffer_span(&result.rows), err);
-        ps_evaluation_log_progress(e, done_before + first + count, start_ms);
+    struct ps_replicas *replicas =
+        ps_replicas_new(device, e->data, e->record_count, &e->request, candidate, err);
+    if (!replicas)
+        return -1;
+    struct ps_buffer rows = {0};
+    int status = 0;
+    for (uint64_t done_count = 0; status == 0 && done_count < e->record_count; rows.size = 0) {
+        status = ps_replicas_run(replicas, &done_count, &rows, err);
+        if (rows.size > 0 && e->write_rows(e->context, ps_buffer_span(&rows), err) < 0)
+            status = -1;
+        ps_evaluation_log_progress(e, done_before + done_count, start_ms);
     }
-    ps_model_runner_close(&evaluator);
+    struct ps_eval_result result = {0};
+    if (status == 0)
+        status = ps_replicas_take_result(replicas, &result, err);
+    ps_buffer_free(&rows);
+    ps_replicas_free(replicas);
     if (status == 0)
         status = ps_evaluation_deliver(e, candidate, &result, err);
     ps_eval_result_close(&result);

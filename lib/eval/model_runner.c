@@ -45,7 +45,8 @@ static int add_member(struct ps_model_runner *e, struct ps_device_config device,
     struct ps_loaded_member *loaded = &e->members[e->member_count++];
     const struct ps_model *model = &loaded->executor.model;
     const struct ps_manifest *m = ps_checkpoint_manifest(member.checkpoint);
-    loaded->weights = ps_loaded_checkpoint_new(member.checkpoint, err);
+    loaded->weights = e->original ? e->original->members[e->member_count - 1].weights
+                                  : ps_loaded_checkpoint_new(member.checkpoint, err);
     if (!loaded->weights)
         return -1;
     struct ps_executor_config config = {.device = device,
@@ -78,9 +79,10 @@ static int open_ids(struct ps_model_runner *e, struct ps_dataset *data, size_t c
 
 int ps_model_runner_open(struct ps_model_runner *e, struct ps_device_config device,
                          struct ps_dataset *data, const struct ps_eval_request *request,
-                         struct ps_eval_candidate candidate, struct ps_error *err)
+                         struct ps_eval_candidate candidate, const struct ps_model_runner *original,
+                         struct ps_error *err)
 {
-    *e = (struct ps_model_runner){.request = request};
+    *e = (struct ps_model_runner){.request = request, .original = original};
     const struct ps_catalog *catalog = ps_dataset_catalog(data);
     size_t capacity = PS_MIN(request->batch_size, ps_catalog_record_count(catalog));
     e->members = ps_arena_allocate(&e->arena, candidate.count, sizeof *e->members, err);
@@ -101,7 +103,8 @@ void ps_model_runner_close(struct ps_model_runner *e)
 {
     for (size_t i = 0; i < e->member_count; i++) {
         ps_executor_close(&e->members[i].executor);
-        ps_loaded_checkpoint_free(e->members[i].weights);
+        if (!e->original)
+            ps_loaded_checkpoint_free(e->members[i].weights);
     }
     ps_loader_free(e->id_loader);
     ps_arena_free(&e->arena);

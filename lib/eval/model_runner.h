@@ -23,6 +23,7 @@ struct ps_eval_candidate {
 struct ps_model_runner {
     struct ps_arena arena;
     const struct ps_eval_request *request;
+    const struct ps_model_runner *original;
     enum ps_model_mode purpose;
     struct ps_loaded_member *members;
     size_t member_count;
@@ -33,12 +34,15 @@ struct ps_model_runner {
     struct ps_loader *id_loader;
 };
 
-/* Loads and verifies each member's checkpoint in full. Every argument is borrowed. Close the
+/* Loads and verifies each member's checkpoint in full, or shares the weights of `original`, an open
+ * runner of the same candidate, unless that is NULL. Every argument is borrowed. Close the
  * evaluator even if this fails. */
 PS_MUST_CHECK int ps_model_runner_open(struct ps_model_runner *evaluator,
                                        struct ps_device_config device, struct ps_dataset *data,
                                        const struct ps_eval_request *request,
-                                       struct ps_eval_candidate candidate, struct ps_error *err);
+                                       struct ps_eval_candidate candidate,
+                                       const struct ps_model_runner *original,
+                                       struct ps_error *err);
 void ps_model_runner_close(struct ps_model_runner *evaluator);
 
 /* Evaluates one batch, and adds its metrics and rows to an open result. */

@@ -1,6 +1,8 @@
 #include "eval/predictions.h"
 
 #include "base/text.h"
+#include "eval/decimal.h"
+#include "executor/metrics_update.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -14,6 +16,7 @@ struct writer {
     bool is_json;
     const char *prefix; /* the output's name, if there are several */
     struct ps_buffer heading;
+    const struct ps_field *labels[PS_OUTPUTS_MAX]; /* of the outputs that classify */
 };
 
 const struct ps_field *ps_predictions_find_id(const struct ps_schema *data, const char *name,
@@ -35,24 +38,19 @@ const struct ps_field *ps_predictions_find_id(const struct ps_schema *data, cons
     return NULL;
 }
 
-static void put(struct ps_buffer *out, const char *text)
+/* Most texts are a byte or two, for which this beats the calls of strlen and memcpy. */
+static inline void put(struct ps_buffer *out, const char *text)
 {
-    ps_put_bytes(out, text, strlen(text));
+    for (; *text; text++)
+        ps_put_bytes_fast(out, text, 1);
 }
 
-static void put_count(struct ps_buffer *out, uint64_t count)
-{
-    char digits[DIGITS_SIZE];
-    snprintf(digits, sizeof digits, "%ju", (uintmax_t)count);
-    put(out, digits);
-}
-
-/* Nine digits tell any two floats apart. */
 static void put_float(const struct writer *w, double number)
 {
-    char digits[DIGITS_SIZE];
-    snprintf(digits, sizeof digits, "%.9g", number);
-    put(w->out, isfinite(number) || !w->is_json ? digits : "null");
+    if (isfinite(number) || !w->is_json)
+        ps_put_decimal_number(w->out, number);
+    else
+        put(w->out, "null");
 }
 
 static bool is_among(uint8_t byte, const char *bytes)
@@ -77,7 +75,7 @@ static void put_csv_text(struct ps_buffer *out, struct ps_span text)
 {
     bool needs_guard = is_formula(text), needs_quotes = needs_guard;
     for (size_t i = 0; i < text.size; i++)
-        needs_quotes |= strchr(i ? ",;\"\r\n" : ",;\"\r\n ", text.data[i]) != NULL;
+        needs_quotes |= text.data[i] <= ';' && strchr(i ? ",;\"\r\n" : ",;\"\r\n ", text.data[i]);
     put(out, needs_quotes ? "\"" : "");
     if (needs_guard)
         put(out, "'");
@@ -138,6 +136,10 @@ static void put_id(const struct writer *w, const uint8_t *ids, size_t row)
         put_text(w, ps_text_span(field->class_names[(size_t)number]));
         return;
     }
+    if (field->dtype == PS_I64 && ((const int64_t *)ids)[row] >= 0) {
+        ps_put_decimal_count(w->out, (uint64_t)((const int64_t *)ids)[row]);
+        return;
+    }
     /* The fewest digits that give the same number again. */
     for (int precision = field->dtype == PS_F32 ? 6 : 15; precision <= 17; precision++) {
         double parsed = NAN;
@@ -174,17 +176,32 @@ static size_t score_count(const struct writer *w, const struct ps_output_spec *s
 }
 
 /* Imported weights know no class names, and the data may. */
-static const char *class_name(const struct writer *w, const struct ps_output_spec *spec,
-                              size_t class, char *digits)
+static const struct ps_field *find_label(const struct ps_prediction_format *format,
+                                         const struct ps_output_spec *spec)
 {
-    const struct ps_field *label = &w->format->model->schema.fields[spec->label_field];
-    int position = label->class_names ? -1 : ps_schema_find(w->format->data, label->name);
-    if (position >= 0)
-        label = &w->format->data->fields[position];
-    if (label->class_names && class < label->class_count)
-        return label->class_names[class];
-    snprintf(digits, DIGITS_SIZE, "%zu", class);
-    return digits;
+    const struct ps_field *label = &format->model->schema.fields[spec->label_field];
+    int position = label->class_names ? -1 : ps_schema_find(format->data, label->name);
+    return position < 0 ? label : &format->data->fields[position];
+}
+
+/* NULL for a class that goes by its number. */
+static const char *class_name(const struct writer *w, const struct ps_output_spec *spec,
+                              size_t class)
+{
+    const struct ps_field *label = w->labels[spec - w->format->model->outputs];
+    return label->class_names && class < label->class_count ? label->class_names[class] : NULL;
+}
+
+static void put_class_name(const struct writer *w, const struct ps_output_spec *spec, size_t class)
+{
+    const char *name = class_name(w, spec, class), *quote = w->is_json ? "\"" : "";
+    if (name) {
+        put_text(w, ps_text_span(name));
+        return;
+    }
+    put(w->out, quote);
+    ps_put_decimal_count(w->out, class);
+    put(w->out, quote);
 }
 
 static double probability_of(const struct ps_prediction *prediction, size_t class)
@@ -201,12 +218,11 @@ static void put_output(const struct writer *w, const struct ps_output_spec *spec
     ps_prediction_find_argmax(&prediction);
     ps_prediction_normalise(&prediction);
     if (predicts_one_class(spec)) {
-        char digits[DIGITS_SIZE];
         size_t class = (size_t)ps_prediction_value(&prediction, 0);
         begin_cell(w, "class");
-        put_count(w->out, class);
+        ps_put_decimal_count(w->out, class);
         begin_cell(w, "name");
-        put_text(w, ps_text_span(class_name(w, spec, class, digits)));
+        put_class_name(w, spec, class);
         begin_cell(w, "probability");
         put_float(w, probability_of(&prediction, class));
     }
@@ -246,10 +262,12 @@ static void put_header(struct writer *w)
         for (size_t k = 0; k < score_count(w, o); k++) {
             char digits[DIGITS_SIZE];
             snprintf(digits, sizeof digits, "%zu", k);
-            if (scores_of(w, o) == PS_ROW_OUTPUTS)
+            if (scores_of(w, o) == PS_ROW_OUTPUTS) {
                 put_heading(w, NULL, o->name, digits);
-            else
-                put_heading(w, prefix, "probability", class_name(w, o, k, digits));
+                continue;
+            }
+            const char *name = class_name(w, o, k);
+            put_heading(w, prefix, "probability", name ? name : digits);
         }
     }
     put(w->out, "\n");
@@ -262,11 +280,14 @@ void ps_predictions_put(struct ps_buffer *rows, const struct ps_prediction_forma
 {
     const struct ps_model *model = format->model;
     struct writer w = {rows, format, format->request->is_json};
+    for (size_t i = 0; i < model->output_count; i++)
+        if (ps_output_is_classifier(&model->outputs[i]))
+            w.labels[i] = find_label(format, &model->outputs[i]);
     if (first == 0 && !w.is_json)
         put_header(&w);
     for (size_t row = 0; row < count; row++) {
         put(rows, w.is_json ? "{\"record\": " : "");
-        put_count(rows, first + row);
+        ps_put_decimal_count(rows, first + row);
         w.prefix = NULL;
         if (format->id) {
             begin_cell(&w, "id");

@@ -159,7 +159,7 @@ static int open_candidate(struct eval_worker *w, struct ps_span bytes, struct ps
         return ps_fail(err, "ps-eval's list of checkpoints is malformed");
     const uint8_t *copy = ps_arena_copy(arena, bytes.data, bytes.size, err);
     if (!copy || ps_model_runner_open(&w->evaluator, w->compute->config->device, w->data,
-                                      &w->request, *c, err) < 0)
+                                      &w->request, *c, NULL, err) < 0)
         return -1;
     w->candidate_bytes = (struct ps_span){copy, bytes.size};
     return 0;

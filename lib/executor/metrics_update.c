@@ -93,8 +93,7 @@ static void add_group(struct ps_metrics *metrics, const struct ps_model *model,
             ps_prediction_normalise(&predictions[i]);
         }
         last_output = metric.output;
-        for (size_t i = 0; i < count; i++)
-            ps_accumulator_add(accumulator, &metric, &predictions[i]);
+        ps_accumulator_add(accumulator, &metric, predictions, count);
     }
 }
 

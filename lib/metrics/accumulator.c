@@ -114,11 +114,10 @@ static bool is_labelled(const struct ps_prediction *p, size_t class)
     return ps_prediction_has_label(p, class);
 }
 
-void ps_accumulator_add(struct ps_accumulator *a, const struct ps_metric_spec *spec,
-                        const struct ps_prediction *p)
+static inline void count_prediction(struct ps_accumulator *a, const struct ps_metric_spec *spec,
+                                    const struct ps_prediction *p)
 {
     if (a->kind == PS_METRIC_FORMULA) {
-        ps_formula_add(formula_of(a), a->sums, p);
         a->part_count += ps_prediction_part_count(p);
     } else if (a->kind == PS_METRIC_AUC) {
         for (size_t i = 0; i < a->width; i++)
@@ -141,6 +140,15 @@ void ps_accumulator_add(struct ps_accumulator *a, const struct ps_metric_spec *s
             a->counts[LABELS * a->width + i] += is_true;
         }
     }
+}
+
+void ps_accumulator_add(struct ps_accumulator *a, const struct ps_metric_spec *spec,
+                        const struct ps_prediction *predictions, size_t count)
+{
+    if (a->kind == PS_METRIC_FORMULA)
+        ps_formula_add(formula_of(a), a->sums, predictions, count);
+    for (size_t i = 0; i < count; i++)
+        count_prediction(a, spec, &predictions[i]);
 }
 
 int ps_accumulator_check(const struct ps_accumulator *a, struct ps_error *err)

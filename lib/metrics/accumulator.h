@@ -44,9 +44,9 @@ PS_MUST_CHECK int ps_accumulator_open_like(struct ps_accumulator *accumulator,
                                            struct ps_error *err);
 void ps_accumulator_close(struct ps_accumulator *accumulator);
 
-/* The prediction must be normalised. ps_accumulator_check reports a failed allocation. */
+/* The predictions must be normalised. ps_accumulator_check reports a failed allocation. */
 void ps_accumulator_add(struct ps_accumulator *accumulator, const struct ps_metric_spec *spec,
-                        const struct ps_prediction *prediction);
+                        const struct ps_prediction *predictions, size_t count);
 PS_MUST_CHECK int ps_accumulator_check(const struct ps_accumulator *accumulator,
                                        struct ps_error *err);
 

@@ -151,14 +151,17 @@ static double run_term(struct ps_formula term, const struct ps_prediction *p, si
     return *stack;
 }
 
-void ps_formula_add(struct ps_formula f, struct ps_exact_sum *sums, const struct ps_prediction *p)
+void ps_formula_add(struct ps_formula f, struct ps_exact_sum *sums,
+                    const struct ps_prediction *predictions, size_t count)
 {
     double stack[PS_FORMULA_STEPS_MAX] = {0};
     for (size_t i = 0; i < f.step_count; i++) {
         if (!is_sum(&f.steps[i]))
             continue;
-        for (size_t part = 0; part < ps_prediction_part_count(p); part++)
-            ps_exact_sum_add(sums, run_term(term_of(&f.steps[i]), p, part, stack));
+        struct ps_formula term = term_of(&f.steps[i]);
+        for (const struct ps_prediction *p = predictions; p < predictions + count; p++)
+            for (size_t part = 0; part < ps_prediction_part_count(p); part++)
+                ps_exact_sum_add(sums, run_term(term, p, part, stack));
         sums++;
     }
 }

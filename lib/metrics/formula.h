@@ -74,9 +74,9 @@ double ps_formula_binary_op(enum ps_formula_op op, double x, double y);
 
 size_t ps_formula_sum_count(struct ps_formula formula);
 
-/* Adds a record's terms to the sums. */
+/* Adds the records' terms to the sums. */
 void ps_formula_add(struct ps_formula formula, struct ps_exact_sum *sums,
-                    const struct ps_prediction *prediction);
+                    const struct ps_prediction *predictions, size_t count);
 
 double ps_formula_value(struct ps_formula formula, const struct ps_exact_sum *sums,
                         uint64_t part_count);

@@ -22,16 +22,6 @@ void ps_prediction_normalise(struct ps_prediction *p)
         p->exp_sum += exp(shifted_logit(p, i));
 }
 
-size_t ps_prediction_part_count(const struct ps_prediction *p)
-{
-    return p->kind == PS_OUTPUT_CLASSES ? 1 : p->count;
-}
-
-double ps_prediction_label(const struct ps_prediction *p, size_t part)
-{
-    return p->targets ? p->targets[part] : (double)p->label;
-}
-
 double ps_prediction_value(const struct ps_prediction *p, size_t part)
 {
     if (p->kind == PS_OUTPUT_CLASSES)
@@ -51,22 +41,6 @@ double ps_prediction_probability(const struct ps_prediction *p, size_t position)
 {
     return p->kind == PS_OUTPUT_CLASSES ? exp(shifted_logit(p, position)) / p->exp_sum
                                         : 1 / (1 + exp(-(double)p->outputs[position]));
-}
-
-bool ps_prediction_has_label(const struct ps_prediction *p, size_t position)
-{
-    return p->kind == PS_OUTPUT_CLASSES ? p->label == position
-                                        : ps_prediction_label(p, position) >= 0.5;
-}
-
-bool ps_prediction_is_correct(const struct ps_prediction *p)
-{
-    if (p->kind == PS_OUTPUT_CLASSES)
-        return p->argmax == p->label && !isnan(p->outputs[p->argmax]);
-    for (size_t i = 0; i < p->count; i++)
-        if (isnan(p->outputs[i]) || (p->outputs[i] > 0) != ps_prediction_has_label(p, i))
-            return false;
-    return true;
 }
 
 double ps_prediction_rank(const struct ps_prediction *p)

@@ -4,6 +4,8 @@
 
 #include "metrics/output_spec.h"
 
+#include <math.h>
+
 /* A *part* is what is evaluated on its own: a whole softmax, or else each number of the output. */
 struct ps_prediction {
     enum ps_output_kind kind;
@@ -21,8 +23,15 @@ struct ps_prediction {
 void ps_prediction_find_argmax(struct ps_prediction *prediction);
 void ps_prediction_normalise(struct ps_prediction *prediction);
 
-size_t ps_prediction_part_count(const struct ps_prediction *prediction);
-double ps_prediction_label(const struct ps_prediction *prediction, size_t part);
+static inline size_t ps_prediction_part_count(const struct ps_prediction *p)
+{
+    return p->kind == PS_OUTPUT_CLASSES ? 1 : p->count;
+}
+
+static inline double ps_prediction_label(const struct ps_prediction *p, size_t part)
+{
+    return p->targets ? p->targets[part] : (double)p->label;
+}
 
 /* The predicted class of a softmax, 0 or 1 for a sigmoid, or a regression's estimate. */
 double ps_prediction_value(const struct ps_prediction *prediction, size_t part);
@@ -31,10 +40,23 @@ double ps_prediction_log_loss(const struct ps_prediction *prediction, size_t par
 
 /* `position` is an index into `outputs`. A soft label counts as positive from 0.5 up. */
 double ps_prediction_probability(const struct ps_prediction *prediction, size_t position);
-bool ps_prediction_has_label(const struct ps_prediction *prediction, size_t position);
+
+static inline bool ps_prediction_has_label(const struct ps_prediction *p, size_t position)
+{
+    return p->kind == PS_OUTPUT_CLASSES ? p->label == position
+                                        : ps_prediction_label(p, position) >= 0.5;
+}
 
 /* Whether every part is predicted as it is labelled. */
-bool ps_prediction_is_correct(const struct ps_prediction *prediction);
+static inline bool ps_prediction_is_correct(const struct ps_prediction *p)
+{
+    if (p->kind == PS_OUTPUT_CLASSES)
+        return p->argmax == p->label && !isnan(p->outputs[p->argmax]);
+    for (size_t i = 0; i < p->count; i++)
+        if (isnan(p->outputs[i]) || (p->outputs[i] > 0) != ps_prediction_has_label(p, i))
+            return false;
+    return true;
+}
 
 /* How many classes of a softmax rank above the label's class. Among ties the last class ranks
  * first, as in scikit-learn's top-k accuracy. */

@@ -11,4 +11,8 @@ struct ps_huge_pages {
 };
 
 PS_MUST_CHECK int ps_huge_pages_map(struct ps_huge_pages *pages, size_t size, struct ps_error *err);
+
+/* Keeps the contents, which may move, and copies nothing. The block may be unmapped so far. */
+PS_MUST_CHECK int ps_huge_pages_resize(struct ps_huge_pages *pages, size_t size,
+                                       struct ps_error *err);
 void ps_huge_pages_unmap(struct ps_huge_pages *pages);
