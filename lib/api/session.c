@@ -51,7 +51,9 @@ struct ps_session *ps_session_new(const char *address, const char *key_file, str
     struct ps_session *s = ps_allocate(1, sizeof *s, err);
     if (!s)
         return NULL;
-    ps_task_channel_open(&s->task_channel, (struct ps_task_channel_config){prepare, s, wake, s});
+    ps_task_channel_open(&s->task_channel,
+                         (struct ps_task_channel_config){
+                             .prepare = prepare, .context = s, .wake = wake, .waker = s});
     if (open_session(s, address, key_file, err) == 0)
         return s;
     ps_session_free(s);

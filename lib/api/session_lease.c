@@ -204,9 +204,7 @@ int ps_session_pull_rows(struct ps_session *s, int table, const uint64_t *keys, 
     size_t width = s->layout.tables[table].width;
     for (size_t i = 0; i < key_count; i++, values += width) {
         if (has_rows)
-            memcpy(values,
-                   s->sets[table].values +
-                       ps_sparse_gradient_sum_find(&s->distinct, keys[i]) * width,
+            memcpy(values, s->sets[table].values + s->distinct.positions[i] * width,
                    width * sizeof *values);
         else
             memset(values, 0, width * sizeof *values);

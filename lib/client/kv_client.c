@@ -7,30 +7,30 @@
 
 #define EVERYTHING ((struct ps_slice){0, SIZE_MAX})
 
-enum { IN_FLIGHT_MAX = 8 };
+/* The pieces in flight on one connection: this many writes, and as many reads. */
+enum { IN_FLIGHT_MAX = 8, AWAITED_MAX = 32 };
 
-/* The connection to one server. The replies to a push all come before those to a pull, and those
- * before the rows of a lookup. */
+enum reply_kind { ACK, VALUES, ROWS, ANSWER, REPLY_KIND_COUNT };
+
+/* The connection to one server, which answers requests in their order. */
 struct ps_kv_server {
     ps_peer peer;
     bool is_dialed, is_open;
     struct ps_address address;
     struct ps_slice slice;
 
+    uint8_t awaited[AWAITED_MAX]; /* a ring of the kinds of replies to come */
+    size_t sent_count, answered_count, awaited_counts[REPLY_KIND_COUNT];
+
     struct ps_slice unsent;
     struct ps_key_range to_push;
     uint64_t push_rows_count;
     bool owes_end; /* the PUSH_END, which carries the last piece */
-    size_t ack_count;
 
     struct ps_slice unrequested;
     size_t received_end; /* the float up to which replies have come */
-    size_t values_count;
 
     struct ps_key_range to_look_up, to_receive;
-    size_t rows_count;
-
-    bool is_asked; /* by ps_kv_client_ask */
 };
 
 static enum ps_kv_client_event
@@ -87,33 +87,55 @@ static size_t piece_count(size_t first, size_t end)
     return PS_MIN(end - first, PS_PIECE_FLOATS);
 }
 
-static size_t awaited_count(const struct ps_kv_server *server)
+static void await_reply(struct ps_kv_server *server, enum reply_kind kind)
 {
-    return server->ack_count + server->values_count + server->rows_count + server->is_asked;
+    server->awaited[server->sent_count++ % AWAITED_MAX] = (uint8_t)kind;
+    server->awaited_counts[kind]++;
+}
+
+static bool is_next(const struct ps_kv_server *server, enum reply_kind kind)
+{
+    return server->answered_count < server->sent_count &&
+           server->awaited[server->answered_count % AWAITED_MAX] == kind;
 }
 
 static bool is_in_flight(const struct ps_kv_server *server)
 {
-    return !server->is_open || awaited_count(server) > 0;
+    return !server->is_open || server->answered_count < server->sent_count;
 }
 
 static bool is_pushing(const struct ps_kv_server *server)
 {
-    return server->owes_end || server->unsent.first < server->unsent.end || server->ack_count > 0;
+    return server->owes_end || server->unsent.first < server->unsent.end ||
+           server->awaited_counts[ACK] > 0;
+}
+
+static bool may_write(const struct ps_kv_server *server)
+{
+    return server->awaited_counts[ACK] < IN_FLIGHT_MAX;
+}
+
+static bool may_read(const struct ps_kv_server *server)
+{
+    return server->awaited_counts[VALUES] + server->awaited_counts[ROWS] < IN_FLIGHT_MAX;
+}
+
+static bool owes_pull(const struct ps_kv_client *kv, const struct ps_kv_server *server)
+{
+    return !kv->pull.is_refused && server->unrequested.first < server->unrequested.end;
 }
 
 static bool may_pull(const struct ps_kv_client *kv, const struct ps_kv_server *server)
 {
-    return !server->owes_end && !kv->pull.is_refused &&
-           server->unrequested.first < server->unrequested.end &&
-           awaited_count(server) < IN_FLIGHT_MAX;
+    return owes_pull(kv, server) && !server->owes_end && may_read(server);
 }
 
 static size_t take_pull_piece(struct ps_kv_server *server)
 {
     size_t count = piece_count(server->unrequested.first, server->unrequested.end);
     server->unrequested.first += count;
-    server->values_count += count > 0;
+    if (count > 0)
+        await_reply(server, VALUES);
     return count;
 }
 
@@ -125,11 +147,11 @@ static bool push_piece(struct ps_kv_client *kv, struct ps_kv_server *server)
     bool is_end = server->owes_end && first == server->unsent.first;
     bool is_ready =
         is_end ? server < kv->servers + kv->ending_count : count > 0 && first >= kv->offered;
-    if (!is_ready || server->ack_count >= IN_FLIGHT_MAX)
+    if (!is_ready || !may_write(server))
         return false;
     struct ps_message message = kv->push.piece;
     server->unsent.end = first;
-    server->ack_count++;
+    await_reply(server, ACK);
     const float *values = kv->push.from + (count ? first - kv->push.first : 0);
     if (message.type == PS_MSG_LOAD) {
         message.load.offset = first;
@@ -159,28 +181,34 @@ static void push_rows(struct ps_kv_client *kv, struct ps_kv_server *server)
     struct ps_msg_push_rows head = {.attempt = push->attempt,
                                     .batch = push->batch,
                                     .table = server->to_push.table,
+                                    .followers = server->to_push.followers,
                                     .sequence = server->push_rows_count++,
                                     .precision = push->precision};
     struct ps_message message = {PS_MSG_PUSH_ROWS, kv->generation, .push_rows = head};
-    message.body = ps_sparse_batch_pack(kv->sparse_batch, server->to_push, push->precision);
+    message.body = ps_sparse_batch_pack(kv->push.rows, server->to_push, push->precision);
     message.has_more = message.body.size < PS_PIECE_FLOATS;
     ps_transport_send(kv->transport, server->peer, message);
-    server->to_push = ps_sparse_batch_after(kv->sparse_batch, server->to_push);
-    server->ack_count++;
+    server->to_push = ps_sparse_batch_after(kv->push.rows, server->to_push);
+    await_reply(server, ACK);
 }
 
+static bool owes_lookup(const struct ps_kv_client *kv, const struct ps_kv_server *server)
+{
+    return !kv->lookup.is_refused && ps_key_range_count(server->to_look_up) > 0;
+}
+
+/* Behind the end of a push, the rows include that gradient. */
 static bool may_look_up(const struct ps_kv_client *kv, const struct ps_kv_server *server)
 {
-    return ps_key_range_count(server->to_look_up) > 0 &&
-           server->unrequested.first >= server->unrequested.end && !kv->pull.is_refused &&
-           !kv->lookup.is_refused && awaited_count(server) < IN_FLIGHT_MAX;
+    bool is_ending_push = server->owes_end && kv->ending_count > 0;
+    return owes_lookup(kv, server) && !is_ending_push && !owes_pull(kv, server) && may_read(server);
 }
 
 /* Sends as much as the connection has room for. */
 static void send_requests(struct ps_kv_client *kv, struct ps_kv_server *server)
 {
     /* If any rows are left over, there is no room for the PUSH_END either. */
-    while (ps_key_range_count(server->to_push) > 0 && server->ack_count < IN_FLIGHT_MAX)
+    while (ps_key_range_count(server->to_push) > 0 && may_write(server))
         push_rows(kv, server);
     while (push_piece(kv, server))
         continue;
@@ -194,9 +222,10 @@ static void send_requests(struct ps_kv_client *kv, struct ps_kv_server *server)
     while (may_look_up(kv, server)) {
         struct ps_message message = {PS_MSG_LOOKUP, kv->generation, .lookup = kv->lookup.request};
         message.lookup.table = server->to_look_up.table;
-        message.body = ps_sparse_batch_keys(kv->sparse_batch, server->to_look_up);
-        server->to_look_up = ps_sparse_batch_after(kv->sparse_batch, server->to_look_up);
-        server->rows_count++;
+        message.lookup.followers = server->to_look_up.followers;
+        message.body = ps_sparse_batch_keys(kv->lookup.rows, server->to_look_up);
+        server->to_look_up = ps_sparse_batch_after(kv->lookup.rows, server->to_look_up);
+        await_reply(server, ROWS);
         message.has_more = may_look_up(kv, server);
         ps_transport_send(kv->transport, server->peer, message);
     }
@@ -226,7 +255,6 @@ static void plan_pull(struct ps_kv_client *kv, struct ps_msg_pull request, struc
         struct ps_kv_server *server = &kv->servers[i];
         server->unrequested = part_of(server, range);
         server->received_end = server->unrequested.first;
-        server->to_look_up = (struct ps_key_range){0}; /* of a refused task */
     }
 }
 
@@ -302,7 +330,7 @@ void ps_kv_client_drop_push(struct ps_kv_client *kv)
 
 void ps_kv_client_add_rows(struct ps_kv_client *kv, struct ps_sparse_batch *sparse_batch)
 {
-    kv->sparse_batch = sparse_batch;
+    kv->push.rows = sparse_batch;
     for (size_t i = 0; i < kv->server_count; i++) {
         kv->servers[i].to_push = ps_sparse_batch_first(sparse_batch, i, true);
         kv->servers[i].push_rows_count = 0;
@@ -314,7 +342,9 @@ void ps_kv_client_look_up(struct ps_kv_client *kv, struct ps_msg_lookup request,
 {
     kv->lookup.request = request;
     kv->lookup.is_refused = false;
-    kv->sparse_batch = sparse_batch;
+    kv->lookup.rows = sparse_batch;
+    kv->lookup.oldest_version = kv->lookup.first_server_version = UINT64_MAX;
+    kv->lookup.newest_version = 0;
     for (size_t i = 0; i < kv->server_count; i++) {
         struct ps_kv_server *server = &kv->servers[i];
         server->to_look_up = server->to_receive = ps_sparse_batch_first(sparse_batch, i, false);
@@ -327,16 +357,24 @@ void ps_kv_client_ask(struct ps_kv_client *kv, size_t server, struct ps_message 
     request.generation = kv->generation;
     kv->heard_at_ms = NAN;
     kv->pull.is_refused = kv->push.is_refused = false;
-    kv->servers[server].is_asked = true;
+    await_reply(&kv->servers[server], ANSWER);
     ps_transport_send(kv->transport, kv->servers[server].peer, request);
 }
 
-bool ps_kv_client_has_rows(const struct ps_kv_client *kv)
+bool ps_kv_client_is_looking_up(const struct ps_kv_client *kv)
 {
     for (size_t i = 0; i < kv->server_count; i++)
-        if (ps_key_range_count(kv->servers[i].to_receive) > 0)
-            return false;
-    return true;
+        if (kv->servers[i].awaited_counts[ROWS] > 0 || owes_lookup(kv, &kv->servers[i]))
+            return true;
+    return false;
+}
+
+bool ps_kv_client_is_pulling(const struct ps_kv_client *kv)
+{
+    for (size_t i = 0; i < kv->server_count; i++)
+        if (kv->servers[i].awaited_counts[VALUES] > 0 || owes_pull(kv, &kv->servers[i]))
+            return true;
+    return false;
 }
 
 bool ps_kv_client_is_pushing(const struct ps_kv_client *kv)
@@ -371,17 +409,11 @@ static struct ps_kv_server *server_of(const struct ps_kv_client *kv, ps_peer pee
     return NULL;
 }
 
-static bool are_next_values(const struct ps_kv_client *kv, const struct ps_kv_server *server,
-                            const struct ps_message *m)
+static bool is_next_piece(const struct ps_kv_client *kv, const struct ps_kv_server *server,
+                          const struct ps_message *m)
 {
-    return m->type == PS_MSG_VALUES && server->ack_count == 0 && server->values_count > 0 &&
-           m->body.size == piece_count(server->received_end, server->unrequested.end) *
+    return m->body.size == piece_count(server->received_end, server->unrequested.end) *
                                ps_precision_size(kv->pull.request.precision);
-}
-
-static bool are_rows_next(const struct ps_kv_server *server)
-{
-    return server->rows_count > 0 && server->ack_count + server->values_count == 0;
 }
 
 void *ps_kv_client_body_target(const struct ps_kv_client *kv, ps_peer peer,
@@ -390,12 +422,12 @@ void *ps_kv_client_body_target(const struct ps_kv_client *kv, ps_peer peer,
     const struct ps_kv_server *server = server_of(kv, peer);
     if (!server || m->type != PS_MSG_VALUES)
         return NULL;
-    if (are_next_values(kv, server, m) && !kv->pull.is_refused &&
+    if (is_next(server, VALUES) && is_next_piece(kv, server, m) && !kv->pull.is_refused &&
         kv->pull.request.precision == PS_FP32)
         return kv->pull.into + (server->received_end - kv->pull.first);
-    if (are_rows_next(server) && !kv->lookup.is_refused && kv->lookup.request.is_training &&
-        kv->lookup.request.precision == PS_FP32)
-        return ps_sparse_batch_body_target(kv->sparse_batch, server->to_receive, m->body.size);
+    if (is_next(server, ROWS) && !kv->lookup.is_refused)
+        return ps_sparse_batch_body_target(kv->lookup.rows, server->to_receive, &kv->lookup.request,
+                                           m->body.size);
     return NULL;
 }
 
@@ -412,7 +444,6 @@ static void note_refusal(struct ps_kv_client *kv, bool *is_refused, const struct
 static void take_ack(struct ps_kv_client *kv, struct ps_kv_server *server,
                      const struct ps_message *reply)
 {
-    server->ack_count--;
     note_refusal(kv, &kv->push.is_refused, reply);
     if (reply->type == PS_MSG_REFUSE)
         ps_kv_client_drop_push(kv);
@@ -423,38 +454,59 @@ static void take_ack(struct ps_kv_client *kv, struct ps_kv_server *server,
     }
 }
 
+static bool take_values(struct ps_kv_client *kv, struct ps_kv_server *server,
+                        const struct ps_message *reply)
+{
+    note_refusal(kv, &kv->pull.is_refused, reply);
+    if (kv->pull.is_refused)
+        return true;
+    if (!is_next_piece(kv, server, reply))
+        return false;
+    float *into = kv->pull.into + (server->received_end - kv->pull.first);
+    server->received_end += ps_floats_unpack(into, reply->body, kv->pull.request.precision);
+    if (server == kv->servers)
+        kv->version = PS_MIN(kv->version, reply->values.version);
+    return true;
+}
+
+static bool take_rows(struct ps_kv_client *kv, struct ps_kv_server *server,
+                      const struct ps_message *reply)
+{
+    note_refusal(kv, &kv->lookup.is_refused, reply);
+    if (kv->lookup.is_refused)
+        return true;
+    if (!ps_sparse_batch_unpack(kv->lookup.rows, server->to_receive, &kv->lookup.request,
+                                reply->body))
+        return false;
+    server->to_receive = ps_sparse_batch_after(kv->lookup.rows, server->to_receive);
+    uint64_t version = reply->values.version;
+    kv->lookup.oldest_version = PS_MIN(kv->lookup.oldest_version, version);
+    kv->lookup.newest_version = PS_MAX(kv->lookup.newest_version, version);
+    if (server == kv->servers)
+        kv->lookup.first_server_version = PS_MIN(kv->lookup.first_server_version, version);
+    return true;
+}
+
 /* Returns false if the reply is unexpected. */
 static bool take_reply(struct ps_kv_client *kv, struct ps_kv_server *server,
                        const struct ps_message *reply)
 {
-    bool is_refusal = reply->type == PS_MSG_REFUSE, is_values = reply->type == PS_MSG_VALUES;
-    if (server->ack_count > 0 && (is_refusal || reply->type == PS_MSG_ACK)) {
-        take_ack(kv, server, reply);
-    } else if (server->values_count > 0 && (is_refusal || (is_values && kv->pull.is_refused))) {
-        server->values_count--;
-        note_refusal(kv, &kv->pull.is_refused, reply);
-    } else if (are_next_values(kv, server, reply)) {
-        server->values_count--;
-        float *into = kv->pull.into + (server->received_end - kv->pull.first);
-        server->received_end += ps_floats_unpack(into, reply->body, kv->pull.request.precision);
-        if (server == kv->servers)
-            kv->version = PS_MIN(kv->version, reply->values.version);
-    } else if (server->is_asked) {
-        server->is_asked = false;
+    if (server->answered_count == server->sent_count)
+        return false;
+    enum reply_kind kind = server->awaited[server->answered_count++ % AWAITED_MAX];
+    server->awaited_counts[kind]--;
+    if (kind == ANSWER) {
         kv->answer = *reply;
         note_refusal(kv, &kv->pull.is_refused, reply);
-    } else if (are_rows_next(server) && (is_refusal || is_values)) {
-        server->rows_count--;
-        note_refusal(kv, &kv->lookup.is_refused, reply);
-        if (kv->lookup.is_refused)
-            return true;
-        if (!ps_sparse_batch_unpack(kv->sparse_batch, server->to_receive, &kv->lookup.request,
-                                    reply->body))
-            return false;
-        server->to_receive = ps_sparse_batch_after(kv->sparse_batch, server->to_receive);
-    } else {
-        return false;
+        return true;
     }
+    if (reply->type != PS_MSG_REFUSE && reply->type != (kind == ACK ? PS_MSG_ACK : PS_MSG_VALUES))
+        return false;
+    if (kind == VALUES)
+        return take_values(kv, server, reply);
+    if (kind == ROWS)
+        return take_rows(kv, server, reply);
+    take_ack(kv, server, reply);
     return true;
 }
 

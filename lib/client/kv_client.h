@@ -2,9 +2,9 @@
  * each into one server's pieces, and keeps a few pieces in flight on every connection.
  *
  * A pull goes from the first float up, as the forward pass reads the weights, and a push from the
- * last float down, as the backward pass writes the gradient. Either starts only while the client is
- * idle, except for the pull that comes with the end of a push. A client belongs to one thread, and
- * does its I/O through a transport. */
+ * last float down, as the backward pass writes the gradient. Either starts only while neither is
+ * under way, except for the pull that comes with the end of a push. One lookup may run beside them,
+ * even for another batch. A client belongs to one thread, and does its I/O through a transport. */
 #pragma once
 
 #include "client/sparse_batch.h"
@@ -46,13 +46,16 @@ struct ps_kv_client {
         uint64_t pulled_version;
         const float *from;
         size_t first;
+        struct ps_sparse_batch *rows;
         bool is_refused;
     } push;
     struct {
         struct ps_msg_lookup request;
+        struct ps_sparse_batch *rows;
+        uint64_t oldest_version, newest_version; /* that any reply was read at */
+        uint64_t first_server_version;           /* the oldest of server 0's */
         bool is_refused;
     } lookup;
-    struct ps_sparse_batch *sparse_batch;
     size_t offered;      /* the push may send the floats from this one on */
     size_t ending_count; /* the push may end on this many servers */
     uint64_t version;    /* of server 0's first values */
@@ -90,11 +93,10 @@ void ps_kv_client_add_rows(struct ps_kv_client *kv, struct ps_sparse_batch *spar
  * pull the latest weights, extrapolated by look_ahead steps. */
 void ps_kv_client_end_push(struct ps_kv_client *kv, bool is_async, float *into, double look_ahead);
 
-/* Gets the batch's rows of all tables, behind a pull if there is one. No push or other lookup may
- * be under way. */
+/* Gets the batch's rows of all tables. It goes behind a pull, and behind a push that has ended. No
+ * other lookup may be under way. */
 void ps_kv_client_look_up(struct ps_kv_client *kv, struct ps_msg_lookup request,
                           struct ps_sparse_batch *sparse_batch);
-bool ps_kv_client_has_rows(const struct ps_kv_client *kv);
 
 /* Sends one server a request that gets one reply. */
 void ps_kv_client_ask(struct ps_kv_client *kv, size_t server, struct ps_message request);
@@ -102,7 +104,10 @@ void ps_kv_client_ask(struct ps_kv_client *kv, size_t server, struct ps_message 
 /* Sends no more of the push. */
 void ps_kv_client_drop_push(struct ps_kv_client *kv);
 
+/* What was refused is under way until the replies to its other pieces have come. */
 bool ps_kv_client_is_pushing(const struct ps_kv_client *kv);
+bool ps_kv_client_is_pulling(const struct ps_kv_client *kv);
+bool ps_kv_client_is_looking_up(const struct ps_kv_client *kv);
 bool ps_kv_client_is_idle(const struct ps_kv_client *kv);
 
 /* The floats of the pull below this one have arrived; SIZE_MAX once all have. */

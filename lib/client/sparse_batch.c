@@ -1,14 +1,15 @@
 #include "client/sparse_batch.h"
 
 #include "embedding/table_entry.h"
+#include "proto/table_list.h"
 
 #include <stdlib.h>
 
 /* What a key and its frequency add to a message, in floats. */
 enum { KEY_FLOATS = (sizeof(uint64_t) + sizeof(uint32_t)) / sizeof(float) };
 
-/* keys and frequencies are grouped by server, and `indices` maps them to the model's order, in
- * which the other arrays are. */
+/* The rows are in the model's order. Only a leader has keys and frequencies: they are grouped by
+ * server, and `indices` maps them to the model's order. */
 struct ps_sparse_batch_table {
     size_t count, capacity;
     float *values, *gradient; /* `values` starts the one allocation that holds all arrays */
@@ -16,6 +17,9 @@ struct ps_sparse_batch_table {
     uint32_t *frequencies, *indices;
     uint8_t *has_row;
     size_t starts[PS_SERVERS_MAX + 1];
+    bool is_follower;
+    uint64_t followers;
+    size_t width, table_count; /* with the followers */
 };
 
 int ps_sparse_batch_open(struct ps_sparse_batch *b, const struct ps_layout *layout,
@@ -59,7 +63,6 @@ static int reserve(struct ps_sparse_batch_table *rows, size_t count, size_t widt
 static void group_by_server(struct ps_sparse_batch_table *rows, const struct ps_batch_rows *set,
                             size_t server_count)
 {
-    rows->count = set->count;
     if (server_count == 1 && set->count > 0) {
         memcpy(rows->keys, set->keys, set->count * sizeof *rows->keys);
         memcpy(rows->frequencies, set->frequencies, set->count * sizeof *rows->frequencies);
@@ -84,14 +87,38 @@ static void group_by_server(struct ps_sparse_batch_table *rows, const struct ps_
     }
 }
 
+/* Makes the table follow an earlier one with the same keys, if their messages have room for it. */
+static bool find_leader(struct ps_sparse_batch *b, const struct ps_batch_rows *sets, size_t table)
+{
+    const struct ps_table_spec *specs = b->layout->tables;
+    for (size_t t = table - PS_MIN(table, PS_FOLLOWERS_MAX); t < table; t++) {
+        struct ps_sparse_batch_table *leader = &b->tables[t];
+        if (leader->is_follower || sets[t].keys != sets[table].keys ||
+            sets[t].count != sets[table].count || specs[t].is_frozen != specs[table].is_frozen ||
+            leader->width + specs[table].width > PS_TABLE_WIDTH_MAX)
+            continue;
+        leader->followers |= ps_follower_bit(t, table);
+        leader->width += specs[table].width;
+        leader->table_count++;
+        return true;
+    }
+    return false;
+}
+
 int ps_sparse_batch_load(struct ps_sparse_batch *b, struct ps_batch_rows *sets, size_t server_count,
                          struct ps_error *err)
 {
     for (size_t t = 0; t < b->layout->table_count; t++) {
         struct ps_sparse_batch_table *rows = &b->tables[t];
-        if (reserve(rows, sets[t].count, b->layout->tables[t].width, err) < 0)
+        rows->width = b->layout->tables[t].width;
+        if (reserve(rows, sets[t].count, rows->width, err) < 0)
             return -1;
-        group_by_server(rows, &sets[t], server_count);
+        rows->count = sets[t].count;
+        rows->followers = 0;
+        rows->table_count = 1;
+        rows->is_follower = rows->count > 0 && find_leader(b, sets, t);
+        if (!rows->is_follower)
+            group_by_server(rows, &sets[t], server_count);
         sets[t].values = rows->values;
         sets[t].gradient = rows->gradient;
         sets[t].has_row = rows->has_row;
@@ -119,12 +146,16 @@ struct ps_key_range ps_sparse_batch_after(const struct ps_sparse_batch *b,
                                           struct ps_key_range range)
 {
     for (; range.table < b->layout->table_count; range.table++, range.end = 0) {
-        const struct ps_table_spec *table = &b->layout->tables[range.table];
-        const size_t *starts = b->tables[range.table].starts + range.server;
+        const struct ps_sparse_batch_table *rows = &b->tables[range.table];
+        if (rows->is_follower || (range.is_gradient && b->layout->tables[range.table].is_frozen))
+            continue;
+        /* An evaluation's reply has a byte for each table and key. */
+        size_t key_floats = rows->width + KEY_FLOATS + rows->table_count / sizeof(float);
+        const size_t *starts = rows->starts + range.server;
         range.first = PS_MAX(range.end, starts[0]);
-        size_t count_max = PS_MAX(PS_PIECE_FLOATS / (table->width + KEY_FLOATS), 1);
-        range.end = PS_MIN(range.first + count_max, starts[1]);
-        if (range.first < range.end && !(range.is_gradient && table->is_frozen))
+        range.end = PS_MIN(range.first + PS_MAX(PS_PIECE_FLOATS / key_floats, 1), starts[1]);
+        range.followers = rows->followers;
+        if (range.first < range.end)
             return range;
     }
     return (struct ps_key_range){0};
@@ -142,61 +173,120 @@ struct ps_span ps_sparse_batch_keys(const struct ps_sparse_batch *b, struct ps_k
                             ps_key_range_count(range) * sizeof(uint64_t)};
 }
 
-/* How many rows from `first` on are contiguous in the model's order too. With one server, all are.
- */
-static size_t run_length(const struct ps_sparse_batch_table *rows, size_t first, size_t end)
+/* One server's indices rise, so this tells whether the range's rows are contiguous in the model's
+ * order too. With one server they always are. */
+static bool is_contiguous(const uint32_t *indices, size_t count)
 {
-    if (rows->indices[end - 1] - rows->indices[first] == end - 1 - first)
-        return end - first; /* one server's indices rise */
-    size_t count = 1;
-    while (first + count < end && rows->indices[first + count] == rows->indices[first] + count)
-        count++;
-    return count;
+    return indices[count - 1] - indices[0] == count - 1;
+}
+
+/* Rows are mostly short, so a call for each would cost more than the copy. */
+static inline void copy_row(void *restrict to, const void *restrict from, size_t width)
+{
+    enum { BLOCK = 4 };
+    size_t i = 0;
+    for (; i + BLOCK <= width; i += BLOCK)
+        memcpy((float *)to + i, (const float *)from + i, BLOCK * sizeof(float));
+    for (; i < width; i++)
+        memcpy((float *)to + i, (const float *)from + i, sizeof(float));
+}
+
+static uint8_t *pack_rows(uint8_t *out, const float *rows, const uint32_t *indices, size_t count,
+                          size_t width, enum ps_precision precision)
+{
+    if (is_contiguous(indices, count)) { /* they are one long row */
+        struct ps_span all =
+            ps_floats_pack(rows + indices[0] * width, count * width, precision, out);
+        return all.data == out ? out + all.size : mempcpy(out, all.data, all.size);
+    }
+    for (size_t i = 0; i < count; i++, out += width * ps_precision_size(precision)) {
+        if (precision == PS_FP32)
+            copy_row(out, rows + indices[i] * width, width);
+        else
+            ps_floats_to_bf16(out, rows + indices[i] * width, width);
+    }
+    return out;
+}
+
+static const uint8_t *unpack_rows(float *rows, const uint8_t *in, const uint32_t *indices,
+                                  size_t count, size_t width, enum ps_precision precision)
+{
+    size_t row_size = width * ps_precision_size(precision);
+    if (is_contiguous(indices, count)) {
+        ps_floats_unpack(rows + indices[0] * width, (struct ps_span){in, count * row_size},
+                         precision);
+        return in + count * row_size;
+    }
+    for (size_t i = 0; i < count; i++, in += row_size) {
+        if (precision == PS_FP32)
+            copy_row(rows + indices[i] * width, in, width);
+        else
+            ps_floats_from_bf16(rows + indices[i] * width, in, width);
+    }
+    return in;
 }
 
 struct ps_span ps_sparse_batch_pack(struct ps_sparse_batch *b, struct ps_key_range range,
                                     enum ps_precision precision)
 {
-    const struct ps_sparse_batch_table *rows = &b->tables[range.table];
-    size_t width = b->layout->tables[range.table].width;
-    size_t key_count = ps_key_range_count(range);
-    uint8_t *out = mempcpy(b->body, rows->keys + range.first, key_count * sizeof *rows->keys);
-    out = mempcpy(out, rows->frequencies + range.first, key_count * sizeof *rows->frequencies);
-    for (size_t count; range.first < range.end; range.first += count) {
-        count = run_length(rows, range.first, range.end);
-        struct ps_span packed = ps_floats_pack(rows->gradient + rows->indices[range.first] * width,
-                                               count * width, precision, out);
-        out = packed.data == out ? out + packed.size : mempcpy(out, packed.data, packed.size);
-    }
+    const struct ps_sparse_batch_table *leader = &b->tables[range.table];
+    struct ps_table_list list = ps_table_list_of(b->layout, range.table, range.followers);
+    size_t count = ps_key_range_count(range);
+    uint8_t *out = mempcpy(b->body, leader->keys + range.first, count * sizeof *leader->keys);
+    out = mempcpy(out, leader->frequencies + range.first, count * sizeof *leader->frequencies);
+    for (size_t m = 0; m < list.count; m++)
+        out = pack_rows(out, b->tables[list.tables[m]].gradient, leader->indices + range.first,
+                        count, b->layout->tables[list.tables[m]].width, precision);
     return (struct ps_span){b->body, (size_t)(out - b->body)};
 }
 
 void *ps_sparse_batch_body_target(const struct ps_sparse_batch *b, struct ps_key_range range,
-                                  size_t size)
+                                  const struct ps_msg_lookup *request, size_t size)
 {
     const struct ps_sparse_batch_table *rows = &b->tables[range.table];
-    size_t width = b->layout->tables[range.table].width, count = ps_key_range_count(range);
-    bool is_contiguous = size == count * width * sizeof(float) &&
-                         rows->indices[range.end - 1] - rows->indices[range.first] == count - 1;
-    return is_contiguous ? rows->values + rows->indices[range.first] * width : NULL;
+    size_t count = ps_key_range_count(range);
+    bool is_plain = request->is_training && request->precision == PS_FP32 && !request->is_patch &&
+                    !range.followers && size == count * rows->width * sizeof(float);
+    if (!is_plain || !is_contiguous(rows->indices + range.first, count))
+        return NULL;
+    return rows->values + rows->indices[range.first] * rows->width;
+}
+
+/* Keeps the indices whose bit is set, and returns their count. */
+static size_t select_changed(uint32_t *changed, const uint32_t *indices, size_t count,
+                             const uint8_t *bits)
+{
+    size_t changed_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        changed[changed_count] = indices[i];
+        changed_count += bits[i / 8] >> i % 8 & 1;
+    }
+    return changed_count;
 }
 
 bool ps_sparse_batch_unpack(struct ps_sparse_batch *b, struct ps_key_range range,
                             const struct ps_msg_lookup *request, struct ps_span body)
 {
-    const struct ps_sparse_batch_table *rows = &b->tables[range.table];
+    struct ps_table_list list = ps_table_list_of(b->layout, range.table, range.followers);
     enum ps_precision precision = request->is_training ? request->precision : PS_FP32;
-    size_t width = b->layout->tables[range.table].width, key_count = ps_key_range_count(range);
-    size_t row_size = width * ps_precision_size(precision);
-    size_t has_row_count = request->is_training ? 0 : key_count;
-    if (body.size != key_count * row_size + has_row_count)
-        return false;
-    for (size_t i = 0; i < has_row_count; i++)
-        rows->has_row[rows->indices[range.first + i]] = body.data[key_count * row_size + i] != 0;
-    for (size_t count; range.first < range.end; range.first += count, body.data += body.size) {
-        count = run_length(rows, range.first, range.end);
-        body.size = count * row_size;
-        ps_floats_unpack(rows->values + rows->indices[range.first] * width, body, precision);
+    const uint32_t *indices = b->tables[range.table].indices + range.first;
+    size_t count = ps_key_range_count(range);
+    size_t tail_size = request->is_training ? 0 : count * list.count;
+    if (request->is_patch) {
+        tail_size = ps_divide_up(count, 8);
+        if (body.size < tail_size)
+            return false;
+        count = select_changed((void *)b->body, indices, count, body.data + body.size - tail_size);
+        indices = (const void *)b->body;
     }
+    if (body.size != count * list.width * ps_precision_size(precision) + tail_size)
+        return false;
+    const uint8_t *in = body.data;
+    for (size_t m = 0; count > 0 && m < list.count; m++)
+        in = unpack_rows(b->tables[list.tables[m]].values, in, indices, count,
+                         b->layout->tables[list.tables[m]].width, precision);
+    for (size_t m = 0; !request->is_training && m < list.count; m++)
+        for (size_t i = 0; i < count; i++)
+            b->tables[list.tables[m]].has_row[indices[i]] = *in++ != 0;
     return true;
 }

@@ -1,6 +1,7 @@
 /* The embedding rows of one batch, as a worker looks them up and pushes their gradient. The keys
- * are grouped by server, and split into ranges that each fit one message. A sparse batch belongs to
- * one thread and does no I/O. */
+ * are grouped by server, and split into ranges that each fit one message. Tables with the same keys
+ * follow the first of them, their leader, and share its messages. A sparse batch belongs to one
+ * thread and does no I/O. */
 #pragma once
 
 #include "job/job.h"
@@ -9,14 +10,15 @@
 struct ps_sparse_batch {
     const struct ps_layout *layout;
     struct ps_sparse_batch_table *tables; /* by table */
-    uint8_t *body;                        /* of one PUSH_ROWS */
+    uint8_t *body;                        /* scratch space for one message */
 };
 
-/* Keys [first, end) of a table, in their grouped order. The range after a server's last is empty.
+/* Keys [first, end) of a leader, in their grouped order. The range after a server's last is empty.
  */
 struct ps_key_range {
     size_t server, table, first, end;
-    bool is_gradient; /* the range is for a push, which skips frozen tables */
+    uint64_t followers; /* as for ps_table_list_of */
+    bool is_gradient;   /* the range is for a push, which skips frozen tables */
 };
 
 /* Whether it fails or not, the batch must be closed. The layout is borrowed. */
@@ -24,7 +26,8 @@ PS_MUST_CHECK int ps_sparse_batch_open(struct ps_sparse_batch *batch,
                                        const struct ps_layout *layout, struct ps_error *err);
 void ps_sparse_batch_close(struct ps_sparse_batch *batch);
 
-/* Copies the sets' keys, and points their values, gradients and has_row into the batch. */
+/* Copies the sets' keys, and points their values, gradients and has_row into the batch. Sets
+ * with the same pointer to keys must have the same frequencies. */
 PS_MUST_CHECK int ps_sparse_batch_load(struct ps_sparse_batch *batch, struct ps_batch_rows *sets,
                                        size_t server_count, struct ps_error *err);
 
@@ -47,9 +50,9 @@ struct ps_span ps_sparse_batch_keys(const struct ps_sparse_batch *batch, struct 
 struct ps_span ps_sparse_batch_pack(struct ps_sparse_batch *batch, struct ps_key_range range,
                                     enum ps_precision precision);
 
-/* Where the range's fp32 rows, of that size, can be decrypted to without a copy, or NULL. */
+/* Where the reply to that request, of that size, can be decrypted to without a copy, or NULL. */
 void *ps_sparse_batch_body_target(const struct ps_sparse_batch *batch, struct ps_key_range range,
-                                  size_t size);
+                                  const struct ps_msg_lookup *request, size_t size);
 
 /* Takes the body of the reply to that request. Returns whether it has the right size. */
 bool ps_sparse_batch_unpack(struct ps_sparse_batch *batch, struct ps_key_range range,

@@ -54,7 +54,10 @@ static void lease_training(struct ps_coordinator *c, struct ps_cluster_member *w
     uint64_t attempt = grant(c, worker, PS_WORK_TRAIN, &c->leases.training, batch);
     work->has_trained = true;
     work->last_batch = batch;
-    for (; work->queued_count + 1 < c->job->step_plan.task_batches; work->queued_count++) {
+    /* If the worker dies again, it must be clear on which batch. */
+    bool is_isolated = ps_task_lease_entry(&work->lease)->retry.death_count > 0;
+    uint64_t batch_count_max = is_isolated ? 1 : c->job->step_plan.task_batches;
+    for (; work->queued_count + 1 < batch_count_max; work->queued_count++) {
         struct ps_task_queue_entry *next = open_follower(c, work->last_batch);
         if (!next)
             break;
@@ -69,7 +72,8 @@ static void lease_training(struct ps_coordinator *c, struct ps_cluster_member *w
                                  .version = c->position.version,
                                  .batch = batch,
                                  .batch_count = 1 + work->queued_count,
-                                 .rate_scale = rate_scale};
+                                 .rate_scale = rate_scale,
+                                 .is_isolated = is_isolated};
     ps_transport_send(&c->callbacks.transport, worker->peer,
                       (struct ps_message){PS_MSG_TRAIN, .train = train});
 }

@@ -1,7 +1,6 @@
 #include "executor/executor.h"
 
 #include "data/feature_extraction.h"
-#include "data/loader.h"
 #include "executor/metrics_update.h"
 #include "image/batch_decoder.h"
 #include "os/clock.h"
@@ -41,11 +40,31 @@ static int allocate_buffers(struct ps_executor *e, size_t capacity, struct ps_er
         if (!e->outputs[i])
             return -1;
     }
-    e->records = ps_arena_allocate(arena, capacity, sizeof *e->records, err);
-    e->keys = ps_arena_allocate(arena, capacity, sizeof *e->keys, err);
     e->losses = ps_arena_allocate(arena, capacity, sizeof *e->losses, err);
-    e->row_sets = ps_arena_allocate(arena, e->model.layout.table_count, sizeof *e->row_sets, err);
-    return e->records && e->keys && e->losses && e->row_sets ? 0 : -1;
+    return e->losses ? 0 : -1;
+}
+
+/* After a failure, a later call goes on from there. */
+static int open_input(struct ps_executor *e, struct ps_executor_input *in, struct ps_error *err)
+{
+    const struct ps_model *m = &e->model;
+    if (!in->row_sets) {
+        in->records = ps_arena_allocate(&e->arena, e->capacity, 2 * sizeof *in->records, err);
+        if (!in->records)
+            return -1;
+        in->random_keys = in->records + e->capacity;
+        in->row_sets =
+            ps_arena_allocate(&e->arena, m->layout.table_count, sizeof *in->row_sets, err);
+    }
+    if (!in->features)
+        in->features = ps_features_new(&m->features, &m->schema, &m->layout, e->capacity, err);
+    if (!in->row_sets || !in->features)
+        return -1;
+    if (m->images.count == 0 || in->images)
+        return 0;
+    in->images = ps_batch_decoder_new(&m->images, &m->schema, e->capacity,
+                                      e->config.device.thread_count, err);
+    return in->images ? 0 : -1;
 }
 
 static int open_data(struct ps_executor *e, size_t capacity, struct ps_error *err)
@@ -73,21 +92,14 @@ static int build(struct ps_executor *e, struct ps_error *err)
         return -1;
     if (ps_layout_check_same(config->layout, &e->model.layout, err) < 0)
         return ps_fail_prefix(err, "the weights do not fit the model %s", config->source.name);
-    if (e->model.layout.table_count > 0 && !config->rows.fetch)
+    if (e->model.layout.table_count > 0 && config->purpose != PS_MODEL_TRAIN && !config->rows.fetch)
         return ps_fail(err, "%s has embedding tables, and no source of their rows",
                        config->source.name);
     if ((config->data && open_data(e, capacity, err) < 0) || allocate_buffers(e, capacity, err) < 0)
         return -1;
-    const struct ps_model *m = &e->model;
-    e->features = ps_features_new(&m->features, &m->schema, &m->layout, capacity, err);
-    if (!e->features)
+    e->capacity = capacity;
+    if (open_input(e, e->inputs, err) < 0)
         return -1;
-    if (m->images.count > 0) {
-        e->images = ps_batch_decoder_new(&m->images, &m->schema, capacity,
-                                         config->device.thread_count, err);
-        if (!e->images)
-            return -1;
-    }
     struct ps_run_config run = {.capacity = capacity,
                                 .thread_count = config->device.thread_count,
                                 .precision = config->precision,
@@ -111,8 +123,10 @@ void ps_executor_close(struct ps_executor *e)
         e->config.device.backend->close(e->runner);
     ps_sampler_free(e->sampler);
     ps_loader_free(e->loader);
-    ps_batch_decoder_free(e->images);
-    ps_features_free(e->features);
+    for (size_t i = 0; i < PS_EXECUTOR_INPUT_COUNT; i++) {
+        ps_batch_decoder_free(e->inputs[i].images);
+        ps_features_free(e->inputs[i].features);
+    }
     ps_arena_free(&e->arena);
     *e = (struct ps_executor){0};
 }
@@ -128,21 +142,19 @@ static int fetch_rows(struct ps_executor *e, struct ps_error *err)
     if (e->model.layout.table_count == 0)
         return 0;
     double start_ms = ps_clock_ms();
-    ps_features_list_rows(e->features, e->row_sets);
-    int result = e->config.rows.fetch(e->config.rows.context, e->row_sets, err);
+    int result = e->config.rows.fetch(e->config.rows.context, e->inputs->row_sets, err);
     add_time(e, PS_PHASE_WIRE, ps_clock_ms() - start_ms);
     return result;
 }
 
-static int run(struct ps_executor *e, struct ps_pass pass, struct ps_metrics *metrics,
-               struct ps_error *err)
+static int run(struct ps_executor *e, const struct ps_executor_input *in, struct ps_pass pass,
+               struct ps_metrics *metrics, struct ps_error *err)
 {
-    if (fetch_rows(e, err) < 0)
-        return -1;
     double start_ms = ps_clock_ms();
-    pass.batch = e->batch;
-    pass.features = e->feature_batch;
-    pass.rows = e->row_sets;
+    e->records = in->records;
+    pass.batch = e->batch = in->batch;
+    pass.features = in->feature_batch;
+    pass.rows = in->row_sets;
     pass.outputs = e->outputs;
     pass.losses = e->losses;
     pass.callbacks = e->config.callbacks;
@@ -173,7 +185,8 @@ static bool is_column_finite(const struct ps_field *field, const uint8_t *column
 
 /* Training finds a NaN input in its gradient. Evaluation has to look for it, because a ReLU could
  * hide the NaN, and even NaN logits pick a class. */
-static int check_raw_inputs(const struct ps_executor *e, struct ps_error *err)
+static int check_raw_inputs(const struct ps_executor *e, const struct ps_batch *batch,
+                            struct ps_error *err)
 {
     const struct ps_graph *graph = &e->model.graph;
     for (const struct ps_value *v = graph->values; v < graph->values + graph->value_count; v++) {
@@ -181,7 +194,7 @@ static int check_raw_inputs(const struct ps_executor *e, struct ps_error *err)
             continue;
         const struct ps_field *field = &e->model.schema.fields[v->place];
         if (field->role == PS_FIELD_FEATURE && field->form == PS_FORM_ARRAY &&
-            !is_column_finite(field, e->batch.columns[v->place], e->batch.count))
+            !is_column_finite(field, batch->columns[v->place], batch->count))
             return ps_fail(err,
                            "a value of `%s` is missing or not finite, and the model has no number "
                            "for that; fill it in, or train a model that reads it with numbers()",
@@ -190,75 +203,83 @@ static int check_raw_inputs(const struct ps_executor *e, struct ps_error *err)
     return 0;
 }
 
-static int preprocess(struct ps_executor *e, struct ps_error *err)
+static int preprocess(struct ps_executor *e, struct ps_executor_input *in, struct ps_error *err)
 {
-    e->batch.random_keys = e->keys;
-    if (e->config.purpose != PS_MODEL_TRAIN && check_raw_inputs(e, err) < 0)
+    in->batch.random_keys = in->random_keys;
+    if (e->config.purpose != PS_MODEL_TRAIN && check_raw_inputs(e, &in->batch, err) < 0)
         return -1;
-    if ((e->images && ps_batch_decoder_prepare(e->images, &e->batch, err) < 0) ||
-        ps_features_read(e->features, &e->batch, &e->feature_batch, err) < 0)
+    if ((in->images && ps_batch_decoder_prepare(in->images, &in->batch, err) < 0) ||
+        ps_features_read(in->features, &in->batch, &in->feature_batch, err) < 0)
         return -1;
-    ps_features_list_rows(e->features, e->row_sets);
+    ps_features_list_rows(in->features, in->row_sets);
     return 0;
 }
 
-static int load_batch(struct ps_executor *e, size_t count, double start_ms, struct ps_error *err)
+static int load_batch(struct ps_executor *e, size_t input, size_t count, struct ps_error *err)
 {
-    int result = ps_loader_gather(e->loader, 0, e->records, count, &e->batch, err);
-    if (result == 0)
-        result = preprocess(e, err);
-    if (result < 0)
-        e->batch.count = 0;
-    add_time(e, PS_PHASE_INPUT, ps_clock_ms() - start_ms);
-    return result;
+    struct ps_executor_input *in = &e->inputs[input];
+    if (ps_loader_gather(e->loader, input, in->records, count, &in->batch, err) < 0)
+        return -1;
+    return preprocess(e, in, err);
 }
 
-int ps_executor_load(struct ps_executor *e, uint64_t epoch, uint64_t batch, struct ps_error *err)
+struct ps_batch_rows *ps_executor_load(struct ps_executor *e, size_t input, uint64_t epoch,
+                                       uint64_t batch, struct ps_error *err)
 {
-    if (e->batch.count > 0 && e->epoch == epoch && e->batch_number == batch)
-        return 0;
-    double start_ms = ps_clock_ms();
-    e->batch.count = 0;
-    e->epoch = epoch;
-    e->batch_number = batch;
-    size_t count = ps_sampler_batch(e->sampler, epoch, batch, e->records, e->keys);
-    if (count == 0)
-        return ps_fail(err, "the data has no batch %ju", (uintmax_t)batch);
+    struct ps_executor_input *in = &e->inputs[input];
+    if (open_input(e, in, err) < 0)
+        return NULL;
+    size_t count = ps_sampler_batch(e->sampler, epoch, batch, in->records, in->random_keys);
+    if (count == 0) {
+        ps_error_set(err, PS_ERROR_FAILED, "the data has no batch %ju", (uintmax_t)batch);
+        return NULL;
+    }
     size_t cache_size = ps_sampler_working_size(e->sampler);
     ps_loader_set_cache_size(e->loader, PS_MIN(cache_size, CACHE_SIZE_MAX));
-    return load_batch(e, count, start_ms, err);
+    return load_batch(e, input, count, err) < 0 ? NULL : in->row_sets;
 }
 
-int ps_executor_train(struct ps_executor *e, uint64_t epoch, uint64_t batch, const float *weights,
-                      float *gradient, struct ps_metrics *metrics, struct ps_error *err)
+int ps_executor_train(struct ps_executor *e, size_t input, const float *weights, float *gradient,
+                      struct ps_metrics *metrics, struct ps_error *err)
 {
-    if (ps_executor_load(e, epoch, batch, err) < 0)
-        return -1;
-    return run(e, (struct ps_pass){.weights = weights, .gradient = gradient}, metrics, err);
+    struct ps_pass pass = {.weights = weights, .gradient = gradient};
+    return run(e, &e->inputs[input], pass, metrics, err);
 }
 
 int ps_executor_load_range(struct ps_executor *e, uint64_t first, size_t count,
                            struct ps_error *err)
 {
+    double start_ms = ps_clock_ms();
     for (size_t i = 0; i < count; i++)
-        e->records[i] = first + i;
-    return load_batch(e, count, ps_clock_ms(), err);
+        e->inputs->records[i] = first + i;
+    int result = load_batch(e, 0, count, err);
+    add_time(e, PS_PHASE_INPUT, ps_clock_ms() - start_ms);
+    return result;
+}
+
+static int infer(struct ps_executor *e, const float *weights, struct ps_metrics *metrics,
+                 struct ps_unknown_keys *unknown_keys, struct ps_error *err)
+{
+    const struct ps_executor_input *in = e->inputs;
+    if (fetch_rows(e, err) < 0 ||
+        run(e, in, (struct ps_pass){.weights = weights}, metrics, err) < 0)
+        return -1;
+    return ps_features_count_unknown(in->features, in->row_sets, unknown_keys, err);
 }
 
 int ps_executor_evaluate(struct ps_executor *e, uint64_t first, size_t count, const float *weights,
                          struct ps_metrics *metrics, struct ps_error *err)
 {
-    if (ps_executor_load_range(e, first, count, err) < 0 ||
-        run(e, (struct ps_pass){.weights = weights}, metrics, err) < 0)
+    if (ps_executor_load_range(e, first, count, err) < 0)
         return -1;
-    return ps_features_count_unknown(e->features, e->row_sets, &metrics->unknown_keys, err);
+    return infer(e, weights, metrics, &metrics->unknown_keys, err);
 }
 
 int ps_executor_predict(struct ps_executor *e, struct ps_batch batch, const float *weights,
                         struct ps_unknown_keys *unknown_keys, struct ps_error *err)
 {
-    e->batch = batch;
-    if (preprocess(e, err) < 0 || run(e, (struct ps_pass){.weights = weights}, NULL, err) < 0)
+    e->inputs->batch = batch;
+    if (preprocess(e, e->inputs, err) < 0)
         return -1;
-    return ps_features_count_unknown(e->features, e->row_sets, unknown_keys, err);
+    return infer(e, weights, NULL, unknown_keys, err);
 }

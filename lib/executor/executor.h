@@ -2,11 +2,12 @@
  * features, fetches embedding rows, and computes a gradient, metrics or predictions.
  *
  * Workers, ps-eval and the C API all compute through an executor. The caller owns the weights and
- * the gradient. An executor belongs to one thread. */
+ * the gradient. An executor belongs to one thread, except that another may load training batches
+ * into the inputs that are not being computed. */
 #pragma once
 
 #include "backend/backend.h"
-#include "data/dataset.h"
+#include "data/loader.h"
 #include "data/sampler.h"
 #include "metrics/metrics.h"
 #include "model/model.h"
@@ -39,26 +40,38 @@ struct ps_executor_config {
     struct ps_sampler_config rules; /* outside training, only the batch size is used */
     enum ps_precision precision;
     const struct ps_pass_callbacks *callbacks; /* or NULL, if the weights are always there */
-    struct ps_row_source rows;                 /* for a model with tables */
+    struct ps_row_source rows;                 /* to evaluate a model with tables */
 };
 
-/* Starts zeroed. Callers may read the model, and the outputs of the last batch. */
+enum { PS_EXECUTOR_INPUT_COUNT = PS_LOADER_BUFFER_COUNT };
+
+/* One batch, from its records to the graph's inputs. Its buffers are allocated on first use. */
+struct ps_executor_input {
+    uint64_t *records, *random_keys;
+    struct ps_batch batch;
+    struct ps_batch_decoder *images; /* or NULL */
+    struct ps_features *features;
+    struct ps_feature_batch feature_batch;
+    struct ps_batch_rows *row_sets; /* by table */
+};
+
+/* Starts zeroed. Callers may read the model, and the last batch with its outputs. */
 struct ps_executor {
     struct ps_executor_config config;
     struct ps_arena arena;
     struct ps_model model;
     void *runner;
     struct ps_loader *loader;
-    struct ps_batch_decoder *images; /* or NULL */
-    struct ps_features *features;
-    struct ps_feature_batch feature_batch;
-    struct ps_batch_rows *row_sets; /* for each table, of the last batch loaded */
     struct ps_sampler *sampler;
-    uint64_t *records, *keys;
+    size_t capacity; /* in records */
+    struct ps_executor_input
+        inputs[PS_EXECUTOR_INPUT_COUNT]; /* only training takes more than one */
+
+    /* Of the last batch that was computed. */
+    const uint64_t *records;
+    struct ps_batch batch;
     float *outputs[PS_OUTPUTS_MAX]; /* each [record count, the output's width] */
     float *losses;
-    struct ps_batch batch;        /* the last loaded; its count is 0 if loading failed */
-    uint64_t epoch, batch_number; /* of `batch`, in training */
 };
 
 /* On failure the executor is closed. */
@@ -66,16 +79,18 @@ PS_MUST_CHECK int ps_executor_open(struct ps_executor *executor, struct ps_execu
                                    struct ps_error *err);
 void ps_executor_close(struct ps_executor *executor);
 
-/* Loads a training batch ahead of ps_executor_train, which then skips that work. */
-int ps_executor_load(struct ps_executor *executor, uint64_t epoch, uint64_t batch,
-                     struct ps_error *err);
+/* Loads a training batch into an input. Returns its keys, a set for each table. */
+PS_MUST_CHECK struct ps_batch_rows *ps_executor_load(struct ps_executor *executor, size_t input,
+                                                     uint64_t epoch, uint64_t batch,
+                                                     struct ps_error *err);
 
 /* Loads count records from number `first` on, without computing. */
 PS_MUST_CHECK int ps_executor_load_range(struct ps_executor *executor, uint64_t first, size_t count,
                                          struct ps_error *err);
 
-/* Computes one batch's gradient, and adds to the metrics. */
-PS_MUST_CHECK int ps_executor_train(struct ps_executor *executor, uint64_t epoch, uint64_t batch,
+/* Computes a loaded batch's gradient, and adds to the metrics. The caller has filled in the input's
+ * sets, as a ps_row_source would. */
+PS_MUST_CHECK int ps_executor_train(struct ps_executor *executor, size_t input,
                                     const float *weights, float *gradient,
                                     struct ps_metrics *metrics, struct ps_error *err);
 

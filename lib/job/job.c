@@ -7,6 +7,9 @@
 
 enum { TASK_BATCHES_MAX = 4096, STALENESS_MIN = 16 };
 
+/* A push overlaps only the next batch of the same task, so each task ends with a gap. */
+enum { OVERLAPPED_TASK_BATCHES = 16 };
+
 /* Changes nothing if it fails. */
 static int derive_step_plan(struct ps_job *job, uint64_t record_count, struct ps_error *err)
 {
@@ -25,6 +28,8 @@ static int derive_step_plan(struct ps_job *job, uint64_t record_count, struct ps
     plan->step_batches = o->mode == PS_SYNC ? plan->lane_count : 1;
     plan->task_batches =
         PS_MIN(ps_divide_up(PS_MAX(o->records_per_task, 1), o->batch), TASK_BATCHES_MAX);
+    if (job->pipeline.overlaps_push && !o->records_per_task)
+        plan->task_batches = OVERLAPPED_TASK_BATCHES;
     plan->epoch_versions = ps_divide_up(plan->epoch_batches, plan->step_batches);
     plan->version_count = o->epochs ? o->epochs * plan->epoch_versions : o->steps;
     if (o->stream)
@@ -37,6 +42,25 @@ static int derive_step_plan(struct ps_job *job, uint64_t record_count, struct ps
         plan->version_count = PS_MIN(PS_MAX(pause, 1), plan->planned_count);
     }
     return 0;
+}
+
+static struct ps_pipeline_plan plan_pipeline(const struct ps_job *job)
+{
+    const struct ps_job_options *o = &job->options;
+    /* Without tables a push is hidden behind the backward pass anyway. Workers of the C API, which
+     * a job without a model has, take one batch at a time. */
+    bool is_worthwhile = job->layout.table_count > 0 && *job->model_text;
+    if (o->mode == PS_ASYNC) {
+        /* Working ahead doubles the staleness, so the bound must leave room for that. */
+        bool has_room = o->max_staleness >= 2 * PS_MAX(o->workers, o->lanes) * o->pull_every;
+        return (struct ps_pipeline_plan){.fetches_ahead = is_worthwhile && has_room,
+                                         .overlaps_push =
+                                             is_worthwhile && has_room && o->pull_every == 1};
+    }
+    /* A patch covers the rows that had a gradient, so nothing else may change a row. */
+    for (size_t t = 0; t < job->layout.table_count; t++)
+        is_worthwhile &= !ps_table_config_changes_unused_rows(&job->table_configs[t]);
+    return (struct ps_pipeline_plan){.fetches_ahead = is_worthwhile};
 }
 
 int ps_job_derive(struct ps_job *job, struct ps_error *err)
@@ -52,6 +76,7 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
     if (o->eval_steps)
         job->eval_record_count = PS_MIN(job->eval_record_count, o->eval_steps * o->eval_batch);
     job->rate_scale = 1;
+    job->pipeline = plan_pipeline(job);
     if (derive_step_plan(job, job->data[PS_DATA_TRAIN].record_count, err) < 0)
         return -1;
     if (ps_job_options_track_best(o) && !o->eval_every.steps && o->eval_every.ms == 0)

@@ -22,6 +22,12 @@ struct ps_step_plan {
     uint64_t planned_count; /* the job's last step, which is later with --pause-at */
 };
 
+/* How far a worker of this job works ahead of the batch that it computes. */
+struct ps_pipeline_plan {
+    bool fetches_ahead; /* the next batch's embedding rows; in sync mode they are then patched */
+    bool overlaps_push; /* async: the next batch is computed while this one is pushed */
+};
+
 struct ps_job_data {
     uint64_t record_count; /* 0 if the job has no such set */
     struct ps_span catalog;
@@ -39,6 +45,7 @@ struct ps_job {
     /* These follow from the rest, by ps_job_derive. */
     struct ps_job_options options;
     struct ps_step_plan step_plan;
+    struct ps_pipeline_plan pipeline;
     const struct ps_table_config *table_configs; /* by table */
     uint64_t eval_record_count;                  /* of validation records */
 

@@ -45,7 +45,7 @@ static int read_first_batch(struct ps_executor *executor, const struct ps_setup 
     if (ps_executor_open(executor, config, err) < 0)
         return -1;
     if (is_training)
-        return o->stream ? 0 : ps_executor_load(executor, 0, 0, err);
+        return o->stream || ps_executor_load(executor, 0, 0, 0, err) ? 0 : -1;
     return ps_executor_load_range(executor, 0, PS_MIN(o->eval_batch, job->eval_record_count), err);
 }
 
@@ -89,6 +89,7 @@ static int estimate_workers(struct ps_dry_run *run, size_t thread_count, struct 
     const struct ps_job *job = &run->setup.job;
     const struct ps_job_options *o = &job->options;
     size_t block_count = 2 + (o->pull_every > 1 ? ps_optimizer_state_count(&o->optimizer) : 0);
+    block_count += job->pipeline.overlaps_push ? 2 : 0;
     struct ps_memory_estimate memory = {.thread_count = thread_count,
                                         .state_size =
                                             block_count * job->layout.count * sizeof(float),

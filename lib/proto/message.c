@@ -50,7 +50,7 @@ static const struct {
     [PS_MSG_WELCOME] = {"WELCOME", BODY},
     [PS_MSG_TRAIN] = {"TRAIN", NO_BODY, {
         FIELD(train.attempt), FIELD(train.version), FIELD(train.batch), FIELD(train.batch_count),
-        FIELD(train.rate_scale)}},
+        FIELD(train.rate_scale), FIELD(train.is_isolated)}},
     [PS_MSG_EVALUATE] = {"EVALUATE", NO_BODY, {
         FIELD(evaluate.attempt), FIELD(evaluate.version), FIELD(evaluate.first_record),
         FIELD(evaluate.record_count)}},
@@ -84,10 +84,12 @@ static const struct {
     [PS_MSG_LOAD] = {"LOAD", BODY, {FIELD(load.vector), FIELD(load.offset)}},
     [PS_MSG_LOOKUP] = {"LOOKUP", BODY, {
         CHOICE(lookup.read.mode, PS_READ_BACKGROUND), FIELD(lookup.read.version),
-        FIELD(lookup.table), FIELD(lookup.is_training), CHOICE(lookup.precision, PS_BF16)}},
+        FIELD(lookup.table), FIELD(lookup.followers), FIELD(lookup.is_training),
+        CHOICE(lookup.precision, PS_BF16), FIELD(lookup.is_patch), FIELD(lookup.held_version)}},
     [PS_MSG_PUSH_ROWS] = {"PUSH_ROWS", BODY, {
         FIELD(push_rows.attempt), FIELD(push_rows.batch), FIELD(push_rows.table),
-        FIELD(push_rows.sequence), CHOICE(push_rows.precision, PS_BF16)}},
+        FIELD(push_rows.followers), FIELD(push_rows.sequence),
+        CHOICE(push_rows.precision, PS_BF16)}},
     [PS_MSG_TABLE_STATE] = {"TABLE_STATE", NO_BODY, {
         FIELD(table_state.version), FIELD(table_state.table)}},
     [PS_MSG_DUMP_ROWS] = {"DUMP_ROWS", NO_BODY, {

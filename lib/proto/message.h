@@ -131,8 +131,9 @@ struct ps_msg_end {
 struct ps_msg_train {
     uint64_t attempt; /* unique for each lease, so that a late result can be told apart */
     uint64_t version;
-    uint64_t batch, batch_count; /* further batches follow in the same slot of the sampler */
+    uint64_t batch, batch_count; /* further batches follow in the same lane */
     double rate_scale;           /* as in SET_RATE */
+    bool is_isolated; /* a worker has died on this batch, so no other may be begun beside it */
 };
 
 struct ps_msg_evaluate {
@@ -222,19 +223,24 @@ struct ps_msg_load {
     uint64_t vector, offset;
 };
 
-/* Body: keys. The reply is VALUES with their rows. For evaluation the rows are fp32, and a byte for
- * each key follows them: whether the key has a row. */
+/* Body: keys. The reply is VALUES with the keys' rows in each table in turn. For evaluation the
+ * rows are fp32, and a byte for each table and key follows them: whether the key has a row.
+ *
+ * A patch brings rows that were fetched ahead up to date. Its reply has only the rows that have
+ * changed, and then a bit for each key that says which those are. */
 struct ps_msg_lookup {
     struct ps_read read;
-    uint64_t table;
+    uint64_t table, followers; /* as for ps_table_list_of */
     bool is_training;
     enum ps_precision precision;
+    bool is_patch;
+    uint64_t held_version; /* of the rows that are to be patched */
 };
 
-/* Body: keys, then their u32 frequencies, then their gradients. */
+/* Body: keys, then their u32 frequencies, then their gradients in each table in turn. */
 struct ps_msg_push_rows {
     uint64_t attempt, batch;
-    uint64_t table;
+    uint64_t table, followers;
     uint64_t sequence; /* how many of this gradient's PUSH_ROWS came before */
     enum ps_precision precision;
 };

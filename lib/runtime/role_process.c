@@ -112,9 +112,9 @@ static void check_seal(struct ps_role_process *p, const struct ps_input *input)
                   input->address);
 }
 
-bool ps_role_process_next(struct ps_role_process *p, struct ps_input *input)
+bool ps_role_process_take(struct ps_role_process *p, enum ps_tcp_transport_event event,
+                          const struct ps_input *input)
 {
-    enum ps_tcp_transport_event event = ps_tcp_transport_next(&p->tcp, input);
     if (event == PS_TCP_INPUT)
         check_seal(p, input);
     if (event == PS_TCP_REFUSED)
@@ -123,6 +123,11 @@ bool ps_role_process_next(struct ps_role_process *p, struct ps_input *input)
         p->stop_signal = event == PS_TCP_WOKEN ? ps_signals_next(p->signals) : 0;
     while (p->stop_signal != 0 && !ps_signal_means_stop(p->stop_signal));
     return event == PS_TCP_INPUT;
+}
+
+bool ps_role_process_next(struct ps_role_process *p, struct ps_input *input)
+{
+    return ps_role_process_take(p, ps_tcp_transport_next(&p->tcp, input), input);
 }
 
 struct ps_address ps_role_process_local_address(const char *bound)

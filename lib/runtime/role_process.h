@@ -44,6 +44,9 @@ void ps_role_process_close(struct ps_role_process *process);
  * by a stop_signal, or has refused a peer, and only the input's time is meaningful. Logs refusals,
  * and warns once if a peer that we dialled will not do without encryption. */
 bool ps_role_process_next(struct ps_role_process *process, struct ps_input *input);
+/* The same for an event that the caller has got from the process's transport. */
+bool ps_role_process_take(struct ps_role_process *process, enum ps_tcp_transport_event event,
+                          const struct ps_input *input);
 
 /* Logs a refusal and returns true, unless refused peers are flooding the log. */
 bool ps_role_process_log_refusal(struct ps_role_process *process, const struct ps_input *input);

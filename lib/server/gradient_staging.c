@@ -5,13 +5,21 @@
 /* Far more than the workers that can hold one task, so only long-dead attempts are pushed out. */
 enum { KEPT_PER_SLOT_MAX = 16 };
 
+struct ps_batch_rows ps_staged_gradient_rows(const struct ps_staged_gradient *staged, size_t table)
+{
+    const struct ps_staged_rows *rows = &staged->rows[table];
+    struct ps_batch_rows set = ps_sparse_gradient_set(&staged->rows[rows->leader].sparse);
+    set.gradient = ps_sparse_gradient_set(&rows->sparse).gradient;
+    return set;
+}
+
 void ps_gradient_staging_free(struct ps_gradient_staging *s)
 {
     ps_gradient_staging_advance(s, UINT64_MAX);
     for (struct ps_staged_gradient *staged = s->spares, *next; staged; staged = next) {
         next = staged->next;
         for (size_t t = 0; t < s->table_count; t++)
-            ps_sparse_gradient_free(&staged->rows[t]);
+            ps_sparse_gradient_free(&staged->rows[t].sparse);
         free(staged->rows);
         free(staged);
     }
@@ -20,7 +28,7 @@ void ps_gradient_staging_free(struct ps_gradient_staging *s)
 
 static int add_spare(struct ps_gradient_staging *s, struct ps_error *err)
 {
-    struct ps_sparse_gradient *rows = ps_allocate(s->table_count, sizeof *rows, err);
+    struct ps_staged_rows *rows = ps_allocate(s->table_count, sizeof *rows, err);
     size_t size = sizeof *s->spares + s->float_count * sizeof(float);
     s->spares = rows ? ps_allocate_aligned(size, err) : NULL;
     if (!s->spares) {
@@ -34,8 +42,11 @@ static int add_spare(struct ps_gradient_staging *s, struct ps_error *err)
 void ps_gradient_staging_clear_rows(const struct ps_gradient_staging *s,
                                     struct ps_staged_gradient *staged)
 {
-    for (size_t t = 0; t < s->table_count; t++)
-        ps_sparse_gradient_clear(&staged->rows[t]);
+    for (size_t t = 0; t < s->table_count; t++) {
+        ps_sparse_gradient_clear(&staged->rows[t].sparse);
+        staged->rows[t].leader = t;
+        staged->rows[t].followers = 0;
+    }
     staged->push_rows_count = 0;
 }
 

@@ -7,15 +7,24 @@
 
 #include "embedding/sparse_gradient.h"
 
+/* One table's part of a gradient. Only a leader has keys and frequencies. */
+struct ps_staged_rows {
+    struct ps_sparse_gradient sparse;
+    size_t leader;      /* the table that its keys came with, which may be itself */
+    uint64_t followers; /* of a leader, as for ps_table_list_of */
+};
+
 /* One attempt's gradient over the server's slice, and over its rows. */
 struct ps_staged_gradient {
     struct ps_staged_gradient *next;
     uint64_t batch, attempt;
     size_t filled_count;
-    struct ps_sparse_gradient *rows; /* by table */
+    struct ps_staged_rows *rows; /* by table */
     uint64_t push_rows_count;
     _Alignas(PS_CACHE_LINE_SIZE) float values[];
 };
+
+struct ps_batch_rows ps_staged_gradient_rows(const struct ps_staged_gradient *staged, size_t table);
 
 /* The coordinator never leases a batch this far beyond one that is not done. */
 enum { PS_BATCHES_AHEAD_MAX = 1 << 16 };

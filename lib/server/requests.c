@@ -4,8 +4,9 @@
 
 #include <stdlib.h>
 
-/* Under full load a checkpoint gets one piece for each 32 of training's, and one at each tick. */
-enum { BACKGROUND_COST = 32, IDLE_MS = 3 };
+/* Under full load a checkpoint gets one piece for each 32 of training's requests, and one at each
+ * tick. A large request counts once more for each CREDIT_SIZE bytes. */
+enum { BACKGROUND_COST = 32, CREDIT_SIZE = 64 << 10, IDLE_MS = 3 };
 
 static void forget(struct ps_server *s, struct ps_server_client *client)
 {
@@ -86,7 +87,7 @@ static struct ps_message read_dense(struct ps_server *s, const struct ps_msg_pul
 }
 
 static enum ps_request_status answer_pull(struct ps_server *s, ps_peer peer,
-                                          const struct ps_message *m)
+                                          const struct ps_message *m, struct ps_error *err)
 {
     struct ps_read read = read_of(m);
     bool is_pinned = read.mode >= PS_READ_PINNED;
@@ -95,8 +96,11 @@ static enum ps_request_status answer_pull(struct ps_server *s, ps_peer peer,
     if (read.mode == PS_READ_VERSION && read.version != s->version)
         return reply(s, peer, ps_refusal("that step is gone"));
     uint64_t table_version = is_pinned ? read.version : PS_CURRENT_VERSION;
-    struct ps_message response =
-        m->type == PS_MSG_PULL ? read_dense(s, &m->pull) : ps_server_read_rows(s, m, table_version);
+    struct ps_message response;
+    if (m->type == PS_MSG_PULL)
+        response = read_dense(s, &m->pull);
+    else if (ps_server_read_rows(s, m, table_version, &response, err) < 0)
+        return PS_REQUEST_FAILED;
     if (response.type == PS_MSG_VALUES)
         response.values.version = is_pinned ? read.version : s->version;
     return reply(s, peer, response);
@@ -111,7 +115,7 @@ static enum ps_request_status pull(struct ps_server *s, ps_peer peer, const stru
     if (!is_valid || client->parked_count == PS_PARKED_MAX)
         return PS_REQUEST_MALFORMED;
     if (!must_wait(s, m) && client->parked_count == 0)
-        return answer_pull(s, peer, m);
+        return answer_pull(s, peer, m, err);
     uint8_t *body = ps_allocate(m->body.size, 1, err);
     if (!body)
         return PS_REQUEST_FAILED;
@@ -123,14 +127,16 @@ static enum ps_request_status pull(struct ps_server *s, ps_peer peer, const stru
     return PS_REQUEST_OK;
 }
 
-void ps_server_unpark(struct ps_server *s)
+int ps_server_unpark(struct ps_server *s, struct ps_error *err)
 {
+    bool has_failed = false;
     s->is_background_parked = false;
     for (ps_peer peer = 0; peer < s->client_capacity; peer++) {
         struct ps_server_client *client = &s->clients[peer];
         size_t count = 0;
         for (; count < client->parked_count && !must_wait(s, &client->parked[count]); count++) {
-            answer_pull(s, peer, &client->parked[count]);
+            has_failed = has_failed ||
+                         answer_pull(s, peer, &client->parked[count], err) == PS_REQUEST_FAILED;
             free((void *)client->parked[count].body.data);
         }
         client->parked_count -= count;
@@ -139,6 +145,7 @@ void ps_server_unpark(struct ps_server *s)
         s->is_background_parked |=
             client->parked_count > 0 && read_of(client->parked).mode == PS_READ_BACKGROUND;
     }
+    return has_failed ? -1 : 0;
 }
 
 static enum ps_request_status load(struct ps_server *s, const struct ps_message *m)
@@ -156,7 +163,8 @@ static struct ps_staged_gradient *staged_of(struct ps_server *s, ps_peer peer, u
                                             uint64_t attempt, struct ps_error *err)
 {
     /* The last update's buffer is free afterwards, so that one worker needs no second. */
-    ps_server_finish_update(s);
+    if (ps_server_finish_update(s, err) < 0)
+        return NULL;
     struct ps_staged_gradient **staged = &s->clients[peer].staged;
     if (!*staged || (*staged)->attempt != attempt || (*staged)->batch != batch) {
         ps_gradient_staging_drop(&s->staging, *staged);
@@ -232,12 +240,7 @@ static enum ps_request_status end_push(struct ps_server *s, ps_peer peer,
                                                              .count = end->pull_count,
                                                              .precision = end->push.precision,
                                                              .look_ahead = end->look_ahead}};
-    enum ps_request_status outcome =
-        end->pull_count > 0 ? pull(s, peer, &request, err) : PS_REQUEST_OK;
-    if (!is_taken || o->mode == PS_SYNC || s->table_count == 0)
-        return outcome;
-    ps_transport_flush(&s->transport); /* the worker need not wait for the rows */
-    return ps_server_update_tables(s, err) < 0 ? PS_REQUEST_FAILED : outcome;
+    return end->pull_count > 0 ? pull(s, peer, &request, err) : PS_REQUEST_OK;
 }
 
 static enum ps_request_status take_write(struct ps_server *s, ps_peer peer,
@@ -296,20 +299,19 @@ static void note_activity(struct ps_server *s, const struct ps_input *input)
     } else if (input->kind == PS_INPUT_MESSAGE &&
                (!is_read(m) || read_of(m).mode < PS_READ_PINNED)) {
         s->busy_at_ms = input->now_ms;
-        s->background_credit = PS_MIN(s->background_credit + 1, BACKGROUND_COST);
+        size_t credit = s->background_credit + 1 + m->body.size / CREDIT_SIZE;
+        s->background_credit = (unsigned)PS_MIN(credit, BACKGROUND_COST);
     }
-    if (s->is_background_parked && s->background_credit == BACKGROUND_COST)
-        ps_server_unpark(s);
 }
 
 int ps_server_serve(struct ps_server *s, const struct ps_input *input, struct ps_error *err)
 {
     note_activity(s, input);
-    if (input->kind == PS_INPUT_TICK) {
-        if (input->now_ms - s->busy_at_ms >= IDLE_MS)
-            ps_server_finish_update(s);
-        return 0;
-    }
+    bool is_background_due = s->is_background_parked && s->background_credit == BACKGROUND_COST;
+    if (is_background_due && ps_server_unpark(s, err) < 0)
+        return -1;
+    if (input->kind == PS_INPUT_TICK)
+        return input->now_ms - s->busy_at_ms >= IDLE_MS ? ps_server_finish_update(s, err) : 0;
     ps_peer peer = input->peer;
     if (ps_grow(&s->clients, &s->client_capacity, (size_t)peer + 1, sizeof *s->clients, err) < 0)
         return -1;

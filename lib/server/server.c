@@ -1,5 +1,6 @@
 #include "server/state.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static void get_heartbeat_stats(void *owner, uint64_t *stats)
@@ -38,13 +39,15 @@ static void end_generation(struct ps_server *s)
     for (size_t t = 0; t < s->table_count; t++) {
         ps_embedding_table_free(s->tables[t].rows);
         ps_sparse_gradient_sum_free(&s->tables[t].sum);
+        free(s->tables[t].is_updated);
     }
     ps_buffer_free(&s->page);
     ps_param_store_free(s->store);
     ps_arena_free(&s->job.arena);
     s->applied = NULL;
     s->store = NULL;
-    s->table_count = 0;
+    s->table_count = s->updating_count = 0;
+    s->patch_version = 0;
     s->is_updating = s->has_started = s->has_reported_full = false;
 }
 
@@ -79,9 +82,11 @@ static int allocate_buffers(struct ps_server *s, struct ps_error *err)
     s->float_buffer = ps_arena_allocate(arena, float_count, sizeof(float), err);
     s->bf16_buffer = ps_arena_allocate(arena, float_count, sizeof(uint16_t), err);
     s->keys = ps_arena_allocate(arena, key_count, sizeof *s->keys, err);
+    s->positions = ps_arena_allocate(arena, key_count, sizeof *s->positions, err);
+    s->is_changed = ps_arena_allocate(arena, key_count / 8, 1, err);
     s->tables = ps_arena_allocate(arena, table_count, sizeof *s->tables, err);
     if (!kept || !s->addends || !s->addend_sources || !s->float_buffer || !s->bf16_buffer ||
-        !s->keys || !s->tables)
+        !s->keys || !s->positions || !s->is_changed || !s->tables)
         return -1;
     s->staging = (struct ps_gradient_staging){.float_count = s->slice.end - s->slice.first,
                                               .table_count = table_count,
@@ -159,11 +164,9 @@ static int take_step(struct ps_server *s, const struct ps_message *m, struct ps_
         return -1;
     if (m->type == PS_MSG_MEASURE)
         return ps_server_measure(s, err);
-    if (ps_server_begin_update(s, (float)m->commit.clip_scale, 1, err) < 0 ||
-        ps_server_update_tables(s, err) < 0)
+    if (ps_server_begin_update(s, (float)m->commit.clip_scale, 1, err) < 0)
         return -1;
-    ps_server_unpark(s);
-    return 0;
+    return ps_server_unpark(s, err);
 }
 
 static int start(struct ps_server *s, uint64_t version, struct ps_error *err)
@@ -174,8 +177,7 @@ static int start(struct ps_server *s, uint64_t version, struct ps_error *err)
     s->has_started = true;
     s->version = version;
     ps_gradient_staging_advance(&s->staging, ps_step_plan_first_batch(&s->job.step_plan, version));
-    ps_server_unpark(s);
-    return 0;
+    return ps_server_unpark(s, err);
 }
 
 static int pin(struct ps_server *s, size_t count, struct ps_error *err)
@@ -184,6 +186,7 @@ static int pin(struct ps_server *s, size_t count, struct ps_error *err)
         if (ps_embedding_table_snapshot(s->tables[t].rows, s->version, count, err) < 0)
             return -1;
     ps_param_store_snapshot(s->store, s->version, count);
+    s->busy_at_ms = -INFINITY; /* if training has ended, the save need not wait to find that out */
     ps_coordinator_client_send(&s->coordinator, (struct ps_message){PS_MSG_PINNED, s->generation});
     return 0;
 }
@@ -201,7 +204,8 @@ static int unpin(struct ps_server *s, uint64_t version, struct ps_error *err)
 static int take_command(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
 {
     bool is_step = m->type == PS_MSG_MEASURE || m->type == PS_MSG_COMMIT;
-    ps_server_finish_update(s);
+    if (ps_server_finish_update(s, err) < 0)
+        return -1;
     if (m->type == PS_MSG_ASSIGN)
         return take_assignment(s, m, err);
     if (m->type == PS_MSG_START && s->store && !s->has_started)
@@ -211,9 +215,7 @@ static int take_command(struct ps_server *s, const struct ps_message *m, struct 
     if (m->type == PS_MSG_SKIP && s->has_started) {
         if (ps_gradient_staging_classify(&s->staging, m->skip.batch) != PS_PUSH_NEW)
             return 0;
-        if (ps_server_apply_batch(s, m->skip.batch, NULL, 1, err) < 0)
-            return -1;
-        return ps_server_update_tables(s, err);
+        return ps_server_apply_batch(s, m->skip.batch, NULL, 1, err);
     }
     if (m->type == PS_MSG_PIN && s->has_started && m->pin.version == s->version)
         return pin(s, m->pin.count, err);
@@ -223,6 +225,12 @@ static int take_command(struct ps_server *s, const struct ps_message *m, struct 
         return ps_fail_transient(err, "server 0 sent an unexpected %s", ps_message_name(m->type));
     s->job.rate_scale = m->set_rate.scale;
     return 0;
+}
+
+static void leave(struct ps_server *s, double now_ms, const struct ps_error *cause)
+{
+    ps_coordinator_client_leave(&s->coordinator, now_ms, cause);
+    end_generation(s);
 }
 
 void ps_server_step(struct ps_server *s, const struct ps_input *input)
@@ -235,7 +243,19 @@ void ps_server_step(struct ps_server *s, const struct ps_input *input)
     else if (event == PS_COORDINATOR_CLIENT_OTHER)
         result = ps_server_serve(s, input, &err);
     if (result < 0)
-        ps_coordinator_client_leave(&s->coordinator, input->now_ms, &err);
-    if (result < 0 || event == PS_COORDINATOR_CLIENT_LOST)
+        leave(s, input->now_ms, &err);
+    else if (event == PS_COORDINATOR_CLIENT_LOST)
         end_generation(s);
+}
+
+bool ps_server_has_idle_work(const struct ps_server *s)
+{
+    return s->updating_count > 0;
+}
+
+void ps_server_do_idle_work(struct ps_server *s, double now_ms)
+{
+    struct ps_error err;
+    if (ps_server_continue_table_update(s, &err) < 0)
+        leave(s, now_ms, &err);
 }

@@ -17,6 +17,12 @@ PS_MUST_CHECK struct ps_server *ps_server_new(struct ps_transport transport,
 void ps_server_free(struct ps_server *server);
 
 void ps_server_step(struct ps_server *server, const struct ps_input *input);
+
+/* While there is work that no client waits for yet, the owner should have a little of it done
+ * whenever no input is ready. What is left is done once it is needed. */
+bool ps_server_has_idle_work(const struct ps_server *server);
+void ps_server_do_idle_work(struct ps_server *server, double now_ms);
+
 /* As ps_coordinator_client_retire. */
 void ps_server_retire(struct ps_server *server, int signal_number);
 const struct ps_outcome *ps_server_outcome(const struct ps_server *server);

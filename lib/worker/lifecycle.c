@@ -32,6 +32,10 @@ struct ps_worker *ps_worker_new(struct ps_worker_callbacks callbacks,
 static void forget_job(struct ps_worker *w)
 {
     w->callbacks.prepare(w->callbacks.context, NULL, &(struct ps_error){0});
+    for (size_t i = 0; i < PS_PIPELINE_DEPTH_MAX; i++) {
+        ps_sparse_batch_close(&w->batches[i].rows);
+        ps_buffer_free(&w->batches[i].report);
+    }
     ps_local_params_close(&w->params);
     ps_arena_free(&w->job.arena);
     ps_buffer_free(&w->job_bytes);
@@ -45,7 +49,6 @@ void ps_worker_free(struct ps_worker *w)
     ps_kv_client_close(&w->kv);
     forget_job(w);
     ps_buffer_free(&w->candidate);
-    ps_buffer_free(&w->report);
     free(w);
 }
 
@@ -61,14 +64,23 @@ void ps_worker_retire(struct ps_worker *w, int signal_number)
 
 void ps_worker_reset(struct ps_worker *w)
 {
-    if (w->phase == PS_WORKER_COMPUTING) {
-        w->coordinator.is_held = true; /* until the computation has let go of our buffers */
+    if (w->computing) {
+        w->has_stray_computation = true;
         w->callbacks.cancel(w->callbacks.context);
     }
-    w->is_pulling = w->batch.is_looking_up = false;
-    w->final_pull_version = 0;
+    w->may_guess = false;
+    ps_worker_drop_batches(w, 0);
+    w->is_pulling = w->is_refreshing = false;
+    w->leased_count = w->final_pull_version = 0;
     w->phase = PS_WORKER_JOINING;
     ps_kv_client_close(&w->kv);
+    ps_worker_update_hold(w);
+}
+
+void ps_worker_update_hold(struct ps_worker *w)
+{
+    w->coordinator.is_held =
+        w->phase == PS_WORKER_JOINING && (w->has_stray_computation || w->is_loading);
 }
 
 void ps_worker_leave(struct ps_worker *w, double now_ms, const struct ps_error *cause)
@@ -104,6 +116,9 @@ static int take_job(struct ps_worker *w, bool is_for_ps_eval, struct ps_span byt
         return open_eval_job(w, bytes, err);
     if (ps_job_get(&w->job, bytes, err) < 0 || ps_local_params_open(&w->params, &w->job, err) < 0)
         return -1;
+    for (size_t i = 0; i < PS_PIPELINE_DEPTH_MAX; i++)
+        if (ps_sparse_batch_open(&w->batches[i].rows, &w->job.layout, err) < 0)
+            return -1;
     w->has_job = true;
     return w->callbacks.prepare(w->callbacks.context, &w->job, err);
 }
@@ -138,28 +153,38 @@ int ps_worker_take_welcome(struct ps_worker *w, const struct ps_message *welcome
     return result;
 }
 
+/* What the worker's next result waits for. */
+static enum ps_activity activity_of(struct ps_worker *w)
+{
+    if (w->leased_count == 0)
+        return PS_ACTIVITY_WAITING;
+    if (!ps_worker_batch_at(w, 0)->task.is_training)
+        return PS_ACTIVITY_EVALUATION;
+    if (w->computing)
+        return PS_ACTIVITY_COMPUTE;
+    const struct ps_worker_batch *next = ps_worker_next_to_compute(w);
+    return next && next->stage < PS_BATCH_LOADED ? PS_ACTIVITY_INPUT : PS_ACTIVITY_NETWORK;
+}
+
 void ps_worker_account_time(struct ps_worker *w, double now_ms)
 {
     double ms = fmax(now_ms - w->spent_until_ms, 0);
     w->spent_until_ms = now_ms;
-    if (w->phase < PS_WORKER_IDLE)
-        w->batch.computing_ms = 0;
-    else if (w->phase == PS_WORKER_IDLE)
-        w->spent_ms[PS_ACTIVITY_WAITING] += ms;
-    else if (!w->batch.task.is_training)
-        w->spent_ms[PS_ACTIVITY_EVALUATION] += ms;
-    else if (w->phase == PS_WORKER_COMPUTING)
-        w->batch.computing_ms += ms;
-    else
-        w->spent_ms[PS_ACTIVITY_NETWORK] += ms;
+    if (w->phase != PS_WORKER_READY) {
+        memset(w->unsettled_ms, 0, sizeof w->unsettled_ms);
+        return;
+    }
+    enum ps_activity activity = activity_of(w);
+    w->unsettled_ms[activity] += ms;
+    if (activity != PS_ACTIVITY_COMPUTE)
+        w->spent_ms[activity] += ms;
 }
 
-void ps_worker_account_batch(struct ps_worker *w, struct ps_worker_batch *b)
+void ps_worker_account_result(struct ps_worker *w, const struct ps_worker_result *result)
 {
-    double input_ms = fmin(b->result.input_ms, b->computing_ms);
-    double wire_ms = fmin(b->result.wire_ms, b->computing_ms - input_ms);
-    w->spent_ms[PS_ACTIVITY_INPUT] += input_ms;
+    double computing_ms = w->unsettled_ms[PS_ACTIVITY_COMPUTE];
+    double wire_ms = fmin(result->wire_ms, computing_ms);
     w->spent_ms[PS_ACTIVITY_NETWORK] += wire_ms;
-    w->spent_ms[PS_ACTIVITY_COMPUTE] += b->computing_ms - input_ms - wire_ms;
-    b->computing_ms = 0;
+    w->spent_ms[PS_ACTIVITY_COMPUTE] += computing_ms - wire_ms;
+    memset(w->unsettled_ms, 0, sizeof w->unsettled_ms);
 }

@@ -13,8 +13,14 @@ int ps_local_params_open(struct ps_local_params *p, const struct ps_job *job, st
 {
     size_t size = job->layout.count * sizeof(float);
     *p = (struct ps_local_params){.job = job, .gradient = ps_allocate_aligned(size, err)};
-    if (!p->gradient || ps_sparse_batch_open(&p->sparse_batch, &job->layout, err) < 0)
+    if (!p->gradient)
         return -1;
+    if (job->pipeline.overlaps_push) {
+        p->spare_weights = ps_allocate_aligned(size, err);
+        p->spare_gradient = ps_allocate_aligned(size, err);
+        if (!p->spare_weights || !p->spare_gradient)
+            return -1;
+    }
     if (job->options.pull_every == 1) {
         p->weights = ps_allocate_aligned(size, err);
         return p->weights ? 0 : -1;
@@ -36,12 +42,14 @@ void ps_local_params_close(struct ps_local_params *p)
     if (!p->local)
         free(p->weights);
     ps_param_store_free(p->local);
-    ps_sparse_batch_close(&p->sparse_batch);
+    free(p->spare_weights);
+    free(p->spare_gradient);
     free(p->gradient);
     *p = (struct ps_local_params){0};
 }
 
-void ps_local_params_clip(const struct ps_local_params *p)
+void ps_local_params_clip(const struct ps_local_params *p, float *gradient,
+                          const struct ps_sparse_batch *rows)
 {
     const struct ps_layout *layout = &p->job->layout;
     const struct ps_tensor *end = layout->tensors + layout->tensor_count;
@@ -49,18 +57,17 @@ void ps_local_params_clip(const struct ps_local_params *p)
     for (const struct ps_tensor *tensor = layout->tensors; tensor < end; tensor++)
         if (tensor->kind == PS_TENSOR_DENSE && !tensor->is_frozen)
             ps_slice_add_squares(&squares, ps_tensor_intersect(tensor, all_weights(p)),
-                                 p->gradient + tensor->offset);
+                                 gradient + tensor->offset);
     for (size_t t = 0; t < layout->table_count; t++)
-        ps_row_set_add_squares(&squares, ps_sparse_batch_gradient(&p->sparse_batch, t),
+        ps_row_set_add_squares(&squares, ps_sparse_batch_gradient(rows, t),
                                layout->tables[t].width);
     float scale = ps_clip_scale(&squares, p->job->options.clip);
     for (size_t t = 0; t < layout->table_count; t++)
-        ps_row_set_scale(ps_sparse_batch_gradient(&p->sparse_batch, t), layout->tables[t].width,
-                         scale);
+        ps_row_set_scale(ps_sparse_batch_gradient(rows, t), layout->tables[t].width, scale);
     for (const struct ps_tensor *tensor = layout->tensors; tensor < end; tensor++) {
         size_t count = tensor->kind == PS_TENSOR_DENSE ? ps_shape_count(&tensor->shape) : 0;
         for (size_t i = 0; i < count; i++)
-            p->gradient[tensor->offset + i] *= scale;
+            gradient[tensor->offset + i] *= scale;
     }
 }
 

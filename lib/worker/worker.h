@@ -2,20 +2,28 @@
  * pushes and reports. The sidecar evaluator and ps-eval's workers run the same machine; the latter
  * pull nothing, because their weights come from checkpoints.
  *
- * The owner computes, through callbacks and beside the machine, so heartbeats go on however long a
- * batch takes. After any failure the worker leaves and joins again, which frees its task. A worker
- * belongs to one thread. */
+ * Training is a pipeline of several batches in flight. While one computes, the next has its
+ * embedding rows fetched and the one after that is loaded; in async mode the last is still being
+ * pushed. Batches beyond the worker's lease are guesses, and are dropped if another task comes.
+ *
+ * The owner loads and computes, through callbacks and beside the machine, so heartbeats go on
+ * however long a batch takes. After any failure the worker leaves and joins again, which frees its
+ * task. A worker belongs to one thread. */
 #pragma once
 
 #include "client/coordinator_client.h"
 #include "metrics/metrics.h"
 #include "tensor/table_spec.h"
 
+/* The most batches in flight. Each has an input buffer of the owner's, by number. */
+enum { PS_PIPELINE_DEPTH_MAX = 4 };
+
 /* One computation: a training batch, or a range of records to evaluate. */
 struct ps_worker_task {
     bool is_training;
     uint64_t version;
     uint64_t batch;        /* to train on */
+    size_t input;          /* the buffer that it was loaded into, if the owner loads */
     uint64_t first, count; /* the records to evaluate */
     const float *weights;
     float *gradient;
@@ -23,18 +31,21 @@ struct ps_worker_task {
     bool is_check;      /* computes the training batch, of `count` records, and pushes nothing */
     /* From ps-eval, in place of weights: the bodies of its welcome and its last SET_CANDIDATE. */
     struct ps_span eval_welcome, candidate;
+    /* How long the worker has waited since its last computation, for records and for the servers.
+     */
+    double input_ms, wire_ms;
 };
 
 #define PS_DIVERGED_TEXT                                                                           \
     "the loss or the gradient is not finite: training has diverged "                               \
     "(lower --lr, or set --clip), or the data holds a NaN"
 
-/* The metrics and the report are borrowed from the owner until its next task. */
+/* The metrics and the report are borrowed from the owner during the call. */
 struct ps_worker_result {
     bool has_failed; /* by the task's fault, unless ps_error_is_worker_fault */
     struct ps_error error;
     struct ps_metrics metrics;
-    double input_ms, wire_ms;   /* spent waiting for records, and for weights or rows */
+    double wire_ms;             /* spent waiting for weights or rows */
     struct ps_span eval_report; /* for ps-eval, in place of the metrics */
 };
 
@@ -42,7 +53,7 @@ struct ps_worker_callbacks {
     struct ps_transport transport;
     void *context;
     /* Gives a training job, which stays valid until the next call. With NULL, the owner releases
-     * the last job, or ps-eval's last welcome. No task is being computed. */
+     * the last job, or ps-eval's last welcome. No task is being computed or loaded. */
     int (*prepare)(void *context, const struct ps_job *job, struct ps_error *err);
     /* Starts a task, whose weights may not have arrived. The owner calls ps_worker_computed. */
     void (*compute)(void *context, const struct ps_worker_task *task);
@@ -52,6 +63,10 @@ struct ps_worker_callbacks {
     void (*cancel)(void *context);
     /* The rows of ps_worker_want_rows have arrived. */
     void (*supply_rows)(void *context);
+    /* Starts to load a training batch into an input buffer; the owner calls ps_worker_loaded. One
+     * load runs at a time, beside a computation. If this is NULL, the worker takes one batch at a
+     * time, and each computation asks for its own rows. */
+    void (*load)(void *context, size_t input, uint64_t batch);
     bool accepts_ps_eval; /* the owner can compute ps-eval's tasks */
 };
 
@@ -65,9 +80,15 @@ PS_MUST_CHECK struct ps_worker *ps_worker_new(struct ps_worker_callbacks callbac
 void ps_worker_free(struct ps_worker *worker);
 
 void ps_worker_step(struct ps_worker *worker, const struct ps_input *input);
-/* The running task, which is not cancelled, waits for these embedding rows, a set for each table.
- * The worker points the sets at their values and gradients, and keeps no pointer to the sets.
- * Without wants_values it only allocates the room. The last sets given are the ones pushed. */
+/* Ends a load. `sets` has the batch's keys for each table, and is borrowed until the buffer's next
+ * load; the worker points it at the rows before it has the batch computed. `failure` may be NULL.
+ */
+void ps_worker_loaded(struct ps_worker *worker, struct ps_batch_rows *sets,
+                      const struct ps_error *failure, double now_ms);
+/* The running task, which was not loaded and is not cancelled, waits for these embedding rows, a
+ * set for each table. The worker points the sets at their values and gradients, and borrows them
+ * until it supplies the rows or cancels. Without wants_values it only allocates the room. The last
+ * sets given are the ones pushed. */
 void ps_worker_want_rows(struct ps_worker *worker, struct ps_batch_rows *sets, bool wants_values,
                          double now_ms);
 /* The running task's dense gradient is final from offset `first` on; with has_rows, so is the

@@ -46,10 +46,15 @@ static int run_batch(struct ps_executor_config config, struct ps_metrics *metric
           *gradient = ps_arena_allocate(&rows.arena, count, sizeof(float), err);
     ps_layout_initialise(config.layout, 0, (struct ps_slice){0, count}, weights);
     uint64_t record_count = ps_catalog_record_count(ps_dataset_catalog(config.data));
-    int result = config.purpose == PS_MODEL_TRAIN
-                     ? ps_executor_train(&engine, 0, 0, weights, gradient, metrics, err)
-                     : ps_executor_evaluate(&engine, 0, PS_MIN(record_count, BATCH_SIZE), weights,
-                                            metrics, err);
+    int result = -1;
+    if (config.purpose == PS_MODEL_TRAIN) {
+        struct ps_batch_rows *sets = ps_executor_load(&engine, 0, 0, 0, err);
+        if (sets && give_zeros(&rows, sets, err) == 0)
+            result = ps_executor_train(&engine, 0, weights, gradient, metrics, err);
+    } else {
+        size_t batch_size = PS_MIN(record_count, BATCH_SIZE);
+        result = ps_executor_evaluate(&engine, 0, batch_size, weights, metrics, err);
+    }
     ps_executor_close(&engine);
     ps_arena_free(&rows.arena);
     return result;

@@ -22,6 +22,8 @@ static void set(struct sim_oracle *o, const char *key, uint64_t number)
 static void add_table(struct sim_oracle *o, struct sim_network *n, bool is_sync)
 {
     static const char *const rules[] = {"optimizer=sgd",
+                                        "optimizer=adam,admit-after=3",
+                                        "optimizer=adagrad",
                                         "optimizer=adam,weight-decay=20,admit-after=3",
                                         "optimizer=adagrad,evict-after=3,admit-after=2",
                                         "optimizer=ftrl,l1=0.1,memory=100KiB,when-full=evict"};
@@ -56,8 +58,8 @@ static void draw_options(struct sim_oracle *o, struct sim_network *n)
     if (is_sync) {
         set(o, "clip", sim_draw(n, 2));
     } else {
-        set(o, "max-staleness", sim_draw(n, 8));
-        set(o, "pull-every", 1 + sim_draw(n, 3));
+        set(o, "max-staleness", sim_draw(n, sim_draw(n, 2) ? 8 : 16));
+        set(o, "pull-every", sim_draw(n, 2) ? 1 : 1 + sim_draw(n, 3));
         set(o, "records-per-task", 1 + sim_draw(n, 20));
     }
     if (sim_draw(n, 4) == 0 &&

@@ -1,6 +1,8 @@
 /* The life of each process, and what its messages show of it. */
 #include "world.h"
 
+#include "container/section.h"
+
 #include <assert.h>
 #include <math.h>
 #include <signal.h>
@@ -22,17 +24,66 @@ static void compute(void *context, const struct ps_worker_task *task)
     assert(isinf(p->task_done_at_ms));
     p->task = *task;
     p->has_weights = p->is_abandoned = p->has_result = false;
-    p->wants_rows = p->world->oracle.job.layout.table_count > 0;
+    bool is_loaded = p->is_pipelined && (task->is_training || task->is_check);
+    p->wants_rows = !is_loaded && p->world->oracle.job.layout.table_count > 0;
     p->has_rows = !p->wants_rows;
-    p->rows.set = (struct ps_batch_rows){0};
+    p->own_rows.set = (struct ps_batch_rows){0};
+    p->rows = is_loaded ? &p->inputs[task->input] : &p->own_rows;
+    p->read_checksum = 0;
+    p->world->overlap_count += ps_worker_is_pushing(p->worker);
+    /* The gradient is the computation's from now on, so no push may still read it. */
+    for (size_t i = 0; task->is_training && i < SIM_FLOATS; i++)
+        task->gradient[i] = NAN;
     /* Now and then a step outlasts a lease. */
     p->task_done_at_ms = network->now_ms + (sim_draw(network, 40) ? p->step_ms : 900);
+}
+
+/* What a computation reads must not change under it. */
+static void check_reads(struct sim_process *p)
+{
+    if (!p->has_weights || !p->has_rows || p->is_abandoned)
+        return;
+    const struct ps_batch_rows *set = &p->rows->set;
+    struct ps_span weights = {(const uint8_t *)p->task.weights, SIM_FLOATS * sizeof(float)};
+    struct ps_span rows = {(const uint8_t *)set->values, set->count * SIM_WIDTH * sizeof(float)};
+    uint64_t checksum = ps_checksum(rows, ps_checksum(weights, 0));
+    if (p->read_checksum && p->read_checksum != checksum)
+        sim_violate(p->world, "weights or rows changed during a computation");
+    p->read_checksum = checksum;
 }
 
 static void supply(void *context, size_t end)
 {
     struct sim_process *p = context;
     p->has_weights = end == SIZE_MAX;
+    check_reads(p);
+}
+
+static void load(void *context, size_t input, uint64_t batch)
+{
+    struct sim_process *p = context;
+    struct sim_network *network = &p->world->network;
+    assert(isinf(p->loaded_at_ms));
+    if (!isinf(p->task_done_at_ms) && p->rows == &p->inputs[input])
+        sim_violate(p->world, "an input is loaded while it is computed");
+    p->loading_input = input;
+    p->loading_batch = batch;
+    p->loaded_at_ms = network->now_ms + (double)sim_draw(network, sim_draw(network, 8) ? 10 : 100);
+}
+
+/* A batch that no worker has been given may not be there yet, as in a stream. */
+static void end_load(struct sim_process *p, double now_ms)
+{
+    struct sim_world *w = p->world;
+    struct sim_rows *rows = &p->inputs[p->loading_input];
+    struct ps_error missing = {PS_ERROR_FAILED, "the batch has not arrived"};
+    bool has_failed = p->loading_batch >= w->leased_end && sim_draw(&w->network, 10) == 0;
+    rows->set = (struct ps_batch_rows){0};
+    if (w->oracle.job.layout.table_count > 0)
+        sim_rows_choose(rows, true, p->loading_batch);
+    p->loaded_at_ms = INFINITY;
+    ps_worker_loaded(p->worker, has_failed ? NULL : &rows->set, has_failed ? &missing : NULL,
+                     now_ms);
 }
 
 static void supply_rows(void *context)
@@ -54,8 +105,8 @@ static bool is_final_state(const struct sim_process *p)
     bool is_same = p->task.version == p->world->saved_position.version;
     for (size_t i = 0; i < SIM_FLOATS; i++)
         is_same &= p->task.weights[i] == state->blocks[0][i];
-    for (size_t i = 0; i < p->rows.set.count * SIM_WIDTH; i++)
-        is_same &= p->rows.set.values[i] == state->evaluated_rows[i];
+    for (size_t i = 0; i < p->rows->set.count * SIM_WIDTH; i++)
+        is_same &= p->rows->set.values[i] == state->evaluated_rows[i];
     return is_same;
 }
 
@@ -65,13 +116,14 @@ static void go_on_computing(struct sim_process *p, double now_ms)
     struct sim_world *w = p->world;
     if (p->wants_rows && !p->is_abandoned) {
         p->wants_rows = false;
-        sim_rows_choose(&p->rows, p->task.is_training, p->task.batch);
-        ps_worker_want_rows(p->worker, &p->rows.set, true, now_ms);
+        sim_rows_choose(p->rows, p->task.is_training, p->task.batch);
+        ps_worker_want_rows(p->worker, &p->rows->set, true, now_ms);
     }
     if ((!p->has_weights || !p->has_rows) && !p->is_abandoned)
         return;
+    check_reads(p);
     if (!p->has_result && !p->is_abandoned)
-        p->result = sim_oracle_compute(&w->oracle, &p->task, &p->rows.set);
+        p->result = sim_oracle_compute(&w->oracle, &p->task, &p->rows->set);
     if (p->task.is_final_pull && !p->is_abandoned && !is_final_state(p))
         sim_violate(w, "the last pull is not of the final state");
     p->has_result = true;
@@ -122,6 +174,8 @@ static void step_server(struct sim_node *node, struct ps_input *input)
         strip_fence(w, &m->push_end.push.batch, &m->push_end.push.attempt);
     if (is_unfenced && m->type == PS_MSG_PUSH_ROWS)
         strip_fence(w, &m->push_rows.batch, &m->push_rows.attempt);
+    if (w->sabotage == SIM_NO_PATCHES && m->type == PS_MSG_LOOKUP && m->lookup.is_patch)
+        m->lookup.held_version = m->lookup.read.version;
     if (p == w->processes && m->type == PS_MSG_START) {
         w->first_server_version = m->start.version;
         for (size_t i = 0; i < PS_COUNT_OF(w->applied); i++)
@@ -147,7 +201,11 @@ void sim_watch(struct sim_node *from, const struct ps_message *message)
         sim_trace(w, "  attempt %ju, version %ju, batch %ju", (uintmax_t)lease->attempt,
                   (uintmax_t)lease->version, (uintmax_t)lease->batch);
         w->leases[lease->batch % job->step_plan.epoch_batches % job->step_plan.lane_count] = *lease;
+        w->leased_end =
+            PS_MAX(w->leased_end, lease->batch + lease->batch_count * job->step_plan.lane_count);
     }
+    if (message->type == PS_MSG_CHECK)
+        w->leased_end = PS_MAX(w->leased_end, message->check.batch + 1);
     const struct ps_msg_push_end *end = w->push_at_first_server;
     if (message->type != PS_MSG_ACK || !end || w->applied[end->push.batch])
         return;
@@ -170,18 +228,24 @@ void sim_process_start(struct sim_process *p)
                                                   &log,
                                                   .wants_final_pull = p->role == PS_ROLE_WORKER &&
                                                                       sim_draw(&w->network, 2)};
+    p->is_pipelined = sim_draw(&w->network, 4) > 0;
+    struct ps_worker_callbacks callbacks = {.transport = p->node->transport,
+                                            .context = p,
+                                            .prepare = prepare,
+                                            .compute = compute,
+                                            .supply_weights = supply,
+                                            .cancel = abandon,
+                                            .supply_rows = supply_rows,
+                                            .load = p->is_pipelined ? load : NULL};
     sim_trace(w, "%s starts", name);
     if (p->role == PS_ROLE_CHIEF)
         sim_head_start(w);
     if (p->role >= PS_ROLE_SERVER)
         p->server = ps_server_new(p->node->transport, (struct ps_parallel_for){0}, config, &err);
     else
-        p->worker =
-            ps_worker_new((struct ps_worker_callbacks){p->node->transport, p, prepare, compute,
-                                                       supply, abandon, supply_rows},
-                          config, &err);
+        p->worker = ps_worker_new(callbacks, config, &err);
     p->node->step = p->server ? step_server : step_worker;
-    p->task_done_at_ms = INFINITY;
+    p->task_done_at_ms = p->loaded_at_ms = INFINITY;
     p->is_up = true;
 }
 
@@ -242,6 +306,10 @@ void sim_process_run(struct sim_process *p)
         sim_process_start(p);
     if (!p->is_up || sim_is_frozen(p->node))
         return;
+    if (p->server && ps_server_has_idle_work(p->server) && sim_draw(&w->network, 8) == 0)
+        ps_server_do_idle_work(p->server, now_ms);
+    if (now_ms >= p->loaded_at_ms)
+        end_load(p, now_ms);
     if (now_ms >= p->task_done_at_ms)
         go_on_computing(p, now_ms);
     const struct ps_outcome *ending = outcome_of(p);

@@ -1,7 +1,7 @@
 /* Runs whole jobs under delays, cut connections, partitions, stalls, crashes, signals and full
  * disks, and checks the guarantees of pskit-guarantees(7).
  *
- *     simulate               some hundred seeds, and the two sabotages, as TAP
+ *     simulate               some hundred seeds, and the sabotages, as TAP
  *     simulate FIRST COUNT   those seeds
  *     simulate SEED          that one, with a trace */
 #include "world.h"
@@ -18,6 +18,7 @@ enum ps_push_state sim_classify(const struct ps_gradient_staging *staging, uint6
 enum { QUICK_SEED_COUNT = 700, FAULTS_MAX = 14, DEADLINE_MS = 600000 };
 
 static enum sim_sabotage sabotage;
+static uint64_t overlap_count;
 
 enum ps_push_state sim_classify(const struct ps_gradient_staging *staging, uint64_t batch)
 {
@@ -59,6 +60,7 @@ static bool simulate(uint64_t seed, bool is_traced, struct ps_error *violation)
     for (size_t i = 0; i < w->process_count; i++)
         sim_process_end(&w->processes[i], false);
     ps_arena_free(&w->oracle.job.arena);
+    overlap_count += w->overlap_count;
     *violation = w->violation;
     return !*violation->text;
 }
@@ -85,12 +87,16 @@ int main(int argc, char **argv)
             printf("%ju seeds passed\n", (uintmax_t)count);
         return !have_passed;
     }
-    static const char *const claims[] = {"the guarantees hold", "without fencing they do not",
-                                         "without duplicate detection they do not"};
-    printf("1..%zu\n", PS_COUNT_OF(claims));
+    static const char *const claims[] = {
+        "the guarantees hold", "without fencing they do not",
+        "without duplicate detection they do not",
+        "without patches to rows that were fetched ahead they do not"};
+    printf("1..%zu\n", PS_COUNT_OF(claims) + 1);
     for (sabotage = SIM_INTACT; sabotage < PS_COUNT_OF(claims); sabotage++) {
         bool is_right = run_seeds(0, QUICK_SEED_COUNT, false) == (sabotage == SIM_INTACT);
         printf("%s %d - %s\n", is_right ? "ok" : "not ok", sabotage + 1, claims[sabotage]);
     }
+    printf("%s %zu - batches were computed during the push of others\n",
+           overlap_count > 0 ? "ok" : "not ok", PS_COUNT_OF(claims) + 1);
     return 0;
 }

@@ -9,7 +9,7 @@
 enum { SIM_WORKERS_MAX = 6, SIM_WAIT_MS = 30000 };
 
 /* To show that the checks can fail. */
-enum sim_sabotage { SIM_INTACT, SIM_NO_FENCING, SIM_NO_DUPLICATE_DETECTION };
+enum sim_sabotage { SIM_INTACT, SIM_NO_FENCING, SIM_NO_DUPLICATE_DETECTION, SIM_NO_PATCHES };
 
 struct sim_world;
 
@@ -25,7 +25,13 @@ struct sim_process {
     struct ps_worker *worker;
     struct ps_worker_task task;
     struct ps_worker_result result;
-    struct sim_rows rows;
+    struct sim_rows inputs[PS_PIPELINE_DEPTH_MAX], own_rows; /* loaded, or a computation's own */
+    struct sim_rows *rows;                                   /* of the task */
+    uint64_t read_checksum; /* of the task's weights and rows, once they have arrived; or 0 */
+    bool is_pipelined;      /* like ps-work; else like a worker of the C API */
+    size_t loading_input;
+    uint64_t loading_batch;
+    double loaded_at_ms; /* INFINITY without a load */
     bool has_weights, wants_rows, has_rows, is_abandoned, has_result;
     double task_done_at_ms, step_ms; /* INFINITY without a task */
 };
@@ -59,9 +65,12 @@ struct sim_world {
 
     /* What the messages have shown. */
     struct ps_msg_train leases[4]; /* the last for each slot */
+    uint64_t leased_end;           /* no batch from this one on has been leased */
     uint64_t first_server_version;
     bool applied[SIM_RECORDS_MAX * 3];
     const struct ps_msg_push_end *push_at_first_server;
+
+    uint64_t overlap_count; /* of computations that began during a push */
 
     bool is_done, has_final_evaluation, has_saved_best;
     struct ps_error violation; /* empty while all is well */

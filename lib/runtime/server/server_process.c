@@ -27,10 +27,12 @@ static int choose_address(struct ps_address *address, const char *advertise, con
     return 0;
 }
 
-static struct ps_outcome serve(struct ps_role_process *process, struct ps_server *server)
+static struct ps_outcome serve(struct ps_role_process *process, struct ps_tcp_server *tcp_server)
 {
+    struct ps_server *server = tcp_server->server;
     for (struct ps_input input; ps_server_outcome(server)->kind == PS_RUNNING;) {
-        bool has_input = ps_role_process_next(process, &input);
+        enum ps_tcp_transport_event event = ps_tcp_server_next(tcp_server, &process->tcp, &input);
+        bool has_input = ps_role_process_take(process, event, &input);
         if (process->stop_signal) {
             /* Server 0 keeps this server for as long as a last checkpoint takes. */
             ps_notifier_send_stopping(process->notifier, &(pthread_t){pthread_self()});
@@ -67,7 +69,7 @@ struct ps_outcome ps_server_process_run(struct ps_server_process_config config,
                                                       .log = process.log};
         ps_notifier_set_status(process.notifier, "joining server 0 at %s", chief_address);
         if (ps_tcp_server_open(&server, &process.tcp, config.thread_count, client, err) == 0)
-            ending = serve(&process, server.server);
+            ending = serve(&process, &server);
     }
     ps_tcp_server_close(&server, &process.tcp);
     ps_role_process_close(&process);

@@ -7,7 +7,7 @@ static void run(void *context)
     struct ps_server_thread *t = context;
     const struct ps_outcome *ending = ps_server_outcome(t->server.server);
     for (struct ps_input input; !t->is_closing && ending->kind == PS_RUNNING;)
-        if (ps_tcp_transport_next(&t->tcp, &input) == PS_TCP_INPUT)
+        if (ps_tcp_server_next(&t->server, &t->tcp, &input) == PS_TCP_INPUT)
             ps_server_step(t->server.server, &input);
     if (ending->kind == PS_ROLE_FAILED)
         t->failure = &ending->error;

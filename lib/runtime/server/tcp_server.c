@@ -19,6 +19,18 @@ int ps_tcp_server_open(struct ps_tcp_server *s, struct ps_tcp_transport *tcp, si
     return 0;
 }
 
+enum ps_tcp_transport_event ps_tcp_server_next(struct ps_tcp_server *s,
+                                               struct ps_tcp_transport *tcp, struct ps_input *input)
+{
+    while (ps_server_has_idle_work(s->server)) {
+        enum ps_tcp_transport_event event = ps_tcp_transport_poll(tcp, input);
+        if (event != PS_TCP_IDLE)
+            return event;
+        ps_server_do_idle_work(s->server, tcp->now_ms);
+    }
+    return ps_tcp_transport_next(tcp, input);
+}
+
 void ps_tcp_server_close(struct ps_tcp_server *s, struct ps_tcp_transport *tcp)
 {
     if (s->server)

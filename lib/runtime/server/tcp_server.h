@@ -17,3 +17,8 @@ PS_MUST_CHECK int ps_tcp_server_open(struct ps_tcp_server *server, struct ps_tcp
                                      struct ps_coordinator_client_config config,
                                      struct ps_error *err);
 void ps_tcp_server_close(struct ps_tcp_server *server, struct ps_tcp_transport *tcp);
+
+/* As ps_tcp_transport_next, but the server does its idle work before the thread sleeps. */
+enum ps_tcp_transport_event ps_tcp_server_next(struct ps_tcp_server *server,
+                                               struct ps_tcp_transport *tcp,
+                                               struct ps_input *input);

@@ -21,7 +21,7 @@ static int open_executor(struct ps_compute_thread *c, enum ps_data_set set, stru
         return 0;
     if (!*job->model_text)
         return ps_fail(err, "the job has no --model, so only workers of libps's API can serve it");
-    struct ps_dataset *data = ps_dataset_client_get(&c->dataset_client, job, set, err);
+    struct ps_dataset *data = ps_dataset_client_get(&c->dataset_clients[set], job, set, err);
     if (!data)
         return -1;
     bool is_training = set == PS_DATA_TRAIN;
@@ -97,25 +97,11 @@ static int evaluate(struct ps_compute_thread *c, struct ps_error *err)
     return 0;
 }
 
-static int load_batch(struct ps_compute_thread *c, uint64_t batch, struct ps_error *err)
-{
-    uint64_t epoch_batches = c->job->step_plan.epoch_batches;
-    double since_ms = ps_clock_ms();
-    int result = ps_executor_load(&c->executors[PS_DATA_TRAIN], batch / epoch_batches,
-                                  batch % epoch_batches, err);
-    ps_task_channel_note_input(&c->channel, since_ms);
-    return result;
-}
-
 static int train(struct ps_compute_thread *c, struct ps_error *err)
 {
     const struct ps_worker_task *task = &c->task;
-    uint64_t epoch_batches = c->job->step_plan.epoch_batches;
-    if (load_batch(c, task->batch, err) < 0)
-        return -1;
-    return ps_executor_train(&c->executors[PS_DATA_TRAIN], task->batch / epoch_batches,
-                             task->batch % epoch_batches, task->weights, task->gradient,
-                             &c->metrics, err);
+    return ps_executor_train(&c->executors[PS_DATA_TRAIN], task->input, task->weights,
+                             task->gradient, &c->metrics, err);
 }
 
 /* The profile leaves a check out, so that it counts only records trained on or evaluated. */
@@ -140,35 +126,24 @@ static int run_task(struct ps_compute_thread *c, struct ps_worker_result *result
         return c->config->eval.run(c, &result->eval_report, err);
     begin_batch(c);
     c->offered = c->job->layout.count;
-    enum ps_data_set set = task->is_training || task->is_check ? PS_DATA_TRAIN : PS_DATA_VALID;
-    if (open_executor(c, set, err) < 0)
-        return -1;
     if (task->is_check)
         return check(c, err);
-    return task->is_training ? train(c, err) : evaluate(c, err);
+    if (task->is_training)
+        return train(c, err);
+    return open_executor(c, PS_DATA_VALID, err) < 0 ? -1 : evaluate(c, err);
 }
 
-/* Guesses the next batch: a worker keeps to its lane, unless it computes every batch. A failure is
- * ignored, as it recurs if the guess was right. */
-static void prefetch_batch(struct ps_compute_thread *c)
-{
-    const struct ps_step_plan *plan = &c->job->step_plan;
-    uint64_t batch = c->task.batch;
-    uint64_t next = batch == c->last_batch + 1 ? batch + 1 : ps_step_plan_next_in_lane(plan, batch);
-    c->last_batch = batch;
-    if (next < ps_step_plan_first_batch(plan, plan->version_count))
-        load_batch(c, next, &(struct ps_error){0});
-}
-
+/* Only the network thread knows what this thread has waited for. */
 static void profile_idle_time(const struct ps_compute_thread *c, double since_ms)
 {
     struct ps_profile *profile = c->config->device.profile;
-    if (!profile || isnan(since_ms))
+    if (!profile)
         return;
-    double idle_ms = ps_clock_ms() - since_ms;
-    double wire_ms = fmin(fmax(c->pushed_at_ms - since_ms, 0), idle_ms);
-    profile->phase_ms[PS_PHASE_WIRE] += wire_ms;
-    profile->phase_ms[PS_PHASE_WAITING] += idle_ms - wire_ms;
+    double busy_ms = c->task.input_ms + c->task.wire_ms;
+    profile->phase_ms[PS_PHASE_INPUT] += c->task.input_ms;
+    profile->phase_ms[PS_PHASE_WIRE] += c->task.wire_ms;
+    if (!isnan(since_ms))
+        profile->phase_ms[PS_PHASE_WAITING] += fmax(ps_clock_ms() - since_ms - busy_ms, 0);
 }
 
 static void run(void *context)
@@ -182,10 +157,6 @@ static void run(void *context)
         result.has_failed = run_task(c, &result) < 0;
         result.metrics = c->metrics;
         ps_task_channel_finish(&c->channel, &result);
-        if (c->task.is_training && !result.has_failed) {
-            begin_batch(c);
-            prefetch_batch(c);
-        }
         ps_watchdog_disarm(&c->watchdog);
     }
 }
@@ -193,12 +164,14 @@ static void run(void *context)
 static int prepare(void *context, const struct ps_job *job, struct ps_error *err)
 {
     struct ps_compute_thread *c = context;
-    c->is_cancelled = true; /* the thread may still be prefetching */
+    c->is_cancelled = true; /* a batch may still be loading */
+    ps_input_thread_await_idle(&c->input);
     ps_task_channel_await_idle(&c->channel);
     c->is_cancelled = false;
-    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++)
+    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++) {
         ps_executor_close(&c->executors[i]);
-    ps_dataset_client_empty(&c->dataset_client);
+        ps_dataset_client_empty(&c->dataset_clients[i]);
+    }
     if (c->eval_state)
         c->config->eval.close(c->eval_state);
     c->eval_state = NULL;
@@ -210,6 +183,14 @@ static int prepare(void *context, const struct ps_job *job, struct ps_error *err
     int result = open_executor(c, c->config->evaluated ? PS_DATA_VALID : PS_DATA_TRAIN, err);
     ps_watchdog_disarm(&c->watchdog);
     return result;
+}
+
+static void load(void *context, size_t input, uint64_t batch)
+{
+    struct ps_compute_thread *c = context;
+    struct ps_input_request request = {
+        .executor = &c->executors[PS_DATA_TRAIN], .job = c->job, .input = input, .batch = batch};
+    ps_input_thread_load(&c->input, request);
 }
 
 static void wake(void *loop)
@@ -224,10 +205,16 @@ int ps_compute_thread_start(struct ps_compute_thread *c, struct ps_loop *loop, s
                                                .is_cancelled = &c->is_cancelled};
     c->watchdog = (struct ps_watchdog){config->quit, config->context};
     c->callbacks = (struct ps_pass_callbacks){c, await_weights, offer_gradient, offer_rows};
-    ps_task_channel_open(&c->channel, (struct ps_task_channel_config){prepare, c, wake, loop});
-    if (ps_watchdog_start(&c->watchdog, err) < 0 ||
-        ps_dataset_client_open(&c->dataset_client, client, err) < 0)
+    c->input = (struct ps_input_thread){.loop = loop, .watchdog = c->watchdog};
+    struct ps_task_channel_config channel = {
+        .prepare = prepare, .load = load, .context = c, .wake = wake, .waker = loop};
+    ps_task_channel_open(&c->channel, channel);
+    int input_result = ps_input_thread_start(&c->input, err);
+    if (ps_watchdog_start(&c->watchdog, err) < 0 || input_result < 0)
         return -1;
+    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++)
+        if (ps_dataset_client_open(&c->dataset_clients[i], client, err) < 0)
+            return -1;
     return ps_thread_start(&c->thread, run, c, err);
 }
 
@@ -236,11 +223,14 @@ void ps_compute_thread_stop(struct ps_compute_thread *c)
     c->is_cancelled = true;
     ps_task_channel_end(&c->channel);
     ps_thread_join(&c->thread);
+    ps_input_thread_stop(&c->input);
 }
 
 void ps_compute_thread_close(struct ps_compute_thread *c)
 {
-    ps_dataset_client_close(&c->dataset_client);
+    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++)
+        ps_dataset_client_close(&c->dataset_clients[i]);
+    ps_input_thread_close(&c->input);
     ps_metrics_clear(&c->metrics);
     ps_task_channel_close(&c->channel);
     ps_watchdog_stop(&c->watchdog);

@@ -31,6 +31,12 @@ static int prepare(void *context, const struct ps_job *job, struct ps_error *err
     return c->config.prepare(c->config.context, job, err);
 }
 
+static void load(void *context, size_t input, uint64_t batch)
+{
+    const struct ps_task_channel *c = context;
+    c->config.load(c->config.context, input, batch);
+}
+
 static void compute(void *context, const struct ps_worker_task *task)
 {
     struct ps_task_channel *c = context;
@@ -39,8 +45,7 @@ static void compute(void *context, const struct ps_worker_task *task)
     c->is_cancelled = false;
     c->is_sending = false;
     c->supplied = 0;
-    c->given_at_ms = ps_clock_ms();
-    c->input_ms = c->wire_ms = 0;
+    c->wire_ms = 0;
     c->offered = SIZE_MAX;
     c->offers_rows = false;
     pthread_mutex_unlock(&c->lock);
@@ -88,7 +93,8 @@ struct ps_worker_callbacks ps_task_channel_callbacks(struct ps_task_channel *c,
                                         .compute = compute,
                                         .supply_weights = supply,
                                         .cancel = cancel,
-                                        .supply_rows = supply_rows};
+                                        .supply_rows = supply_rows,
+                                        .load = c->config.load ? load : NULL};
 }
 
 bool ps_task_channel_collect(struct ps_task_channel *c, struct ps_worker *worker, double now_ms,
@@ -190,13 +196,6 @@ bool ps_task_channel_await_rows(struct ps_task_channel *c, struct ps_batch_rows 
     return has_rows;
 }
 
-void ps_task_channel_note_input(struct ps_task_channel *c, double since_ms)
-{
-    pthread_mutex_lock(&c->lock);
-    c->input_ms += ps_clock_ms() - fmax(since_ms, c->given_at_ms);
-    pthread_mutex_unlock(&c->lock);
-}
-
 void ps_task_channel_offer(struct ps_task_channel *c, size_t first, bool has_rows)
 {
     c->offered = first;
@@ -209,7 +208,6 @@ void ps_task_channel_finish(struct ps_task_channel *c, const struct ps_worker_re
 {
     pthread_mutex_lock(&c->lock);
     c->result = *result;
-    c->result.input_ms = c->input_ms;
     c->result.wire_ms = c->wire_ms;
     c->has_result = c->is_sending = true;
     pthread_mutex_unlock(&c->lock);

@@ -11,6 +11,7 @@
 struct ps_task_channel_config {
     /* As ps_worker_callbacks's. It is called on the network thread. */
     int (*prepare)(void *context, const struct ps_job *job, struct ps_error *err);
+    void (*load)(void *context, size_t input, uint64_t batch); /* likewise; or NULL */
     void *context;
     /* Called on the compute thread, when ps_task_channel_collect has something to do. */
     void (*wake)(void *waker);
@@ -31,7 +32,7 @@ struct ps_task_channel {
     struct ps_batch_rows *wanted_rows; /* until the worker has been told */
     bool wants_values, has_rows;
     bool is_sending; /* from a result until the servers have taken it, or it is dropped */
-    double given_at_ms, input_ms, wire_ms; /* of the task */
+    double wire_ms;  /* that the task has waited */
     struct ps_worker_task task;
     struct ps_worker_result result;
 };
@@ -69,9 +70,6 @@ int ps_task_channel_take(struct ps_task_channel *channel, struct ps_worker_task 
 bool ps_task_channel_await_weights(struct ps_task_channel *channel, size_t end);
 bool ps_task_channel_await_rows(struct ps_task_channel *channel, struct ps_batch_rows *sets,
                                 bool wants_values);
-
-/* Counts the time since since_ms as spent loading records, but none from before the task came. */
-void ps_task_channel_note_input(struct ps_task_channel *channel, double since_ms);
 
 /* As ps_worker_offer. */
 void ps_task_channel_offer(struct ps_task_channel *channel, size_t first, bool has_rows);

@@ -1,7 +1,6 @@
 #include "runtime/worker/worker_process.h"
 
 #include "image/batch_decoder.h"
-#include "os/clock.h"
 #include "runtime/worker/compute_thread.h"
 
 #include <stdio.h>
@@ -23,6 +22,7 @@ static void handle_wake(struct worker_process *p, double now_ms)
     uint64_t version;
     bool has_ended =
         ps_task_channel_collect(&p->compute.channel, p->worker, now_ms, &result, &version);
+    ps_input_thread_collect(&p->compute.input, p->worker, now_ms);
     if (!has_ended || result.has_failed)
         return;
     p->task_count++;
@@ -36,8 +36,6 @@ static void handle_input(struct worker_process *p, const struct ps_input *input)
 {
     if (input->kind == PS_INPUT_MESSAGE && input->message.type == PS_MSG_WELCOME)
         ps_notifier_set_status(p->process.notifier, "joined server 0 at %s", p->config->address);
-    if (p->config->device.profile && ps_worker_is_pushing(p->worker))
-        p->compute.pushed_at_ms = ps_clock_ms();
     if (input->kind == PS_INPUT_TICK && atomic_exchange(&p->compute.watchdog.has_progress, false))
         ps_worker_note_progress(p->worker);
     ps_worker_step(p->worker, input);
@@ -78,11 +76,12 @@ static void start_and_run(struct worker_process *p, const struct ps_fingerprint 
                                                   .wait_ms = config->wait_ms,
                                                   .log = p->process.log,
                                                   .has_bf16 = fingerprint->has_bf16};
-    struct ps_worker_callbacks callbacks =
-        ps_task_channel_callbacks(&p->compute.channel, p->process.tcp.transport);
-    callbacks.accepts_ps_eval = config->eval.run != NULL;
-    if (ps_compute_thread_start(&p->compute, p->process.tcp.loop, &ending->error) == 0)
+    if (ps_compute_thread_start(&p->compute, p->process.tcp.loop, &ending->error) == 0) {
+        struct ps_worker_callbacks callbacks =
+            ps_task_channel_callbacks(&p->compute.channel, p->process.tcp.transport);
+        callbacks.accepts_ps_eval = config->eval.run != NULL;
         p->worker = ps_worker_new(callbacks, client, &ending->error);
+    }
     if (p->worker)
         *ending = run(p);
     ps_compute_thread_stop(&p->compute);
