@@ -17,23 +17,21 @@ enum { SAMPLE_RUN_COUNT = 16, SAMPLE_RUN_SIZE = 256, PLANE_SIZE_MIN = 8 << 10 };
 
 enum { WORD_SIZE = 4 };
 
-/* Matching takes about 3 ns a byte, Huffman coding 1, and storing 0.1. */
-enum effort { STORE, HUFFMAN, MATCH };
-
-static void set_effort(ZSTD_CCtx *context, enum effort effort)
+static void set_effort(ZSTD_CCtx *context, enum ps_compression_effort effort)
 {
     ZSTD_CCtx_reset(context, ZSTD_reset_session_and_parameters);
     /* A zstd that refuses the parameter codes literals only at the matching levels. */
-    if (effort == HUFFMAN && ZSTD_isError(ZSTD_CCtx_setParameter(
-                                 context, (ZSTD_cParameter)LITERAL_MODE_PARAMETER, LITERALS_CODED)))
-        effort = MATCH;
+    if (effort == PS_EFFORT_HUFFMAN &&
+        ZSTD_isError(ZSTD_CCtx_setParameter(context, (ZSTD_cParameter)LITERAL_MODE_PARAMETER,
+                                            LITERALS_CODED)))
+        effort = PS_EFFORT_MATCH;
     ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel,
-                           effort == MATCH ? MATCHING_LEVEL : SKIPPING_LEVEL);
+                           effort == PS_EFFORT_MATCH ? MATCHING_LEVEL : SKIPPING_LEVEL);
     ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1); /* for `zstd -t` */
 }
 
-static int append_frame(struct ps_compressor *compressor, struct ps_buffer *out, struct ps_span raw,
-                        enum effort effort, struct ps_error *err)
+int ps_compress_with(struct ps_compressor *compressor, struct ps_buffer *out, struct ps_span raw,
+                     enum ps_compression_effort effort, struct ps_error *err)
 {
     if (!compressor->context)
         compressor->context = ZSTD_createCCtx();
@@ -52,7 +50,7 @@ static int append_frame(struct ps_compressor *compressor, struct ps_buffer *out,
 int ps_compress(struct ps_compressor *compressor, struct ps_buffer *out, struct ps_span raw,
                 struct ps_error *err)
 {
-    return append_frame(compressor, out, raw, MATCH, err);
+    return ps_compress_with(compressor, out, raw, PS_EFFORT_MATCH, err);
 }
 
 /* In bits for each byte. */
@@ -70,12 +68,13 @@ static double estimate_entropy(struct ps_span plane)
     return entropy;
 }
 
-static enum effort choose_effort(struct ps_span plane)
+static enum ps_compression_effort choose_effort(struct ps_span plane)
 {
     double entropy = estimate_entropy(plane);
     if (entropy > 7) /* not even an eighth is to be gained */
-        return STORE;
-    return entropy < 1 ? MATCH : HUFFMAN; /* a Huffman code has at least one bit */
+        return PS_EFFORT_STORE;
+    return entropy < 1 ? PS_EFFORT_MATCH
+                       : PS_EFFORT_HUFFMAN; /* a Huffman code has at least one bit */
 }
 
 int ps_compress_words(struct ps_compressor *compressor, struct ps_buffer *out, struct ps_span words,
@@ -91,7 +90,7 @@ int ps_compress_words(struct ps_compressor *compressor, struct ps_buffer *out, s
         return ps_compress(compressor, out, ps_buffer_span(&compressor->planes), err);
     for (size_t k = 0; k < WORD_SIZE; k++) {
         struct ps_span plane = {planes + k * count, count};
-        if (append_frame(compressor, out, plane, choose_effort(plane), err) < 0)
+        if (ps_compress_with(compressor, out, plane, choose_effort(plane), err) < 0)
             return -1;
     }
     return 0;
@@ -117,11 +116,19 @@ int ps_zstd_decompress(struct ps_decompressor *decompressor, struct ps_span pack
 {
     if (raw_size / COMPRESSION_RATIO_MAX > packed.size)
         return ps_fail_damaged(err, "a zstd frame is damaged: it cannot hold %zu bytes", raw_size);
-    if (!decompressor->context)
-        decompressor->context = ZSTD_createDCtx();
     decompressor->raw.size = 0;
     uint8_t *raw = ps_buffer_extend(&decompressor->raw, raw_size);
-    if (!raw || !decompressor->context)
+    if (!raw)
+        return ps_fail(err, "out of memory");
+    return ps_zstd_decompress_to(decompressor, packed, raw, raw_size, err);
+}
+
+int ps_zstd_decompress_to(struct ps_decompressor *decompressor, struct ps_span packed, uint8_t *raw,
+                          size_t raw_size, struct ps_error *err)
+{
+    if (!decompressor->context)
+        decompressor->context = ZSTD_createDCtx();
+    if (!decompressor->context)
         return ps_fail(err, "out of memory");
     size_t size =
         ZSTD_decompressDCtx(decompressor->context, raw, raw_size, packed.data, packed.size);

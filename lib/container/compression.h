@@ -16,6 +16,14 @@ struct ps_compressor {
 PS_MUST_CHECK int ps_compress(struct ps_compressor *compressor, struct ps_buffer *out,
                               struct ps_span raw, struct ps_error *err);
 
+/* Matching takes about 3 ns a byte, Huffman coding 1, and storing 0.1. */
+enum ps_compression_effort { PS_EFFORT_STORE, PS_EFFORT_HUFFMAN, PS_EFFORT_MATCH };
+
+/* As ps_compress, which always looks for matches. */
+PS_MUST_CHECK int ps_compress_with(struct ps_compressor *compressor, struct ps_buffer *out,
+                                   struct ps_span raw, enum ps_compression_effort effort,
+                                   struct ps_error *err);
+
 /* Appends frames of the shuffled bytes of four-byte words, such as floats. Each byte plane gets
  * only the effort that pays: the random low bytes of mantissas are stored as they are. */
 PS_MUST_CHECK int ps_compress_words(struct ps_compressor *compressor, struct ps_buffer *out,
@@ -34,6 +42,10 @@ struct ps_decompressor {
 /* Leaves the contents of one or more frames, which must be raw_size bytes, in `raw`. */
 PS_MUST_CHECK int ps_zstd_decompress(struct ps_decompressor *decompressor, struct ps_span packed,
                                      size_t raw_size, struct ps_error *err);
+
+/* Likewise, into the caller's memory. */
+PS_MUST_CHECK int ps_zstd_decompress_to(struct ps_decompressor *decompressor, struct ps_span packed,
+                                        uint8_t *raw, size_t raw_size, struct ps_error *err);
 
 /* The size that a zstd frame declares for its contents, or 0 if none up to PS_CONTENT_SIZE_MAX. */
 size_t ps_zstd_content_size(struct ps_span packed);
