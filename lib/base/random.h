@@ -28,3 +28,7 @@ uint64_t ps_random_key(uint64_t seed, const char *purpose);
 
 /* Where index goes under the permutation of [0, count) that key names. */
 uint64_t ps_random_permute(uint64_t key, uint64_t count, uint64_t index);
+
+/* Writes ps_random_permute of the indices from `first` on to out[0..out_count), in less time. */
+void ps_random_permute_range(uint64_t key, uint64_t count, uint64_t first, uint64_t *out,
+                             size_t out_count);
