@@ -9,14 +9,14 @@
 
 struct ps_dataset;
 
-/* Fetches a chunk's zstd frame from the peer that sent the catalog. The bytes are valid until the
+/* Fetches a packed chunk from the peer that sent the catalog. The bytes are valid until the
  * next call. */
 struct ps_chunk_fetcher {
     int (*fetch)(void *context, size_t chunk, struct ps_span *packed, struct ps_error *err);
     void *context;
 };
 
-/* Fetches from a ps:// URL: a chunk's zstd frame of the shard with that digest, or with the digest
+/* Fetches from a ps:// URL: a packed chunk of the shard with that digest, or with the digest
  * 0 the URL's encoded catalog. The bytes are valid until the next call. */
 struct ps_shard_supplier {
     int (*fetch)(void *context, const char *url, uint64_t digest, size_t chunk,
@@ -46,6 +46,6 @@ void ps_dataset_close(struct ps_dataset *dataset);
 
 const struct ps_catalog *ps_dataset_catalog(const struct ps_dataset *dataset);
 
-/* Gives a chunk's zstd frame, verified. The bytes are valid until the next call. */
+/* Gives a packed chunk, verified. The bytes are valid until the next call. */
 PS_MUST_CHECK int ps_dataset_read(struct ps_dataset *dataset, size_t chunk, struct ps_span *packed,
                                   struct ps_error *err);

@@ -1,16 +1,19 @@
 #include "data/feature_extraction.h"
 
+#include "data/distinct_keys.h"
+#include "data/feature_numbers.h"
 #include "data/key_frequency.h"
 
-#include <float.h>
-#include <math.h>
 #include <stdlib.h>
+
+/* Keys are numbered so many at a time, so that the numbers stay in the nearest cache. */
+enum { BLOCK_COUNT = 1024 };
 
 /* A table's distinct keys, and room for their rows. */
 struct table_keys {
     size_t leader; /* the first table that looks up the same keys; only that one has any */
-    size_t count, key_capacity, frequency_capacity, value_capacity, has_row_capacity;
-    uint64_t *keys;
+    size_t frequency_capacity, value_capacity, has_row_capacity;
+    struct ps_distinct_keys distinct;
     uint32_t *frequencies;
     uint8_t *has_row;
     float *values;
@@ -26,8 +29,8 @@ struct ps_features {
     const struct ps_bag_entries **picks; /* by lookup */
     struct ps_key_frequency frequency;
     float **numbers;
-    uint32_t *buckets; /* open addressing: a key's row plus one, or 0 */
-    size_t bucket_capacity;
+    struct ps_key_columns key_columns;
+    struct ps_log1p_table log1p_table;
 };
 
 /* The table's first lookup from that one on, or the number of lookups. */
@@ -63,7 +66,8 @@ static int open_table(struct ps_features *f, size_t table, size_t capacity, stru
             continue;
         if (led == l) {
             f->keys[l] = (struct ps_feature_keys){.lookup = &plan->lookups[l], .schema = f->schema};
-            if (ps_feature_keys_open(&f->keys[l], &f->arena, capacity, err) < 0)
+            if (ps_feature_keys_open(&f->keys[l], &f->arena, &f->key_columns.sources, capacity,
+                                     err) < 0)
                 return -1;
         }
         f->picks[l] = f->keys[led].records;
@@ -81,7 +85,8 @@ static int assemble(struct ps_features *f, size_t capacity, struct ps_error *err
     f->keys = ps_arena_allocate(arena, plan->lookup_count, sizeof *f->keys, err);
     f->picks = ps_arena_allocate(arena, plan->lookup_count, sizeof(void *), err);
     f->numbers = ps_arena_allocate(arena, plan->numbers_count, sizeof *f->numbers, err);
-    if (!f->tables || !f->keys || !f->picks || !f->numbers)
+    if (!f->tables || !f->keys || !f->picks || !f->numbers ||
+        ps_key_columns_open(&f->key_columns, arena, plan, f->schema, err) < 0)
         return -1;
     for (size_t t = 0; t < table_count; t++)
         if (open_table(f, t, capacity, err) < 0)
@@ -115,7 +120,7 @@ void ps_features_free(struct ps_features *f)
     if (!f)
         return;
     for (size_t t = 0; f->tables && t < f->layout->table_count; t++) {
-        free(f->tables[t].keys);
+        ps_distinct_keys_free(&f->tables[t].distinct);
         free(f->tables[t].frequencies);
         free(f->tables[t].values);
         free(f->tables[t].has_row);
@@ -123,30 +128,25 @@ void ps_features_free(struct ps_features *f)
     for (size_t l = 0; f->keys && l < f->plan->lookup_count; l++)
         ps_feature_keys_close(&f->keys[l]);
     ps_key_frequency_close(&f->frequency);
-    free(f->buckets);
+    ps_key_columns_close(&f->key_columns);
     ps_arena_free(&f->arena);
     free(f);
 }
 
-/* Gives each pick the number of its distinct key. Keys are hashes already. */
-static void number_keys(struct table_keys *c, struct ps_feature_keys *k, uint32_t *buckets,
-                        size_t mask)
+/* Gives each pick the number of its distinct key, and counts the picks of each. */
+static void number_keys(struct table_keys *c, struct ps_feature_keys *k)
 {
-    size_t count = c->count;
-    for (size_t i = 0; i < k->count; i++) {
-        uint64_t key = k->keys[i];
-        size_t at = key & mask;
-        while (buckets[at] && c->keys[buckets[at] - 1] != key)
-            at = (at + 1) & mask;
-        if (!buckets[at]) {
-            c->keys[count] = key;
-            c->frequencies[count] = 0;
-            buckets[at] = (uint32_t)++count;
+    uint32_t rows[BLOCK_COUNT], *frequencies = c->frequencies;
+    for (size_t first = 0; first < k->count; first += BLOCK_COUNT) {
+        size_t count = PS_MIN(k->count - first, BLOCK_COUNT), known_count = c->distinct.count;
+        struct ps_bag_entry *picks = k->picks + first;
+        ps_distinct_keys_add(&c->distinct, k->keys + first, count, rows);
+        memset(frequencies + known_count, 0, (c->distinct.count - known_count) * sizeof *rows);
+        for (size_t i = 0; i < count; i++) {
+            picks[i].row = rows[i];
+            frequencies[rows[i]]++;
         }
-        k->picks[i].row = buckets[at] - 1;
-        c->frequencies[buckets[at] - 1]++;
     }
-    c->count = count;
 }
 
 static int collect_keys(struct ps_features *f, size_t table, const struct ps_batch *batch,
@@ -154,26 +154,20 @@ static int collect_keys(struct ps_features *f, size_t table, const struct ps_bat
 {
     const struct ps_feature_spec *plan = f->plan;
     struct table_keys *c = &f->tables[table];
-    size_t first = next_lookup(plan, table, 0), total = 0, bucket_count = 16;
+    size_t first = next_lookup(plan, table, 0), total = 0;
     for (size_t l = first; l < plan->lookup_count; l = next_lookup(plan, table, l + 1)) {
-        if (ps_feature_keys_read(&f->keys[l], batch, err) < 0)
+        if (ps_feature_keys_read(&f->keys[l], batch, f->key_columns.columns, err) < 0)
             return -1;
         total += f->keys[l].count;
     }
     if (total >= UINT32_MAX)
         return ps_fail(
             err, "a batch holds over 2^32 keys of one embedding table; reduce the batch size");
-    while (bucket_count < 3 * total)
-        bucket_count *= 2;
-    if (ps_grow(&f->buckets, &f->bucket_capacity, bucket_count, sizeof *f->buckets, err) < 0 ||
-        ps_grow(&c->keys, &c->key_capacity, total + 1, sizeof *c->keys, err) < 0 ||
-        ps_grow(&c->frequencies, &c->frequency_capacity, total + 1, sizeof *c->frequencies, err) <
-            0)
+    if (ps_distinct_keys_reset(&c->distinct, total, err) < 0 ||
+        ps_grow(&c->frequencies, &c->frequency_capacity, total + 1, sizeof(uint32_t), err) < 0)
         return -1;
-    memset(f->buckets, 0, bucket_count * sizeof *f->buckets);
-    c->count = 0;
     for (size_t l = first; l < plan->lookup_count; l = next_lookup(plan, table, l + 1))
-        number_keys(c, &f->keys[l], f->buckets, bucket_count - 1);
+        number_keys(c, &f->keys[l]);
     return 0;
 }
 
@@ -190,57 +184,25 @@ static int make_room(struct table_keys *c, size_t row_count, size_t width, struc
     return c->values ? 0 : -1;
 }
 
-static float read_number(const struct ps_numeric_input *n, size_t index, double x)
-{
-    if (n->transform == PS_NUMERIC_LOG1P)
-        x = copysign(log1p(fabs(x)), x);
-    if (n->means)
-        x = (x - n->means[index]) / n->deviations[index];
-    if (!(fabs(x) <= FLT_MAX))
-        return n->missing;
-    return n->transform == PS_NUMERIC_IS_MISSING ? 0 : (float)x;
-}
-
-static int read_numbers(const struct ps_features *f, const struct ps_numeric_input *n,
-                        const struct ps_batch *batch, float *out, struct ps_error *err)
-{
-    for (size_t i = 0, first = 0; i < n->field_count; i++) {
-        const struct ps_field *field = &f->schema->fields[n->fields[i]];
-        const uint8_t *column = batch->columns[n->fields[i]];
-        size_t count = ps_shape_count(&field->shape);
-        for (size_t r = 0; r < batch->count; r++) {
-            float *row = out + r * n->count + first;
-            for (size_t k = 0; k < count; k++)
-                row[k] =
-                    read_number(n, first + k, ps_dtype_read(field->dtype, column, r * count + k));
-            if (n->refuses_missing && !ps_floats_are_finite(row, count))
-                return ps_fail(err,
-                               "a value of `%s` is missing or not finite, and the model has no "
-                               "number for that; fill it in, or have it taken as 0 with the "
-                               "model's fill_missing=true",
-                               field->name);
-        }
-        first += count;
-    }
-    return 0;
-}
-
 int ps_features_read(struct ps_features *f, const struct ps_batch *batch,
                      struct ps_feature_batch *result, struct ps_error *err)
 {
+    if (ps_key_columns_read(&f->key_columns, batch, err) < 0)
+        return -1;
     uint32_t *frequencies[PS_TABLES_MAX];
     for (size_t t = 0; t < f->layout->table_count; t++) {
         const struct ps_table_spec *table = &f->layout->tables[t];
         struct table_keys *c = &f->tables[t];
         if ((c->leader == t && collect_keys(f, t, batch, err) < 0) ||
-            make_room(c, f->tables[c->leader].count, table->width, err) < 0)
+            make_room(c, f->tables[c->leader].distinct.count, table->width, err) < 0)
             return ps_fail_prefix(err, "the table %s", table->name);
         frequencies[t] = c->frequencies;
     }
     if (ps_key_frequency_discount_repeats(&f->frequency, frequencies, err) < 0)
         return -1;
     for (size_t n = 0; n < f->plan->numbers_count; n++)
-        if (read_numbers(f, &f->plan->numbers[n], batch, f->numbers[n], err) < 0)
+        if (ps_feature_numbers_read(f->numbers[n], &f->plan->numbers[n], f->schema, batch,
+                                    &f->log1p_table, err) < 0)
             return -1;
     *result = (struct ps_feature_batch){f->picks, (const float *const *)f->numbers};
     return 0;
@@ -250,8 +212,8 @@ void ps_features_list_rows(const struct ps_features *f, struct ps_batch_rows *se
 {
     for (size_t t = 0; t < f->layout->table_count; t++) {
         const struct table_keys *leader = &f->tables[f->tables[t].leader];
-        sets[t] = (struct ps_batch_rows){.count = leader->count,
-                                         .keys = leader->keys,
+        sets[t] = (struct ps_batch_rows){.count = leader->distinct.count,
+                                         .keys = leader->distinct.keys,
                                          .frequencies = leader->frequencies,
                                          .values = f->tables[t].values,
                                          .has_row = f->tables[t].has_row};

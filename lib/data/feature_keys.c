@@ -1,188 +1,129 @@
-/* Checkpoints hold rows under these keys, so the hashing rules can never change. */
 #include "data/feature_keys.h"
 
-#include "base/canonical_id.h"
 #include "base/random.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <xxhash.h>
 
-enum { KEYS_MAX = 1 << 28 };
+enum { KEYS_MAX = 1 << 28, WEIGHT_BLOCK_COUNT = 64 };
 
-int ps_feature_keys_open(struct ps_feature_keys *k, struct ps_arena *arena, size_t capacity,
+/* One source, or several whose keys lie side by side and need nothing but copying. */
+struct ps_key_run {
+    const struct ps_key_source *source; /* the first */
+    struct ps_key_column column;
+    size_t first_slot, slot_count;
+};
+
+int ps_feature_keys_open(struct ps_feature_keys *k, struct ps_arena *arena,
+                         const struct ps_key_sources *sources, size_t capacity,
                          struct ps_error *err)
 {
-    const struct ps_lookup *lookup = k->lookup;
+    size_t count = k->lookup->source_count;
     k->records = ps_arena_allocate(arena, capacity, sizeof *k->records, err);
-    k->ends = ps_arena_allocate(arena, capacity, sizeof *k->ends, err);
-    k->seeds = ps_arena_allocate(arena, lookup->source_count, sizeof *k->seeds, err);
-    if (!k->records || !k->ends || !k->seeds)
+    k->column_numbers = ps_arena_allocate(arena, count, sizeof *k->column_numbers, err);
+    k->runs = ps_arena_allocate(arena, count, sizeof *k->runs, err);
+    if (!k->records || !k->column_numbers || !k->runs)
         return -1;
-    for (size_t s = 0; s < lookup->source_count; s++)
-        k->seeds[s] = XXH3_64bits(lookup->sources[s].name, strlen(lookup->sources[s].name));
+    k->are_picks_uniform = true;
+    for (size_t s = 0; s < count; s++) {
+        const struct ps_key_source *source = &k->lookup->sources[s];
+        k->column_numbers[s] = ps_key_sources_find(sources, source);
+        k->are_picks_uniform &= source->weight_field == PS_NO_FIELD &&
+                                !ps_field_is_list(&k->schema->fields[source->field]);
+    }
     return 0;
 }
 
 void ps_feature_keys_close(struct ps_feature_keys *k)
 {
-    free(k->keys);
+    free(k->own_keys);
     free(k->picks);
 }
 
-static uint64_t integer_of(double number)
+static bool is_plain(const struct ps_key_run *run)
 {
-    if (isnan(number))
-        return (uint64_t)PS_MISSING_I64;
-    if (number == trunc(number) && fabs(number) < 0x1p63)
-        return (uint64_t)(int64_t)number;
-    uint64_t bits;
-    memcpy(&bits, &number, sizeof bits);
-    return bits;
+    return run->column.keys && !run->source->is_crossed && run->source->weight_field == PS_NO_FIELD;
 }
 
-static uint64_t bucket_of(const struct ps_key_source *source, double number)
+static bool continues(const struct ps_key_run *run, const struct ps_key_run *next)
 {
-    if (isnan(number))
-        return integer_of(number);
-    if (source->digit_count) {
-        uint64_t bits;
-        memcpy(&bits, &number, sizeof bits);
-        bits &= UINT64_MAX << (53 - source->digit_count);
-        memcpy(&number, &bits, sizeof bits);
-        return integer_of(number);
-    }
-    size_t low = 0, high = source->edge_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (source->edges[middle] <= number)
-            low = middle + 1;
+    return is_plain(run) && is_plain(next) && run->column.stride == next->column.stride &&
+           run->column.keys + run->slot_count == next->column.keys;
+}
+
+static void find_runs(struct ps_feature_keys *k, const struct ps_key_column *columns)
+{
+    k->run_count = 0;
+    for (size_t s = 0, slot = 0; s < k->lookup->source_count; s++) {
+        const struct ps_key_source *source = &k->lookup->sources[s];
+        struct ps_key_run run = {source, columns[k->column_numbers[s]], slot};
+        if (!source->is_crossed)
+            run.slot_count = ps_shape_count(&k->schema->fields[source->field].shape);
+        slot += run.slot_count;
+        if (k->run_count > 0 && continues(&k->runs[k->run_count - 1], &run))
+            k->runs[k->run_count - 1].slot_count += run.slot_count;
         else
-            high = middle;
+            k->runs[k->run_count++] = run;
     }
-    return low;
 }
 
-/* One field's column. */
-struct column {
-    const struct ps_field *field;
-    const uint8_t *values;
-    size_t size; /* of a record's array */
-};
-
-static struct column column_of(const struct ps_feature_keys *k, const struct ps_batch *batch,
-                               size_t field)
+static size_t count_keys(const struct ps_key_run *run, size_t record)
 {
-    const struct ps_field *found = &k->schema->fields[field];
-    return (struct column){found, batch->columns[field], ps_field_size(found)};
+    return run->column.lists ? run->column.lists[record].size / sizeof(uint64_t) : run->slot_count;
 }
 
-static struct ps_span value_at(const struct column *c, size_t record)
+static size_t count_all_keys(const struct ps_feature_keys *k, size_t record_count)
 {
-    return c->field->form == PS_FORM_ARRAY
-               ? (struct ps_span){c->values + record * c->size, c->size}
-               : ((const struct ps_span *)(const void *)c->values)[record];
-}
-
-static size_t count_items(const struct ps_field *field, struct ps_span value)
-{
-    if (field->form <= PS_FORM_LIST)
-        return value.size / ps_dtype_size(field->dtype);
-    if (field->form != PS_FORM_TEXTS)
-        return 1;
     size_t count = 0;
-    for (struct ps_cursor texts = {value}; texts.rest.size > 0 && !texts.failed; count++)
-        ps_get_span(&texts);
+    for (const struct ps_key_run *run = k->runs; run < k->runs + k->run_count; run++) {
+        if (!run->column.lists)
+            count += record_count * run->slot_count;
+        for (size_t r = 0; run->column.lists && r < record_count; r++)
+            count += count_keys(run, r);
+    }
     return count;
 }
 
-static bool is_list(const struct ps_field *field)
+static void copy_keys(struct ps_feature_keys *k, size_t record_count)
 {
-    return field->form == PS_FORM_LIST || field->form == PS_FORM_TEXTS;
-}
-
-/* Makes room, and leaves in `ends` where each record's picks start. */
-static int lay_out(struct ps_feature_keys *k, const struct ps_batch *batch, struct ps_error *err)
-{
-    size_t fixed_count = 0;
-    memset(k->ends, 0, batch->count * sizeof *k->ends);
-    for (size_t s = 0; s < k->lookup->source_count; s++) {
-        const struct ps_key_source *source = &k->lookup->sources[s];
-        struct column c = column_of(k, batch, source->field);
-        if (!is_list(c.field))
-            fixed_count += source->is_crossed ? 0 : ps_shape_count(&c.field->shape);
-        for (size_t r = 0; is_list(c.field) && r < batch->count; r++)
-            k->ends[r] += count_items(c.field, value_at(&c, r));
-    }
-    k->count = 0;
-    for (size_t r = 0; r < batch->count; r++) {
-        size_t count = fixed_count + k->ends[r];
-        k->ends[r] = k->count;
-        k->count += count;
-    }
-    if (k->count > KEYS_MAX)
-        return ps_fail(err, "a batch holds %zu keys, over the limit of 2^28; reduce the batch size",
-                       k->count);
-    if (ps_grow(&k->keys, &k->key_capacity, k->count + 1, sizeof *k->keys, err) < 0 ||
-        ps_grow(&k->picks, &k->pick_capacity, k->count + 1, sizeof *k->picks, err) < 0)
-        return -1;
-    for (size_t r = 0; r < batch->count; r++)
-        k->records[r] = (struct ps_bag_entries){
-            k->picks + k->ends[r], k->picks + (r + 1 < batch->count ? k->ends[r + 1] : k->count)};
-    return 0;
-}
-
-/* An id has one key, whether its column came out as integers or as texts. */
-static uint64_t key_of_canonical(struct ps_span text, uint64_t seed)
-{
-    struct ps_id_buffer room;
-    int64_t integer = PS_MISSING_I64;
-    if (ps_id_may_be_noncanonical(text))
-        text = ps_id_canonical(text, &room);
-    if (text.size == 0 || ps_id_to_integer(text, &integer))
-        return ps_random_draw(seed, (uint64_t)integer);
-    return XXH3_64bits_withSeed(text.data, text.size, seed);
-}
-
-static void make_keys(const struct ps_key_source *source, const struct ps_field *field,
-                      uint64_t seed, struct ps_span value, size_t count, uint64_t *keys)
-{
-    if (field->form > PS_FORM_LIST) {
-        struct ps_cursor texts = {value};
-        for (size_t i = 0; i < count; i++) {
-            struct ps_span text = field->form == PS_FORM_TEXTS ? ps_get_span(&texts) : value;
-            keys[i] = ps_field_is_canonical(field)
-                          ? key_of_canonical(text, seed)
-                          : XXH3_64bits_withSeed(text.data, text.size, seed);
+    uint64_t *out = k->own_keys;
+    const struct ps_key_run *runs_end = k->runs + k->run_count;
+    for (size_t r = 0; r < record_count; r++) {
+        for (const struct ps_key_run *run = k->runs; run < runs_end; run++) {
+            size_t count = count_keys(run, r);
+            if (run->column.lists)
+                memcpy(out, run->column.lists[r].data, count * sizeof *out);
+            else if (run->source->is_crossed)
+                out[-1] = ps_random_draw(out[-1], run->column.keys[r * run->column.stride]);
+            else if (count == 1)
+                *out = run->column.keys[r * run->column.stride];
+            else
+                memcpy(out, run->column.keys + r * run->column.stride, count * sizeof *out);
+            out += count;
         }
-    } else if (source->digit_count || source->edge_count) {
-        /* The elements of an array are different features, so each has its own seed. */
-        for (size_t i = 0; i < count; i++)
-            keys[i] = ps_random_draw(seed + (is_list(field) ? 0 : i),
-                                     bucket_of(source, ps_dtype_read(field->dtype, value.data, i)));
-    } else if (field->dtype == PS_I64) {
-        for (size_t i = 0; i < count; i++) {
-            uint64_t integer;
-            memcpy(&integer, value.data + i * sizeof integer, sizeof integer);
-            keys[i] = ps_random_draw(seed, integer);
-        }
-    } else {
-        for (size_t i = 0; i < count; i++)
-            keys[i] = ps_random_draw(seed, integer_of(ps_dtype_read(field->dtype, value.data, i)));
     }
 }
 
-static int weigh(const struct column *items, const struct column *weights, size_t record,
-                 struct ps_bag_entry *picks, size_t count, struct ps_error *err)
+static int weigh(const struct ps_feature_keys *k, const struct ps_key_source *source,
+                 const struct ps_batch *batch, size_t record, struct ps_bag_entry *picks,
+                 size_t count, struct ps_error *err)
 {
-    struct ps_span value = value_at(weights, record);
-    if (count_items(weights->field, value) != count)
+    const struct ps_field *field = &k->schema->fields[source->weight_field];
+    const uint8_t *column = batch->columns[source->weight_field];
+    struct ps_span value =
+        field->form == PS_FORM_ARRAY
+            ? (struct ps_span){column + record * ps_field_size(field), ps_field_size(field)}
+            : ((const struct ps_span *)(const void *)column)[record];
+    if (value.size != count * ps_dtype_size(field->dtype))
         return ps_fail(err, "a record has %zu items in `%s`, but %zu in `%s`", count,
-                       items->field->name, count_items(weights->field, value),
-                       weights->field->name);
-    for (size_t i = 0; i < count; i++) {
-        double weight = ps_dtype_read(weights->field->dtype, value.data, i);
-        picks[i].weight = isnan(weight) ? 1 : (float)weight;
+                       k->schema->fields[source->field].name,
+                       value.size / ps_dtype_size(field->dtype), field->name);
+    for (size_t first = 0; first < count; first += WEIGHT_BLOCK_COUNT) {
+        double weights[WEIGHT_BLOCK_COUNT];
+        size_t block_count = PS_MIN(count - first, WEIGHT_BLOCK_COUNT);
+        ps_numbers_widen(weights, field->dtype, value.data, first, block_count);
+        for (size_t i = 0; i < block_count; i++)
+            picks[first + i].weight = isnan(weights[i]) ? 1 : (float)weights[i];
     }
     return 0;
 }
@@ -196,57 +137,63 @@ static void take_mean(struct ps_bag_entry *picks, size_t count)
         picks[i].weight = total == 0 ? 0 : (float)(picks[i].weight / total);
 }
 
-static void cross(struct ps_feature_keys *k, const struct ps_batch *batch, size_t s)
+static int lay_out_run(const struct ps_feature_keys *k, const struct ps_key_run *run,
+                       const struct ps_batch *batch, size_t record, struct ps_bag_entry *picks,
+                       struct ps_error *err)
 {
-    const struct ps_key_source *source = &k->lookup->sources[s];
-    struct column c = column_of(k, batch, source->field);
-    for (size_t r = 0; r < batch->count; r++) {
-        uint64_t key, *before = &k->keys[k->ends[r] - 1];
-        make_keys(source, c.field, k->seeds[s], value_at(&c, r), 1, &key);
-        *before = ps_random_draw(*before, key);
-    }
+    size_t count = count_keys(run, record);
+    bool takes_mean = run->column.lists && run->source->takes_mean;
+    bool has_weights = run->source->weight_field != PS_NO_FIELD && !run->source->is_crossed;
+    float weight = takes_mean && count > 0 ? (float)(1.0 / (double)count) : 1;
+    /* The items of a list share one slot, and those of an array each have their own. */
+    uint32_t slot = (uint32_t)run->first_slot, slot_step = run->column.lists ? 0 : 1;
+    for (size_t i = 0; i < count; i++, slot += slot_step)
+        picks[i] = (struct ps_bag_entry){slot, .weight = weight};
+    if (has_weights && weigh(k, run->source, batch, record, picks, count, err) < 0)
+        return -1;
+    if (has_weights && takes_mean)
+        take_mean(picks, count);
+    return 0;
 }
 
-static int fill_slots(struct ps_feature_keys *k, const struct ps_batch *batch, size_t s,
-                      size_t slot, struct ps_error *err)
+static int lay_out_picks(struct ps_feature_keys *k, const struct ps_batch *batch,
+                         struct ps_error *err)
 {
-    const struct ps_key_source *source = &k->lookup->sources[s];
-    bool has_weights = source->weight_field != PS_NO_FIELD;
-    struct column c = column_of(k, batch, source->field),
-                  weights = has_weights ? column_of(k, batch, source->weight_field) : c;
-    /* The items of a list share one slot, and those of an array each have their own. */
-    size_t slot_step = is_list(c.field) ? 0 : 1;
-    size_t count = ps_shape_count(&c.field->shape);
+    if (batch->count <= k->laid_out_count)
+        return 0;
+    k->laid_out_count = 0;
+    if (ps_grow(&k->picks, &k->pick_capacity, k->count + 1, sizeof *k->picks, err) < 0)
+        return -1;
+    struct ps_bag_entry *picks = k->picks;
     for (size_t r = 0; r < batch->count; r++) {
-        struct ps_span value = value_at(&c, r);
-        struct ps_bag_entry *picks = k->picks + k->ends[r];
-        count = is_list(c.field) ? count_items(c.field, value) : count;
-        make_keys(source, c.field, k->seeds[s], value, count, k->keys + k->ends[r]);
-        for (size_t i = 0; i < count; i++)
-            picks[i] = (struct ps_bag_entry){(uint32_t)(slot + i * slot_step), .weight = 1};
-        if (has_weights && weigh(&c, &weights, r, picks, count, err) < 0)
-            return -1;
-        if (source->takes_mean && is_list(c.field))
-            take_mean(picks, count);
-        k->ends[r] += count;
+        k->records[r].first = picks;
+        for (const struct ps_key_run *run = k->runs; run < k->runs + k->run_count; run++) {
+            if (lay_out_run(k, run, batch, r, picks, err) < 0)
+                return -1;
+            picks += count_keys(run, r);
+        }
+        k->records[r].end = picks;
     }
+    k->laid_out_count = k->are_picks_uniform ? batch->count : 0;
     return 0;
 }
 
 int ps_feature_keys_read(struct ps_feature_keys *k, const struct ps_batch *batch,
-                         struct ps_error *err)
+                         const struct ps_key_column *columns, struct ps_error *err)
 {
-    if (lay_out(k, batch, err) < 0)
-        return -1;
-    for (size_t s = 0, slot = 0; s < k->lookup->source_count; s++) {
-        const struct ps_key_source *source = &k->lookup->sources[s];
-        if (source->is_crossed) {
-            cross(k, batch, s);
-            continue;
-        }
-        if (fill_slots(k, batch, s, slot, err) < 0)
+    find_runs(k, columns);
+    k->count = count_all_keys(k, batch->count);
+    if (k->count > KEYS_MAX)
+        return ps_fail(err, "a batch holds %zu keys, over the limit of 2^28; reduce the batch size",
+                       k->count);
+    if (k->run_count == 1 && k->runs->column.keys &&
+        k->runs->column.stride == k->runs->slot_count) {
+        k->keys = k->runs->column.keys;
+    } else {
+        if (ps_grow(&k->own_keys, &k->key_capacity, k->count + 1, sizeof *k->own_keys, err) < 0)
             return -1;
-        slot += ps_shape_count(&k->schema->fields[source->field].shape);
+        copy_keys(k, batch->count);
+        k->keys = k->own_keys;
     }
-    return 0;
+    return lay_out_picks(k, batch, err);
 }

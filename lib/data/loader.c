@@ -1,55 +1,47 @@
 #include "data/loader.h"
 
-#include "data/chunk.h"
+#include "data/chunk_cache.h"
 #include "image/transform.h"
 
 #include <assert.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/queue.h>
 
-struct entry {
-    TAILQ_ENTRY(entry) by_use;
-    size_t number;
-    struct ps_chunk chunk;
-};
+/* Rows are prefetched a group at a time, and then copied column by column from the nearest cache.
+ */
+enum { GROUP_COUNT = 64, PREFETCH_SIZE_MAX = 512 };
 
+/* A batch's copy of one cell of the rows. */
 struct column {
-    uint8_t *values;  /* NULL if the data lacks the field */
-    size_t field;     /* its position in the data */
-    bool is_image;    /* its values are struct ps_stored_image, which starts with a span */
-    size_t span_step; /* from one value to the next, if they are spans of `held`; else 0 */
-
-    enum ps_dtype dtype; /* the model's */
-    bool is_converted;   /* the data has i64 instead */
-    struct ps_buffer held, converted;
+    uint8_t *values; /* NULL for keys that are in the buffer's matrix */
+    size_t value_size;
+    struct ps_buffer held; /* where the spans among the values point, end to end */
 };
 
 struct buffer {
-    struct column *columns; /* NULL until its first use */
+    struct column *columns; /* by cell; NULL until the first use */
+    uint8_t *keys;          /* [capacity, keys_size] */
     const uint8_t **batch_columns;
+    struct ps_key_column *key_columns;
+};
+
+/* Records whose rows have been found, and not yet copied. */
+struct group {
+    size_t first, count; /* within the batch */
+    const uint8_t *rows[GROUP_COUNT], *heaps[GROUP_COUNT];
+    uint64_t records[GROUP_COUNT];
 };
 
 struct ps_loader {
     struct ps_arena arena;
     struct ps_dataset *dataset;
     const struct ps_catalog *catalog;
-    const struct ps_schema *wanted;
-    size_t capacity, column_count;
-    struct buffer buffers[PS_LOADER_BUFFER_COUNT], *current;
-
-    struct entry **cached;       /* by chunk */
-    TAILQ_HEAD(, entry) entries; /* the least recently used first */
-    size_t cache_size, cache_size_max;
-    struct ps_chunk streamed;
-    struct ps_decompressor decompressor;
+    size_t capacity;
+    struct ps_record_layout layout;
+    struct ps_chunk_decoder decoder;
+    struct ps_chunk_cache cache;
+    struct ps_decoded_records streamed;
+    struct buffer buffers[PS_LOADER_BUFFER_COUNT];
 };
-
-/* Integers import as i64, so a small file may have i64 where the training data had floats. */
-static bool is_converted(const struct ps_field *found, const struct ps_field *wanted)
-{
-    return found->dtype == PS_I64 && !ps_dtype_is_integer(wanted->dtype);
-}
 
 static int check_field(const struct ps_field *found, const struct ps_field *wanted,
                        struct ps_error *err)
@@ -57,7 +49,7 @@ static int check_field(const struct ps_field *found, const struct ps_field *want
     if (wanted->form == PS_FORM_JPEG && found->role == wanted->role)
         return ps_image_check_field(found, err);
     struct ps_field loaded = *found;
-    if (is_converted(found, wanted) && found->form == wanted->form &&
+    if (ps_field_is_converted(found, wanted) && found->form == wanted->form &&
         ps_shape_equal(&found->shape, &wanted->shape))
         loaded.dtype = wanted->dtype;
     return ps_field_check_compatible(&loaded, wanted, err);
@@ -86,129 +78,95 @@ size_t ps_loader_value_size(const struct ps_field *wanted)
     return wanted->form == PS_FORM_JPEG ? sizeof(struct ps_stored_image) : sizeof(struct ps_span);
 }
 
-static int open_buffer(struct ps_loader *l, struct buffer *buffer, struct ps_error *err)
-{
-    const struct ps_schema *stored = &l->catalog->schema, *wanted = l->wanted;
-    size_t count = wanted->field_count;
-    struct column *columns = ps_arena_allocate(&l->arena, count, sizeof *columns, err);
-    buffer->batch_columns = ps_arena_allocate(&l->arena, count, sizeof(uint8_t *), err);
-    if (!columns || !buffer->batch_columns)
-        return -1;
-    for (size_t i = 0; i < count; i++) {
-        int position = ps_schema_find(stored, wanted->fields[i].name);
-        if (position < 0)
-            continue;
-        struct column *column = &columns[i];
-        column->field = (size_t)position;
-        column->dtype = wanted->fields[i].dtype;
-        column->is_converted = is_converted(&stored->fields[position], &wanted->fields[i]);
-        column->is_image = wanted->fields[i].form == PS_FORM_JPEG;
-        size_t size = ps_loader_value_size(&wanted->fields[i]);
-        column->span_step = wanted->fields[i].form == PS_FORM_ARRAY ? 0 : size;
-        column->values = ps_arena_allocate(&l->arena, l->capacity, size, err);
-        if (!column->values)
-            return -1;
-        buffer->batch_columns[i] = column->values;
-    }
-    buffer->columns = columns;
-    return 0;
-}
-
-struct ps_loader *ps_loader_new(struct ps_dataset *dataset, const struct ps_schema *wanted,
-                                size_t capacity, struct ps_error *err)
+struct ps_loader *ps_loader_new_for(struct ps_dataset *dataset, const struct ps_schema *wanted,
+                                    struct ps_field_needs needs, size_t capacity,
+                                    struct ps_error *err)
 {
     struct ps_loader *l = ps_allocate(1, sizeof *l, err);
     if (!l)
         return NULL;
-    l->dataset = dataset;
-    l->wanted = wanted;
-    l->capacity = capacity;
-    l->column_count = wanted->field_count;
-    l->catalog = ps_dataset_catalog(dataset);
-    TAILQ_INIT(&l->entries);
-    l->cached = ps_arena_allocate(&l->arena, l->catalog->is_stream ? 0 : l->catalog->chunk_count,
-                                  sizeof(struct entry *), err);
-    if (l->cached && open_buffer(l, &l->buffers[0], err) == 0)
+    const struct ps_catalog *catalog = ps_dataset_catalog(dataset);
+    *l = (struct ps_loader){.dataset = dataset, .catalog = catalog, .capacity = capacity};
+    if (ps_chunk_cache_open(&l->cache, catalog->is_stream ? 0 : catalog->chunk_count, err) == 0 &&
+        ps_record_layout_open(&l->layout, &l->arena, &catalog->schema, wanted, needs, err) == 0)
         return l;
     ps_loader_free(l);
     return NULL;
 }
 
-static void free_entry(struct entry *entry)
+struct ps_loader *ps_loader_new(struct ps_dataset *dataset, const struct ps_schema *wanted,
+                                size_t capacity, struct ps_error *err)
 {
-    if (entry)
-        ps_chunk_free(&entry->chunk);
-    free(entry);
+    return ps_loader_new_for(dataset, wanted, (struct ps_field_needs){0}, capacity, err);
 }
 
 void ps_loader_free(struct ps_loader *l)
 {
     if (!l)
         return;
-    for (struct entry *entry = TAILQ_FIRST(&l->entries), *next; entry; entry = next) {
-        next = TAILQ_NEXT(entry, by_use);
-        free_entry(entry);
-    }
-    for (struct buffer *b = l->buffers; b < l->buffers + PS_LOADER_BUFFER_COUNT; b++) {
-        for (size_t i = 0; b->columns && i < l->column_count; i++) {
+    for (struct buffer *b = l->buffers; b < l->buffers + PS_LOADER_BUFFER_COUNT; b++)
+        for (size_t i = 0; b->columns && i < l->layout.cell_count; i++)
             ps_buffer_free(&b->columns[i].held);
-            ps_buffer_free(&b->columns[i].converted);
-        }
-    }
-    ps_chunk_free(&l->streamed);
-    ps_decompressor_free(&l->decompressor);
+    ps_chunk_cache_close(&l->cache);
+    ps_decoded_records_free(&l->streamed);
+    ps_chunk_decoder_free(&l->decoder);
+    ps_record_layout_close(&l->layout);
     ps_arena_free(&l->arena);
     free(l);
 }
 
 void ps_loader_set_cache_size(struct ps_loader *l, size_t cache_size)
 {
-    l->cache_size_max = cache_size;
+    l->cache.size_max = cache_size;
 }
 
-/* Evicts until `size` bytes fit, and gives an entry that is in no list: an evicted one, or a new
- * one. */
-static struct entry *evict(struct ps_loader *l, size_t size, struct ps_error *err)
+static int open_column(struct ps_loader *l, struct buffer *b, const struct ps_record_cell *cell,
+                       struct column *column, struct ps_error *err)
 {
-    struct entry *spare = NULL, *next = TAILQ_FIRST(&l->entries);
-    while (next && l->cache_size + size > l->cache_size_max) {
-        struct entry *entry = next;
-        next = TAILQ_NEXT(entry, by_use);
-        TAILQ_REMOVE(&l->entries, entry, by_use);
-        l->cached[entry->number] = NULL;
-        l->cache_size -= entry->chunk.size;
-        free_entry(spare);
-        spare = entry;
+    if (cell->source && !cell->is_in_heap) {
+        b->key_columns[cell->key_column] = (struct ps_key_column){
+            (const void *)(b->keys + cell->offset), l->layout.keys_size / sizeof(uint64_t)};
+        return 0;
     }
-    return spare ? spare : ps_allocate(1, sizeof *spare, err);
+    column->value_size = cell->source
+                             ? sizeof(struct ps_span)
+                             : ps_loader_value_size(&l->layout.wanted->fields[cell->field]);
+    column->values = ps_arena_allocate(&l->arena, l->capacity, column->value_size, err);
+    if (cell->source)
+        b->key_columns[cell->key_column].lists = (const void *)column->values;
+    else
+        b->batch_columns[cell->field] = column->values;
+    return column->values ? 0 : -1;
 }
 
-static int decode(struct ps_loader *l, size_t chunk, struct ps_error *err)
+static int open_buffer(struct ps_loader *l, struct buffer *b, struct ps_error *err)
 {
-    const struct ps_catalog *catalog = l->catalog;
-    struct ps_span packed;
-    if (ps_dataset_read(l->dataset, chunk, &packed, err) < 0)
+    const struct ps_record_layout *layout = &l->layout;
+    struct ps_arena *arena = &l->arena;
+    struct column *columns = ps_arena_allocate(arena, layout->cell_count, sizeof *columns, err);
+    b->keys = ps_arena_allocate(arena, l->capacity, layout->keys_size, err);
+    b->batch_columns = ps_arena_allocate(arena, layout->wanted->field_count, sizeof(void *), err);
+    b->key_columns =
+        ps_arena_allocate(arena, layout->key_column_count, sizeof *b->key_columns, err);
+    if (!columns || !b->keys || !b->batch_columns || !b->key_columns)
         return -1;
-    struct entry *entry = evict(l, ps_zstd_content_size(packed), err);
-    if (!entry)
-        return -1;
-
-    const struct ps_catalog_shard *shard = &catalog->shards[ps_catalog_shard_of(catalog, chunk)];
-    if (ps_chunk_decode(&entry->chunk, &l->decompressor, &catalog->schema, packed,
-                        ps_catalog_chunk_records(catalog, chunk),
-                        catalog->starts[chunk] - catalog->starts[shard->first_chunk], err) < 0) {
-        free_entry(entry);
-        return ps_fail_prefix(err, "%s", ps_path_display_name(shard->path));
-    }
-    entry->number = chunk;
-    l->cache_size += entry->chunk.size;
-    l->cached[chunk] = entry;
+    for (size_t i = 0; i < layout->cell_count; i++)
+        if (open_column(l, b, &layout->cells[i], &columns[i], err) < 0)
+            return -1;
+    b->columns = columns;
     return 0;
 }
 
-static struct ps_span *span_at(const struct column *c, size_t row)
+static void prefetch(const uint8_t *bytes, size_t size)
 {
-    return (void *)(c->values + row * c->span_step);
+    for (size_t at = 0; at < PS_MIN(size, PREFETCH_SIZE_MAX); at += PS_CACHE_LINE_SIZE)
+        __builtin_prefetch(bytes + at);
+}
+
+/* An image's value starts with a span too. */
+static struct ps_span *span_at(const struct column *c, size_t position)
+{
+    return (void *)(c->values + position * c->value_size);
 }
 
 static struct ps_stored_image image_of(const struct ps_catalog *catalog, size_t field,
@@ -226,68 +184,97 @@ static struct ps_stored_image image_of(const struct ps_catalog *catalog, size_t 
                                     .record = record};
 }
 
-static int convert_to_float(struct column *c, struct ps_span *value, struct ps_error *err)
+static void copy_from_heap(const struct ps_loader *l, struct column *c,
+                           const struct ps_record_cell *cell, const struct group *g)
 {
-    c->converted.size = 0;
-    for (size_t i = 0; i < value->size / sizeof(int64_t); i++) {
-        int64_t integer;
-        memcpy(&integer, value->data + i * sizeof integer, sizeof integer);
-        double as_double = ps_dtype_read(PS_I64, value->data, i);
-        float as_float = (float)as_double;
-        long double held = c->dtype == PS_F32 ? as_float : as_double;
-        if (integer != PS_MISSING_I64 && held != (long double)integer)
-            return ps_fail(err, "the model's type %s would round %jd; import with --like",
-                           ps_dtype_name(c->dtype), (intmax_t)integer);
-        if (c->dtype == PS_F32)
-            ps_put_bytes_fast(&c->converted, &as_float, sizeof as_float);
-        else
-            ps_put_bytes_fast(&c->converted, &as_double, sizeof as_double);
+    struct ps_heap_range ranges[GROUP_COUNT];
+    for (size_t i = 0; i < g->count; i++) {
+        memcpy(&ranges[i], g->rows[i] + cell->offset, sizeof *ranges);
+        prefetch(g->heaps[i] + ranges[i].offset, ranges[i].size);
     }
-    *value = ps_buffer_span(&c->converted);
-    return ps_buffer_check(&c->converted, err);
+    bool is_image = !cell->source && l->layout.wanted->fields[cell->field].form == PS_FORM_JPEG;
+    for (size_t i = 0; i < g->count; i++) {
+        if (is_image)
+            ((struct ps_stored_image *)(void *)c->values)[g->first + i] =
+                image_of(l->catalog, cell->stored_field, g->records[i]);
+        ps_put_bytes_fast(&c->held, g->heaps[i] + ranges[i].offset, ranges[i].size);
+        span_at(c, g->first + i)->size = ranges[i].size;
+    }
 }
 
-/* Values are copied, as their chunk may leave the cache before the batch is whole. */
-static int copy_record(struct ps_loader *l, size_t row, const struct ps_chunk *chunk,
-                       uint64_t chunk_start, uint64_t record, struct ps_error *err)
+/* Copies the group's rows to the batch, and starts the next group. */
+static void copy_group(const struct ps_loader *l, struct buffer *b, struct group *g)
 {
-    struct column *columns = l->current->columns;
-    for (struct column *c = columns; c < columns + l->column_count; c++) {
-        if (!c->values)
-            continue;
-        struct ps_span value = ps_chunk_value(chunk, c->field, record - chunk_start);
-        if (c->is_converted && convert_to_float(c, &value, err) < 0)
-            return ps_fail_prefix(err, "`%s`", l->catalog->schema.fields[c->field].name);
-        if (c->is_image)
-            ((struct ps_stored_image *)c->values)[row] = image_of(l->catalog, c->field, record);
-        if (c->span_step) {
-            c->held.size = row ? c->held.size : 0;
-            ps_put_bytes(&c->held, value.data, value.size);
-            span_at(c, row)->size = value.size;
-        } else {
-            memcpy(c->values + row * value.size, value.data, value.size);
+    size_t keys_size = l->layout.keys_size, count = g->count;
+    for (size_t i = 0; keys_size > 0 && i < count; i++)
+        memcpy(b->keys + (g->first + i) * keys_size, g->rows[i], keys_size);
+    for (size_t k = 0; k < l->layout.cell_count; k++) {
+        const struct ps_record_cell cell = l->layout.cells[k];
+        struct column *c = &b->columns[k];
+        if (cell.is_in_heap) {
+            copy_from_heap(l, c, &cell, g);
+        } else if (c->values) {
+            uint8_t *out = c->values + g->first * cell.size;
+            for (size_t i = 0; i < count; i++)
+                ps_copy_value(out + i * cell.size, g->rows[i] + cell.offset, cell.size);
         }
     }
-    return 0;
+    g->first += count;
+    g->count = 0;
 }
 
-static int finish_batch(struct ps_loader *l, size_t count, struct ps_batch *batch,
-                        struct ps_error *err)
+static void add_record(const struct ps_loader *l, struct buffer *b, struct group *g,
+                       const struct ps_decoded_records *block, uint64_t block_start,
+                       uint64_t record)
 {
-    struct column *columns = l->current->columns;
-    for (struct column *c = columns; c < columns + l->column_count; c++) {
-        if (ps_buffer_check(&c->held, err) < 0)
+    const uint8_t *row = block->rows + (record - block_start) * l->layout.row_size;
+    prefetch(row, l->layout.row_size);
+    g->rows[g->count] = row;
+    g->heaps[g->count] = block->heap.data;
+    g->records[g->count++] = record;
+    if (g->count == GROUP_COUNT)
+        copy_group(l, b, g);
+}
+
+static const struct ps_decoded_records *decode(struct ps_loader *l, size_t chunk,
+                                               struct ps_error *err)
+{
+    const struct ps_catalog *catalog = l->catalog;
+    const struct ps_catalog_shard *shard = &catalog->shards[ps_catalog_shard_of(catalog, chunk)];
+    const struct ps_decoded_records *block = NULL;
+    struct ps_span packed;
+    if (ps_dataset_read(l->dataset, chunk, &packed, err) < 0)
+        return NULL;
+    if (ps_chunk_decoder_start(
+            &l->decoder, &catalog->schema, packed, ps_catalog_chunk_records(catalog, chunk),
+            catalog->starts[chunk] - catalog->starts[shard->first_chunk], err) == 0)
+        block = ps_chunk_cache_add(&l->cache, chunk, ps_chunk_plain_size(packed), &l->layout,
+                                   &l->decoder, err);
+    if (!block)
+        ps_error_prefix(err, "%s", ps_path_display_name(shard->path));
+    return block;
+}
+
+static int gather_stored(struct ps_loader *l, struct buffer *b, struct group *g,
+                         const uint64_t *records, size_t count, struct ps_error *err)
+{
+    const struct ps_catalog *catalog = l->catalog;
+    for (size_t i = 0; i < count; i++) {
+        size_t chunk = ps_find_start(catalog->starts, catalog->chunk_count, records[i]);
+        const struct ps_decoded_records *block = ps_chunk_cache_find(&l->cache, chunk);
+        if (!block) {
+            copy_group(l, b, g); /* before its chunks may be evicted */
+            block = decode(l, chunk, err);
+        }
+        if (!block)
             return -1;
-        for (size_t i = 0; c->span_step && i < count; i++)
-            span_at(c, i)->data =
-                i ? span_at(c, i - 1)->data + span_at(c, i - 1)->size : c->held.data;
+        add_record(l, b, g, block, catalog->starts[chunk], records[i]);
     }
-    *batch = (struct ps_batch){count, l->current->batch_columns, NULL};
     return 0;
 }
 
-static int gather_streamed(struct ps_loader *l, uint64_t first, size_t count,
-                           struct ps_batch *batch, struct ps_error *err)
+static int gather_streamed(struct ps_loader *l, struct buffer *b, struct group *g, uint64_t first,
+                           size_t count, struct ps_error *err)
 {
     struct ps_cursor reply = {0};
     if (ps_dataset_read(l->dataset, first / count, &reply.rest, err) < 0)
@@ -295,34 +282,46 @@ static int gather_streamed(struct ps_loader *l, uint64_t first, size_t count,
     size_t held = ps_get_u32(&reply);
     if (held == 0 || held > count)
         return ps_fail(err, "server 0 sent a batch of %zu records", held);
-    if (ps_chunk_decode(&l->streamed, &l->decompressor, &l->catalog->schema, reply.rest, held,
-                        first, err) < 0)
+    if (ps_chunk_decoder_start(&l->decoder, &l->catalog->schema, reply.rest, held, first, err) <
+            0 ||
+        ps_decoded_records_fill(&l->streamed, &l->layout, &l->decoder, err) < 0)
         return -1;
     for (size_t i = 0; i < held; i++)
-        if (copy_record(l, i, &l->streamed, first, first + i, err) < 0)
-            return -1;
-    return finish_batch(l, held, batch, err);
+        add_record(l, b, g, &l->streamed, first, first + i);
+    return 0;
+}
+
+/* The held bytes move as they grow, so the spans get their addresses last. */
+static int point_spans(struct column *c, size_t count, struct ps_error *err)
+{
+    const uint8_t *next = c->held.data;
+    if (ps_buffer_check(&c->held, err) < 0)
+        return -1;
+    for (size_t i = 0; i < count; i++) {
+        span_at(c, i)->data = next;
+        next += span_at(c, i)->size;
+    }
+    return 0;
 }
 
 int ps_loader_gather(struct ps_loader *l, size_t buffer, const uint64_t *records, size_t count,
                      struct ps_batch *batch, struct ps_error *err)
 {
-    assert(buffer < PS_LOADER_BUFFER_COUNT);
-    l->current = &l->buffers[buffer];
-    if (!l->current->columns && open_buffer(l, l->current, err) < 0)
+    assert(buffer < PS_LOADER_BUFFER_COUNT && count <= l->capacity);
+    struct buffer *b = &l->buffers[buffer];
+    if (!b->columns && open_buffer(l, b, err) < 0)
         return -1;
-    if (l->catalog->is_stream)
-        return gather_streamed(l, records[0], count, batch, err);
-    for (size_t i = 0; i < count; i++) {
-        size_t chunk = ps_find_start(l->catalog->starts, l->catalog->chunk_count, records[i]);
-        if (l->cached[chunk])
-            TAILQ_REMOVE(&l->entries, l->cached[chunk], by_use);
-        else if (decode(l, chunk, err) < 0)
+    for (size_t k = 0; k < l->layout.cell_count; k++)
+        b->columns[k].held.size = 0;
+    struct group group = {0};
+    if ((l->catalog->is_stream ? gather_streamed(l, b, &group, records[0], count, err)
+                               : gather_stored(l, b, &group, records, count, err)) < 0)
+        return -1;
+    copy_group(l, b, &group);
+    for (size_t k = 0; k < l->layout.cell_count; k++)
+        if (l->layout.cells[k].is_in_heap && point_spans(&b->columns[k], group.first, err) < 0)
             return -1;
-        struct entry *entry = l->cached[chunk];
-        TAILQ_INSERT_TAIL(&l->entries, entry, by_use);
-        if (copy_record(l, i, &entry->chunk, l->catalog->starts[chunk], records[i], err) < 0)
-            return -1;
-    }
-    return finish_batch(l, count, batch, err);
+    *batch = (struct ps_batch){.count = group.first, .columns = b->batch_columns};
+    batch->key_columns = l->layout.key_column_count > 0 ? b->key_columns : NULL;
+    return 0;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "data/dataset.h"
+#include "data/record_layout.h"
 
 struct ps_loader;
 
@@ -23,12 +24,19 @@ PS_MUST_CHECK int ps_catalog_check_fit(const struct ps_catalog *catalog,
 PS_MUST_CHECK struct ps_loader *ps_loader_new(struct ps_dataset *dataset,
                                               const struct ps_schema *wanted, size_t capacity,
                                               struct ps_error *err);
+
+/* Likewise, but a column whose values are not needed is NULL, and is decoded only for its keys.
+ * Batches come with key columns. The spec of the keys is borrowed. */
+PS_MUST_CHECK struct ps_loader *ps_loader_new_for(struct ps_dataset *dataset,
+                                                  const struct ps_schema *wanted,
+                                                  struct ps_field_needs needs, size_t capacity,
+                                                  struct ps_error *err);
 void ps_loader_free(struct ps_loader *loader);
 
 /* The bytes that one record takes in a batch's column. */
 size_t ps_loader_value_size(const struct ps_field *wanted);
 
-/* Lets the cache grow to that many bytes. It starts with room for one chunk. */
+/* Lets the cache grow to chunks of that plain size. It starts with room for one chunk. */
 void ps_loader_set_cache_size(struct ps_loader *loader, size_t cache_size);
 
 /* Gathers into one of the loader's buffers, each of which is allocated on first use. The batch is

@@ -125,6 +125,25 @@ static size_t list_stream(struct ps_sampler *s, uint64_t batch, uint64_t *record
     return s->config.batch_size;
 }
 
+/* Lists a stripe's records from `at` on, up to the end of that window. Returns their count. */
+static size_t list_window(const struct ps_sampler *s, const struct stripe *stripe, uint64_t at,
+                          uint64_t *records, size_t count_max)
+{
+    uint64_t window = at - at % stripe->window_count, first = stripe->first + window;
+    uint64_t window_count = PS_MIN(stripe->window_count, stripe->count - window);
+    size_t count = PS_MIN(count_max, window + window_count - at);
+    ps_random_permute_range(ps_random_draw(epoch_key(s, "windows"), first), window_count,
+                            at - window, records, count);
+    size_t low = ps_find_start(s->starts, s->catalog->chunk_count, first);
+    size_t high = ps_find_start(s->starts, s->catalog->chunk_count, first + window_count - 1);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t position = first + records[i];
+        size_t place = low + ps_find_start(s->starts + low, high - low + 1, position);
+        records[i] = s->catalog->starts[s->chunks[place]] + position - s->starts[place];
+    }
+    return count;
+}
+
 size_t ps_sampler_batch(struct ps_sampler *s, uint64_t epoch, uint64_t batch, uint64_t *records,
                         uint64_t *keys)
 {
@@ -141,23 +160,21 @@ size_t ps_sampler_batch(struct ps_sampler *s, uint64_t epoch, uint64_t batch, ui
     uint64_t stripe_lanes = ps_divide_up(s->config.lane_count - number, s->stripe_count);
     uint64_t batches_before = batch / s->config.lane_count * stripe_lanes + lane / s->stripe_count;
     uint64_t at = batches_before * s->config.batch_size;
-    uint64_t window_key = epoch_key(s, "windows"), record_key = epoch_key(s, "records");
     size_t count = 0;
-    for (; count < s->config.batch_size && at < stripe->count; count++, at++) {
-        uint64_t window = at - at % stripe->window_count, first = stripe->first + window;
-        uint64_t position =
-            first + ps_random_permute(ps_random_draw(window_key, first),
-                                      PS_MIN(stripe->window_count, stripe->count - window),
-                                      at - window);
-        size_t i = ps_find_start(s->starts, s->catalog->chunk_count, position);
-        records[count] = s->catalog->starts[s->chunks[i]] + position - s->starts[i];
-        keys[count] = ps_random_draw(record_key, records[count]);
-    }
+    while (count < s->config.batch_size && at + count < stripe->count)
+        count += list_window(s, stripe, at + count, records + count, s->config.batch_size - count);
+    uint64_t record_key = epoch_key(s, "records");
+    for (size_t i = 0; i < count; i++)
+        keys[i] = ps_random_draw(record_key, records[i]);
     return count;
 }
 
 size_t ps_sampler_working_size(const struct ps_sampler *s)
 {
-    /* A batch may reach into the next window, and a window's ends cut through chunks. */
-    return s->used_stripe_count * (s->config.window_size + s->config.window_size / 8);
+    if (s->used_stripe_count == 0)
+        return 0;
+    /* Records vary in size, and each end of a window cuts through a chunk. */
+    size_t window_size = s->config.window_size;
+    size_t chunk_size = PS_MIN(s->catalog->raw_size / s->catalog->chunk_count, window_size);
+    return s->used_stripe_count * (window_size + window_size / 8 + 2 * chunk_size);
 }

@@ -20,7 +20,7 @@ struct ps_shard_index {
 PS_MUST_CHECK int ps_shard_index_read(struct ps_shard_index *index, struct ps_arena *arena,
                                       const struct ps_file *file, struct ps_error *err);
 
-/* Reads a chunk into the buffer, checks it, and gives its zstd frame. */
+/* Reads a chunk into the buffer, checks it, and gives its packed bytes. */
 PS_MUST_CHECK int ps_shard_index_fetch(const struct ps_shard_index *index,
                                        const struct ps_file *file, size_t chunk,
                                        struct ps_buffer *buffer, struct ps_span *packed,

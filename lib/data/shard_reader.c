@@ -38,7 +38,7 @@ int ps_shard_reader_start(struct ps_shard_reader *reader, struct ps_file file, s
 static void free_room(struct ps_shard_reader *reader)
 {
     ps_sections_free(&reader->sections);
-    ps_decompressor_free(&reader->decompressor);
+    ps_chunk_decoder_free(&reader->decoder);
     ps_chunk_free(&reader->chunk);
     reader->chunk_position = 0;
 }
@@ -64,14 +64,14 @@ static int take_chunk(struct ps_shard_reader *reader, const struct ps_section *s
     struct ps_cursor meta = {.rest = section->meta};
     uint32_t count = ps_get_u32(&meta);
     if (section->tag != PS_TAG_CHUNK || !ps_cursor_finished(&meta) || count == 0 ||
-        ps_zstd_content_size(section->packed) != section->raw_size)
+        ps_chunk_plain_size(section->packed) != section->raw_size)
         return ps_sections_reject(&reader->sections, section, err);
     uint8_t entry[PS_CHUNK_ENTRY_SIZE];
     ps_chunk_entry_encode(entry, section);
     size_t size = ps_chunk_entry_size(reader->sections.format);
     reader->entries_digest = ps_checksum((struct ps_span){entry, size}, reader->entries_digest);
-    if (ps_chunk_decode(&reader->chunk, &reader->decompressor, &reader->schema, section->packed,
-                        count, reader->record_count, err) < 0)
+    if (ps_chunk_decode(&reader->chunk, &reader->decoder, &reader->schema, section->packed, count,
+                        reader->record_count, err) < 0)
         return ps_fail_prefix(err, "%s", reader->sections.file.name);
     reader->chunk_position = 0;
     return 0;

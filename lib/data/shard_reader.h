@@ -12,7 +12,7 @@ struct ps_shard_reader {
     uint64_t record_count;  /* read so far */
     struct ps_span *values; /* the fields of the record that was read last */
 
-    struct ps_decompressor decompressor;
+    struct ps_chunk_decoder decoder;
     struct ps_chunk chunk;
     size_t chunk_position;
     uint64_t entries_digest; /* of the index that it expects, which may be long */

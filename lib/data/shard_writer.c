@@ -4,13 +4,12 @@
 
 #include <stdlib.h>
 
-/* Small, so that a shuffle's window holds many of them. */
-enum { CHUNK_SIZE = 64 << 10, CHUNK_RECORDS_MAX = 1024 };
-
 struct ps_shard_writer {
     struct ps_sections sections;
     struct ps_chunk_builder builder;
-    struct ps_buffer index;
+    struct ps_chunk_encoder *encoder;
+    struct ps_chunk_limits limits;
+    struct ps_buffer packed, index;
 };
 
 static int write_meta(struct ps_shard_writer *writer, uint32_t tag, const struct ps_buffer *meta,
@@ -34,24 +33,26 @@ struct ps_shard_writer *ps_shard_writer_open(const struct ps_file *file,
     struct ps_shard_writer *writer = ps_allocate(1, sizeof *writer, err);
     if (!writer)
         return NULL;
-    *writer = (struct ps_shard_writer){.sections.file = *file, .builder.schema = schema};
+    *writer = (struct ps_shard_writer){
+        .sections.file = *file, .builder.schema = schema, .limits = ps_chunk_limits(schema)};
 
     struct ps_buffer meta = {0};
     ps_put_u32(&meta, PS_SHARD_FORMAT);
     ps_schema_put(&meta, schema);
-    int result = write_meta(writer, PS_TAG_SHARD, &meta, err);
+    writer->encoder = ps_chunk_encoder_new(err);
+    int result = writer->encoder ? write_meta(writer, PS_TAG_SHARD, &meta, err) : -1;
     ps_buffer_free(&meta);
     return result == 0 || ps_shard_writer_close(writer, result, err) == 0 ? writer : NULL;
 }
 
-static int write_chunk(struct ps_shard_writer *writer, struct ps_error *err)
+static int write_chunk(struct ps_shard_writer *writer, struct ps_span packed, size_t record_count,
+                       struct ps_error *err)
 {
-    struct ps_chunk_builder *builder = &writer->builder;
     uint8_t count[4], entry[PS_CHUNK_ENTRY_SIZE];
-    ps_store_integer(count, builder->record_count, sizeof count);
-    struct ps_section section = {PS_TAG_CHUNK, .meta = {count, sizeof count}};
-    if (ps_chunk_builder_finish(builder, err) < 0 ||
-        ps_sections_write(&writer->sections, &section, ps_buffer_span(&builder->shuffled), err) < 0)
+    ps_store_integer(count, record_count, sizeof count);
+    struct ps_section section = {PS_TAG_CHUNK, .meta = {count, sizeof count}, .packed = packed,
+                                 .raw_size = ps_chunk_plain_size(packed)};
+    if (ps_sections_write_packed(&writer->sections, &section, err) < 0)
         return -1;
     ps_chunk_entry_encode(entry, &section);
     ps_put_bytes(&writer->index, entry, sizeof entry);
@@ -62,28 +63,48 @@ static int write_chunk(struct ps_shard_writer *writer, struct ps_error *err)
     return 0;
 }
 
+static int flush(struct ps_shard_writer *writer, struct ps_error *err)
+{
+    size_t record_count = writer->builder.record_count;
+    if (record_count == 0)
+        return 0;
+    writer->packed.size = 0;
+    if (ps_chunk_builder_finish(&writer->builder, writer->encoder, &writer->packed, err) < 0)
+        return -1;
+    return write_chunk(writer, ps_buffer_span(&writer->packed), record_count, err);
+}
+
+int ps_shard_writer_append(struct ps_shard_writer *writer, struct ps_span packed,
+                           size_t record_count, struct ps_error *err)
+{
+    return flush(writer, err) < 0 ? -1 : write_chunk(writer, packed, record_count, err);
+}
+
 int ps_shard_writer_add(struct ps_shard_writer *writer, const struct ps_span *values,
                         struct ps_error *err)
 {
     struct ps_chunk_builder *builder = &writer->builder;
     if (ps_chunk_builder_add(builder, values, err) < 0)
         return -1;
-    bool is_full = builder->size >= CHUNK_SIZE || builder->record_count == CHUNK_RECORDS_MAX;
-    return is_full ? write_chunk(writer, err) : 0;
+    bool is_full = builder->size >= writer->limits.size ||
+                   builder->record_count == writer->limits.record_count;
+    return is_full ? flush(writer, err) : 0;
 }
 
 int ps_shard_writer_close(struct ps_shard_writer *writer, int result, struct ps_error *err)
 {
-    if (result == 0 && writer->builder.record_count > 0)
-        result = write_chunk(writer, err);
+    if (result == 0)
+        result = flush(writer, err);
     if (result == 0) {
         /* The count comes last, where a reader that seeks can find it. */
         ps_put_u32(&writer->index, writer->index.size / PS_CHUNK_ENTRY_SIZE);
         result = write_meta(writer, PS_TAG_INDEX, &writer->index, err);
     }
     ps_sections_free(&writer->sections);
+    ps_buffer_free(&writer->packed);
     ps_buffer_free(&writer->index);
     ps_chunk_builder_free(&writer->builder);
+    ps_chunk_encoder_free(writer->encoder);
     free(writer);
     return result;
 }

@@ -16,6 +16,10 @@ PS_MUST_CHECK struct ps_shard_writer *ps_shard_writer_open(const struct ps_file 
 PS_MUST_CHECK int ps_shard_writer_add(struct ps_shard_writer *writer, const struct ps_span *values,
                                       struct ps_error *err);
 
+/* Appends a chunk that data/chunk_encoder.h has made, after any records that were added. */
+PS_MUST_CHECK int ps_shard_writer_append(struct ps_shard_writer *writer, struct ps_span packed,
+                                         size_t record_count, struct ps_error *err);
+
 /* Completes the shard if result is 0, and frees the writer. Returns the outcome of both. */
 PS_MUST_CHECK int ps_shard_writer_close(struct ps_shard_writer *writer, int result,
                                         struct ps_error *err);

@@ -12,7 +12,7 @@ struct tail {
 
 struct search {
     const struct ps_schema *schema;
-    struct ps_decompressor decompressor;
+    struct ps_chunk_decoder decoder;
     struct ps_chunk chunk;
     struct tail of_stream, of_file;
     bool has_met; /* the stream's whole tail, somewhere in the file */
@@ -20,7 +20,7 @@ struct search {
 
 static bool decode(struct search *s, struct ps_span packed, size_t record_count)
 {
-    return ps_chunk_decode(&s->chunk, &s->decompressor, s->schema, packed, record_count, 0,
+    return ps_chunk_decode(&s->chunk, &s->decoder, s->schema, packed, record_count, 0,
                            &(struct ps_error){0}) == 0;
 }
 
@@ -104,7 +104,7 @@ enum ps_overlap ps_overlap_find(const struct ps_file *file, struct ps_spool *spo
     lseek(file->descriptor, start, SEEK_SET);
     ps_sections_free(&sections);
     ps_chunk_free(&s.chunk);
-    ps_decompressor_free(&s.decompressor);
+    ps_chunk_decoder_free(&s.decoder);
     if (is_valid && s.of_file.count == 0)
         return PS_OVERLAP_NO_RECORDS;
     if (is_valid && tails_agree(&s))

@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A segment is a sequence of sections, counted from 1, whose metadata is a u32 count and a zstd
- * frame. It may end after any of them, so the file `ended` has a line with the stream's length. */
+/* A segment is a sequence of sections, counted from 1, whose metadata is a u32 count and a
+ * chunk. It may end after any of them, so the file `ended` has a line with the stream's length. */
 enum { SEGMENT_SIZE = 4 << 20, CACHE_COUNT = 4, LENGTH_SIZE_MAX = 64 };
 
 #define END_FILE "ended"
@@ -42,8 +42,9 @@ struct ps_spool {
 
     /* The reading thread's. */
     struct ps_chunk_builder builder;
+    struct ps_chunk_encoder *encoder;
     struct ps_span *values;
-    struct ps_decompressor decompressor;
+    struct ps_chunk_decoder decoder;
     struct ps_buffer bytes;
     struct cached {
         uint64_t first;
@@ -75,7 +76,7 @@ static int add_entry(struct ps_spool *s, const struct ps_sections *sections,
                            .offset = (uint32_t)(sections->offset - section->stored_size),
                            .stored_size = (uint32_t)section->stored_size};
         s->state.record_count += count;
-        s->state.record_size = ps_zstd_content_size(meta.rest) / count;
+        s->state.record_size = ps_chunk_plain_size(meta.rest) / count;
         s->state.has_ended = false;
     }
     pthread_mutex_unlock(&s->lock);
@@ -158,12 +159,14 @@ struct ps_spool *ps_spool_open(struct ps_dirfd_path folder, const struct ps_sche
     s->sections.file = PS_FILE_CLOSED;
     s->builder.schema = schema;
     s->values = ps_arena_allocate(&s->arena, schema->field_count, sizeof *s->values, err);
+    s->encoder = ps_chunk_encoder_new(err);
     struct ps_file held;
     int result = ps_dirfd_path_open(&held, folder, O_RDONLY | O_DIRECTORY, err);
     const char *name = ps_arena_print(&s->arena, err, "%s", folder.name);
     s->folder = (struct ps_dirfd_path){held.descriptor, name ? "." : NULL, name};
     s->end_file = ps_dirfd_path_join(s->folder, &s->arena, err, END_FILE);
-    if (result == 0 && s->values && s->end_file.path && recover(s, position, err) == 0)
+    if (result == 0 && s->values && s->encoder && s->end_file.path &&
+        recover(s, position, err) == 0)
         return s;
     ps_spool_close(s);
     return NULL;
@@ -189,7 +192,8 @@ void ps_spool_close(struct ps_spool *s)
     ps_sections_free(&s->sections);
     ps_buffer_free(&s->meta);
     ps_chunk_builder_free(&s->builder);
-    ps_decompressor_free(&s->decompressor);
+    ps_chunk_encoder_free(s->encoder);
+    ps_chunk_decoder_free(&s->decoder);
     ps_buffer_free(&s->bytes);
     pthread_mutex_destroy(&s->lock);
     ps_arena_free(&s->arena);
@@ -279,7 +283,7 @@ static int decode(struct ps_spool *s, struct cached *cached, struct entry entry,
     if (result < 0 || !ps_section_parse(ps_buffer_span(&s->bytes), 0, &section))
         return result < 0 ? -1 : ps_fail(err, "%s is damaged at byte %u", path.text, entry.offset);
     cached->first = entry.first;
-    return ps_chunk_decode(&cached->chunk, &s->decompressor, s->builder.schema,
+    return ps_chunk_decode(&cached->chunk, &s->decoder, s->builder.schema,
                            (struct ps_span){section.meta.data + 4, section.meta.size - 4},
                            entry.record_count, entry.first, err);
 }
@@ -325,8 +329,7 @@ int ps_spool_read(struct ps_spool *s, uint64_t first, size_t count, struct ps_sp
     }
     s->bytes.size = 0;
     ps_put_u32(&s->bytes, s->builder.record_count);
-    if (ps_chunk_builder_finish(&s->builder, err) < 0 ||
-        ps_zstd_compress(&s->bytes, ps_buffer_span(&s->builder.shuffled), err) < 0)
+    if (ps_chunk_builder_finish(&s->builder, s->encoder, &s->bytes, err) < 0)
         return -1;
     *bytes = ps_buffer_span(&s->bytes);
     return 0;

@@ -31,7 +31,7 @@ PS_MUST_CHECK int ps_spool_append(struct ps_spool *spool, struct ps_span packed,
 /* Records that the stream has ended for now, and its length. */
 PS_MUST_CHECK int ps_spool_end(struct ps_spool *spool, struct ps_error *err);
 
-/* Gives a u32 count and the zstd frame of a chunk with those records, of which there are fewer only
+/* Gives a u32 count and a chunk with those records, of which there are fewer only
  * at the stream's end. The bytes are valid until the next call. */
 PS_MUST_CHECK int ps_spool_read(struct ps_spool *spool, uint64_t first, size_t count,
                                 struct ps_span *bytes, struct ps_error *err);

@@ -2,6 +2,7 @@
 
 #include "data/feature_extraction.h"
 #include "executor/metrics_update.h"
+#include "executor/model_loader.h"
 #include "image/batch_decoder.h"
 #include "os/clock.h"
 
@@ -72,7 +73,7 @@ static int open_data(struct ps_executor *e, size_t capacity, struct ps_error *er
     const struct ps_executor_config *config = &e->config;
     if (check_data(e, err) < 0)
         return -1;
-    e->loader = ps_loader_new(config->data, &e->model.schema, capacity, err);
+    e->loader = ps_model_loader_new(config->data, &e->model, capacity, err);
     if (!e->loader)
         return -1;
     if (config->purpose != PS_MODEL_TRAIN)

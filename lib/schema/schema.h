@@ -75,6 +75,7 @@ struct ps_batch {
     size_t count;
     const uint8_t *const *columns;
     const uint64_t *random_keys; /* [count]: each record's random stream, for training only */
+    const struct ps_key_column *key_columns; /* if hashed already; see data/key_columns.h */
 };
 
 /* A value that varies in size counts as the four bytes that say its size. */

@@ -84,16 +84,16 @@ static int take_early_stopping(struct ps_cursor *in, struct ps_arena *arena, str
                : ps_fail(err, "it is malformed");
 }
 
-/* A count of records and a zstd frame. What lies within that is for `shard`. */
+/* A count of records and a chunk. What lies within that is for `shard`. */
 static int take_chunk(struct ps_cursor *in, struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_chunk chunk = {0};
-    struct ps_decompressor unpacker = {0};
+    struct ps_chunk_decoder decoder = {0};
     size_t count = ps_get_u32(in);
-    int result = ps_chunk_decode(&chunk, &unpacker, &ps_dataset_catalog(fuzz_sample_data())->schema,
+    int result = ps_chunk_decode(&chunk, &decoder, &ps_dataset_catalog(fuzz_sample_data())->schema,
                                  in->rest, count, 0, err);
     ps_chunk_free(&chunk);
-    ps_decompressor_free(&unpacker);
+    ps_chunk_decoder_free(&decoder);
     return result;
 }
 

@@ -9,7 +9,7 @@
 #define TAG_ROWS PS_TAG('R', 'O', 'W', 'S')
 
 enum { PADDED_SIZE_MAX = 1 << 17, PIECE_SIZE_KEPT = 16 };
-enum { STARTS_PART = 1, IS_IN_PLANES = 2, IS_DAMAGED = 4, IS_CUT = 8 };
+enum { STARTS_PART = 1, IS_IN_PLANES = 2, IS_DAMAGED = 4, IS_CUT = 8, IS_PACKED = 16 };
 
 static void unfold(struct ps_buffer *out, const struct ps_section *section,
                    struct ps_decompressor *decompressor)
@@ -17,16 +17,20 @@ static void unfold(struct ps_buffer *out, const struct ps_section *section,
     struct ps_error err;
     bool is_in_planes = section->tag != PS_TAG_CHUNK, is_piece = section->tag == PS_TAG_DENSE_CHUNK;
     size_t size = section->raw_size;
-    ps_put_u8(out, (is_piece && section->index == 1) | (is_in_planes ? IS_IN_PLANES : 0));
+    bool is_packed = ps_stored_column_starts(section->packed);
+    ps_put_u8(out, (is_piece && section->index == 1) | (is_in_planes ? IS_IN_PLANES : 0) |
+                       (is_packed ? IS_PACKED : 0));
     ps_put_u32(out, section->tag);
     ps_put_u32(out, size);
     ps_put_bytes(out, section->meta.data, section->tag == PS_TAG_INDEX ? 0 : section->meta.size);
     ps_put_bytes(out, FUZZ_BREAK, strlen(FUZZ_BREAK));
     size_t start = out->size, width = is_in_planes ? 4 : 1;
-    if (size > 0 && ps_zstd_decompress(decompressor, section->packed, size, &err) == 0)
+    if (is_packed)
+        ps_put_bytes(out, section->packed.data, section->packed.size);
+    else if (size > 0 && ps_zstd_decompress(decompressor, section->packed, size, &err) == 0)
         ps_bytes_unshuffle(ps_buffer_extend(out, size), decompressor->raw.data, size / width,
                            width);
-    while (out->size > start &&
+    while (!is_packed && out->size > start &&
            (out->data[out->size - 1] == 0 || (is_piece && out->size > start + PIECE_SIZE_KEPT)))
         out->size--;
     ps_put_bytes(out, FUZZ_BREAK, strlen(FUZZ_BREAK));
@@ -121,8 +125,12 @@ static void fold(struct folder *f, struct ps_cursor head, struct ps_span content
             f->index.data[i] ^= section.meta.data[i];
         section.meta = ps_buffer_span(&f->index);
     }
-    fuzz_must(ps_sections_write(&f->sections, &section,
-                                pad(f, contents, size, flags & IS_IN_PLANES), &err),
+    section.packed = contents;
+    section.raw_size = PS_MIN(ps_chunk_plain_size(contents), PS_SECTION_SIZE_MAX / 2);
+    fuzz_must(flags & IS_PACKED
+                  ? ps_sections_write_packed(&f->sections, &section, &err)
+                  : ps_sections_write(&f->sections, &section,
+                                      pad(f, contents, size, flags & IS_IN_PLANES), &err),
               &err);
     f->format = section.tag == PS_TAG_SHARD ? first : f->format;
     f->chunk_count += section.tag == PS_TAG_CHUNK;

@@ -1,7 +1,8 @@
 /* Shards and checkpoints in a form that can be mutated: without checksums and compression.
  *
  * A section is two parts of the input. The first has a byte of flags, the tag, a u32 size to which
- * zeros fill the contents up, and the metadata. The second has the contents. */
+ * zeros fill the contents up, and the metadata. The second has the contents; those of a chunk
+ * of format 4 stay as they are, as its short byte planes are not compressed. */
 #pragma once
 
 #include "os/file.h"

@@ -68,13 +68,12 @@ static int read_batch(struct trial *t, uint64_t first, size_t count, struct ps_e
     if (ps_spool_read(t->spool, first, count, &batch.rest, err) < 0)
         return -1;
     struct ps_chunk chunk = {0};
-    struct ps_decompressor decompressor = {0};
+    struct ps_chunk_decoder decoder = {0};
     size_t found = ps_get_u32(&batch);
     FUZZ_REQUIRE(found == PS_MIN(count, ps_spool_get_state(t->spool).record_count - first));
-    fuzz_must(ps_chunk_decode(&chunk, &decompressor, t->schema, batch.rest, found, first, err),
-              err);
+    fuzz_must(ps_chunk_decode(&chunk, &decoder, t->schema, batch.rest, found, first, err), err);
     ps_chunk_free(&chunk);
-    ps_decompressor_free(&decompressor);
+    ps_chunk_decoder_free(&decoder);
     return 0;
 }
 

@@ -1,8 +1,11 @@
 /* How fields become keys, picks and numbers. */
 #include "check.h"
 
+#include "base/random.h"
+#include "data/distinct_keys.h"
 #include "data/feature_extraction.h"
-#include "model/model.h"
+#include "data/shard_writer.h"
+#include "executor/model_loader.h"
 
 enum { COUNT = 3 };
 enum { ID, CITY, SIZE, PAIR, IDS, WEIGHTS, WORDS, SHORT, LABEL, FIELD_COUNT };
@@ -221,6 +224,152 @@ static void errors_name_the_field(void **state)
     }
 }
 
-RUN_TESTS(TEST(keys_are_as_documented), TEST(each_distinct_key_is_one_row),
-          TEST(tables_with_the_same_keys_share_them),
+static void keys_are_numbered_by_first_occurrence(void **state)
+{
+    enum { KEY_COUNT = 1024 };
+    struct ps_error err;
+    struct ps_distinct_keys distinct = {0};
+    for (uint64_t range = 1; range < 1 << 20; range *= 7) {
+        uint64_t keys[KEY_COUNT], seen[KEY_COUNT];
+        uint32_t numbers[KEY_COUNT];
+        size_t seen_count = 0;
+        for (size_t i = 0; i < KEY_COUNT; i++)
+            keys[i] = ps_random_draw(range, i) % range << range % 40;
+        assert_succeeds(ps_distinct_keys_reset(&distinct, KEY_COUNT, &err));
+        ps_distinct_keys_add(&distinct, keys, 100, numbers);
+        ps_distinct_keys_add(&distinct, keys + 100, KEY_COUNT - 100, numbers + 100);
+        for (size_t i = 0; i < KEY_COUNT; i++) {
+            size_t number = 0;
+            while (number < seen_count && seen[number] != keys[i])
+                number++;
+            seen[number] = keys[i];
+            seen_count += number == seen_count;
+            assert_int_equal(numbers[i], number);
+        }
+        assert_int_equal(distinct.count, seen_count);
+        assert_memory_equal(distinct.keys, seen, seen_count * sizeof *seen);
+    }
+    ps_distinct_keys_free(&distinct);
+}
+
+enum { STORED_COUNT = 9000, BATCH_COUNT = 150 };
+
+/* Each record is one of the three above, so the columns get dictionaries. */
+static void write_shard(const struct ps_file *file)
+{
+    struct ps_error err;
+    struct ps_schema schema = {fields, FIELD_COUNT};
+    struct ps_shard_writer *writer = ps_shard_writer_open(file, &schema, &err);
+    require(writer);
+    for (size_t r = 0; r < STORED_COUNT; r++) {
+        struct ps_span values[FIELD_COUNT];
+        for (size_t f = 0; f < FIELD_COUNT; f++) {
+            size_t like = ps_random_draw(r, f == WEIGHTS ? IDS : f) % COUNT;
+            size_t size = ps_field_size(&fields[f]);
+            values[f] = fields[f].form == PS_FORM_ARRAY
+                            ? (struct ps_span){(const uint8_t *)columns[f] + like * size, size}
+                            : ((const struct ps_span *)columns[f])[like];
+        }
+        assert_succeeds(ps_shard_writer_add(writer, values, &err));
+    }
+    assert_succeeds(ps_shard_writer_close(writer, 0, &err));
+}
+
+/* One way from records to features. */
+struct path {
+    struct ps_loader *loader;
+    struct ps_features *features;
+    struct ps_batch batch;
+    struct ps_feature_batch result;
+    struct ps_batch_rows sets[3];
+};
+
+static void assert_paths_agree(const struct path *a, const struct path *b, const struct ps_model *m)
+{
+    for (size_t t = 0; t < m->layout.table_count; t++) {
+        size_t count = a->sets[t].count;
+        assert_int_equal(count, b->sets[t].count);
+        assert_memory_equal(a->sets[t].keys, b->sets[t].keys, count * sizeof(uint64_t));
+        assert_memory_equal(a->sets[t].frequencies, b->sets[t].frequencies, count * 4);
+    }
+    for (size_t i = 0; i < m->features.lookup_count * a->batch.count; i++) {
+        size_t lookup = i / a->batch.count, record = i % a->batch.count;
+        struct ps_bag_entries x = a->result.bag_entries[lookup][record];
+        struct ps_bag_entries y = b->result.bag_entries[lookup][record];
+        assert_int_equal(x.end - x.first, y.end - y.first);
+        assert_memory_equal(x.first, y.first, (size_t)(x.end - x.first) * sizeof *x.first);
+    }
+    for (size_t n = 0; n < m->features.numbers_count; n++)
+        assert_memory_equal(a->result.numbers[n], b->result.numbers[n],
+                            a->batch.count * m->features.numbers[n].count * sizeof(float));
+}
+
+static void read_path(struct path *p, const uint64_t *records, size_t count)
+{
+    struct ps_error err;
+    assert_succeeds(ps_loader_gather(p->loader, 0, records, count, &p->batch, &err));
+    assert_succeeds(ps_features_read(p->features, &p->batch, &p->result, &err));
+    ps_features_list_rows(p->features, p->sets);
+}
+
+static void compare_paths(struct ps_dataset *data, const struct ps_model *m)
+{
+    static const size_t counts[] = {70, BATCH_COUNT, 1, BATCH_COUNT};
+    struct ps_error err;
+    struct path hashed = {ps_model_loader_new(data, m, BATCH_COUNT, &err),
+                          ps_features_new(&m->features, &m->schema, &m->layout, BATCH_COUNT, &err)};
+    struct path plain = {ps_loader_new(data, &m->schema, BATCH_COUNT, &err)};
+    require(hashed.loader && hashed.features && plain.loader);
+    ps_loader_set_cache_size(plain.loader, SIZE_MAX);
+    for (size_t b = 0; b < PS_COUNT_OF(counts); b++) {
+        uint64_t records[BATCH_COUNT];
+        ps_random_permute_range(b, STORED_COUNT, 0, records, counts[b]);
+        /* A new one, so that nothing of an earlier batch is left in it. */
+        plain.features = ps_features_new(&m->features, &m->schema, &m->layout, counts[b], &err);
+        require(plain.features);
+        ps_loader_set_cache_size(hashed.loader, b == 0 ? 0 : SIZE_MAX);
+        read_path(&hashed, records, counts[b]);
+        read_path(&plain, records, counts[b]);
+        assert_paths_agree(&hashed, &plain, m);
+        assert_null(hashed.batch.columns[ps_schema_find(&m->schema, "city")]);
+        ps_features_free(plain.features);
+    }
+    ps_features_free(hashed.features);
+    ps_loader_free(hashed.loader);
+    ps_loader_free(plain.loader);
+}
+
+static void the_loaders_keys_are_those_of_plain_columns(void **state)
+{
+    static const char *const bodies[] = {
+        "x = categories(\"id city size pair\") | embed(2)",
+        "x = categories(\"city ids words\", \"mean\") + buckets(\"size pair short\") | embed(2)",
+        "x = categories(\"city\") + categories(\"ids\", \"mean\", \"weights\") | embed(2)",
+        "k = categories(\"id city\")\n"
+        "x = concat(a: embed(crosses(k, \"city:id\") + k, 1) | reshape([3]),\n"
+        "           b: embed(buckets(\"id size\", [0, 3]), 1) | reshape([2]),\n"
+        "           numbers(\"size id pair\", true, false))",
+    };
+    struct ps_error err;
+    struct ps_file file;
+    char path[32];
+    assert_succeeds(ps_file_open_temporary(&file, &err));
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file.descriptor);
+    write_shard(&file);
+    struct ps_dataset *data =
+        ps_dataset_open(&(struct ps_texts){(const char *[]){path}, 1}, NULL, &err);
+    require(data && ps_dataset_catalog(data)->chunk_count > 2);
+    for (size_t i = 0; i < PS_COUNT_OF(bodies); i++) {
+        struct reading r;
+        open_reading(&r, bodies[i]);
+        compare_paths(data, &r.model);
+        close_reading(&r);
+    }
+    ps_dataset_close(data);
+    ps_file_close(&file);
+}
+
+RUN_TESTS(TEST(keys_are_numbered_by_first_occurrence),
+          TEST(the_loaders_keys_are_those_of_plain_columns), TEST(keys_are_as_documented),
+          TEST(each_distinct_key_is_one_row), TEST(tables_with_the_same_keys_share_them),
           TEST(numbers_are_scaled_and_missing_ones_filled), TEST(errors_name_the_field))

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "checkpoint/checkpoint.h"
+#include "data/chunk_builder.h"
 #include "data/loader.h"
 #include "data/shard_reader.h"
 #include "data/shard_writer.h"
@@ -174,14 +175,14 @@ static void sizes_that_disagree_with_their_chunk_are_damage(void **state)
     static const char *const contents[] = {"\4\0\0\0abcd", "\x08\0\0\0abcd", "\0\0\0\0abcd",
                                            "\2\0\0\0abcd"};
     struct ps_field list = {"x", .dtype = PS_I32, .form = PS_FORM_LIST};
-    struct ps_decompressor decompressor = {0};
+    struct ps_chunk_decoder decoder = {0};
     struct ps_chunk chunk = {0};
     struct ps_error err;
     for (size_t i = 0; i < PS_COUNT_OF(contents); i++) {
         struct ps_buffer packed = {0};
         assert_succeeds(
             ps_zstd_compress(&packed, (struct ps_span){(const uint8_t *)contents[i], 8}, &err));
-        int result = ps_chunk_decode(&chunk, &decompressor, &(struct ps_schema){&list, 1},
+        int result = ps_chunk_decode(&chunk, &decoder, &(struct ps_schema){&list, 1},
                                      ps_buffer_span(&packed), 1, 0, &err);
         if (i == 0)
             assert_succeeds(result);
@@ -190,7 +191,217 @@ static void sizes_that_disagree_with_their_chunk_are_damage(void **state)
         ps_buffer_free(&packed);
     }
     ps_chunk_free(&chunk);
-    ps_decompressor_free(&decompressor);
+    ps_chunk_decoder_free(&decoder);
+}
+
+static struct ps_field every_form[] = {
+    {"id", .dtype = PS_I64},
+    {"real", .dtype = PS_F32},
+    {"wide", .dtype = PS_F64},
+    {"short", .dtype = PS_I16},
+    {"pixels", .dtype = PS_U8, .shape = {2, {3, 5}}},
+    {"pair", .dtype = PS_I32, .shape = {1, {2}}},
+    {"ids", .dtype = PS_I64, .form = PS_FORM_LIST},
+    {"octets", .dtype = PS_I8, .form = PS_FORM_LIST},
+    {"text", .form = PS_FORM_TEXT},
+    {"texts", .form = PS_FORM_TEXTS},
+    {"blob", .form = PS_FORM_BYTES},
+};
+enum { FORM_COUNT = PS_COUNT_OF(every_form) };
+
+/* Of one chunk, in which they decide whether dictionaries and narrow planes arise. */
+struct habits {
+    uint64_t seed, distinct_count, mask;
+    size_t size_min, size_spread; /* of strings and lists */
+};
+
+static void put_item(struct ps_buffer *out, const struct ps_field *field, struct habits h,
+                     uint64_t key)
+{
+    uint64_t item = ps_random_draw(h.seed, key % h.distinct_count);
+    size_t size = ps_dtype_size(field->dtype);
+    if (ps_field_has_strings(field))
+        size = h.size_min + item % h.size_spread;
+    if (field->form == PS_FORM_TEXTS)
+        ps_put_u32(out, size);
+    /* Bytes of 255 make strings of different sizes look alike to the dictionary. */
+    for (size_t i = 0; i < size; i++)
+        ps_put_u8(out, (ps_random_draw(item, i / 8) | ~h.mask) >> i % 8 * 8);
+}
+
+static struct ps_span make_value(struct ps_buffer *out, size_t f, struct habits h, size_t record)
+{
+    const struct ps_field *field = &every_form[f];
+    uint64_t key = ps_random_draw(h.seed + f, record);
+    size_t count = ps_field_is_list(field) ? key % h.size_spread : ps_shape_count(&field->shape);
+    out->size = 0;
+    for (size_t i = 0; i < count; i++)
+        put_item(out, field, h, ps_random_draw(key, i));
+    return ps_buffer_span(out);
+}
+
+static void encode_chunk(struct ps_buffer *packed, struct ps_chunk_encoder *encoder,
+                         struct habits h, size_t count)
+{
+    struct ps_error err;
+    struct ps_chunk_builder builder = {&(struct ps_schema){every_form, FORM_COUNT}};
+    struct ps_buffer rooms[FORM_COUNT] = {0};
+    for (size_t r = 0; r < count; r++) {
+        struct ps_span values[FORM_COUNT];
+        for (size_t f = 0; f < FORM_COUNT; f++)
+            values[f] = make_value(&rooms[f], f, h, r);
+        assert_succeeds(ps_chunk_builder_add(&builder, values, &err));
+    }
+    size_t size = builder.size;
+    packed->size = 0;
+    assert_succeeds(ps_chunk_builder_finish(&builder, encoder, packed, &err));
+    assert_int_equal(ps_chunk_plain_size(ps_buffer_span(packed)), size);
+    ps_chunk_builder_free(&builder);
+    for (size_t f = 0; f < FORM_COUNT; f++)
+        ps_buffer_free(&rooms[f]);
+}
+
+static void every_form_comes_back_from_a_chunk(void **state)
+{
+    static const uint64_t distinct_counts[] = {1, 3, 300, UINT64_MAX};
+    static const uint64_t masks[] = {UINT64_MAX, 0x1ff, 0};
+    static const size_t sizes[][2] = {{0, 1}, {8, 1}, {3, 1}, {6, 4}, {0, 20}};
+    struct ps_error err;
+    struct ps_chunk_encoder *used = ps_chunk_encoder_new(&err);
+    struct ps_chunk_decoder decoder = {0};
+    struct ps_chunk chunk = {0};
+    struct ps_buffer packed = {0}, again = {0}, room = {0};
+    for (size_t trial = 0; trial < 60; trial++) {
+        struct habits h = {trial, distinct_counts[trial % 4], masks[trial % 3], sizes[trial % 5][0],
+                           sizes[trial % 5][1]};
+        size_t count = trial % 7 ? 1 + ps_random_draw(1, trial) % 900 : 1 + trial % 2;
+        struct ps_chunk_encoder *fresh = ps_chunk_encoder_new(&err);
+        require(used && fresh);
+        encode_chunk(&packed, used, h, count);
+        encode_chunk(&again, fresh, h, count);
+        ps_chunk_encoder_free(fresh);
+        assert_int_equal(packed.size, again.size);
+        assert_memory_equal(packed.data, again.data, packed.size);
+
+        assert_succeeds(ps_chunk_decode(&chunk, &decoder,
+                                        &(struct ps_schema){every_form, FORM_COUNT},
+                                        ps_buffer_span(&packed), count, 0, &err));
+        for (size_t i = 0; i < count * FORM_COUNT; i++) {
+            struct ps_span wanted = make_value(&room, i % FORM_COUNT, h, i / FORM_COUNT);
+            struct ps_span found = ps_chunk_value(&chunk, i % FORM_COUNT, i / FORM_COUNT);
+            assert_int_equal(found.size, wanted.size);
+            assert_memory_equal(found.data, wanted.data, wanted.size);
+        }
+    }
+    ps_chunk_encoder_free(used);
+    ps_chunk_decoder_free(&decoder);
+    ps_chunk_free(&chunk);
+    ps_buffer_free(&packed);
+    ps_buffer_free(&again);
+    ps_buffer_free(&room);
+}
+
+/* The texts ab, c and ab, as pskit-shard(5) describes them. */
+static const uint8_t documented_column[] = {
+    0x5c, 0x2a, 0x4d, 0x18, 32, 0, 0, 0, 0, 0, 0, 0, 17, 0, 0, 0, 1, /* the head */
+    1,    0,    0,    1,    0,  0, 0, 0, 0, 0,                       /* codes */
+    1,    2,    1,    0,    0,  0, 0, 0, 0,                          /* sizes */
+    1,    'a',  'b',  'c',                                           /* elements */
+};
+
+static void a_column_is_as_documented_and_its_damage_is_named(void **state)
+{
+    static const struct {
+        size_t at;
+        uint8_t byte;
+        const char *words;
+    } harms[] = {
+        {4, 33, "record 7 on is damaged: its sizes disagree"},
+        {8, 1, "its sizes disagree"},
+        {12, 18, "record 7 on is damaged, in `city`: its sizes disagree"},
+        {15, 1, "its sizes disagree"},
+        {16, 2, "its sizes disagree"},
+        {17, 3, "in `city`: a byte plane is malformed"},
+        {18, 1, "in `city`: a code is not in its dictionary"},
+        {20, 3, "in `city`: a code is not in its dictionary"},
+        {35, 1, "in `city`: its sizes disagree"},
+        {36, 2, "in `city`: a byte plane is malformed"},
+    };
+    struct ps_schema one = {&(struct ps_field){"city", .form = PS_FORM_TEXT}, 1};
+    struct ps_error err;
+    struct ps_buffer packed = {0};
+    struct ps_chunk_encoder *encoder = ps_chunk_encoder_new(&err);
+    struct ps_chunk_column plain = {(const uint8_t *)"abcab", (uint32_t[]){2, 3, 5}, 4};
+    require(encoder);
+    assert_succeeds(ps_chunk_encode(encoder, &one, &plain, 3, &packed, &err));
+    assert_int_equal(packed.size, sizeof documented_column);
+    assert_memory_equal(packed.data, documented_column, packed.size);
+
+    struct ps_chunk_decoder decoder = {0};
+    struct ps_chunk chunk = {0};
+    for (size_t i = 0; i < PS_COUNT_OF(harms); i++) {
+        packed.data[harms[i].at] = harms[i].byte;
+        assert_fails(ps_chunk_decode(&chunk, &decoder, &one, ps_buffer_span(&packed), 3, 7, &err),
+                     harms[i].words);
+        assert_int_equal(err.kind, PS_ERROR_DAMAGED);
+        packed.data[harms[i].at] = documented_column[harms[i].at];
+    }
+    ps_chunk_free(&chunk);
+    ps_chunk_decoder_free(&decoder);
+    ps_chunk_encoder_free(encoder);
+    ps_buffer_free(&packed);
+}
+
+/* A chunk from a peer has no checksum around it. */
+static void a_harmed_chunk_decodes_or_is_called_damaged(void **state)
+{
+    enum { COUNT = 70 };
+    struct ps_error err;
+    struct ps_chunk_encoder *encoder = ps_chunk_encoder_new(&err);
+    struct ps_chunk_decoder decoder = {0};
+    struct ps_chunk chunk = {0};
+    struct ps_buffer packed = {0};
+    require(encoder);
+    encode_chunk(&packed, encoder, (struct habits){1, 9, UINT64_MAX, 0, 4}, COUNT);
+    size_t refused_count = 0;
+    for (size_t at = 0; at < packed.size; at++) {
+        packed.data[at] ^= (uint8_t)(1 << at % 8);
+        if (ps_chunk_decode(&chunk, &decoder, &(struct ps_schema){every_form, FORM_COUNT},
+                            ps_buffer_span(&packed), COUNT, 0, &err) < 0) {
+            assert_int_equal(err.kind, PS_ERROR_DAMAGED);
+            refused_count++;
+        }
+        packed.data[at] ^= (uint8_t)(1 << at % 8);
+    }
+    assert_true(refused_count > packed.size / 2);
+    ps_chunk_free(&chunk);
+    ps_chunk_decoder_free(&decoder);
+    ps_chunk_encoder_free(encoder);
+    ps_buffer_free(&packed);
+}
+
+/* Such a column is a few bytes, and is padded to what a reader will believe. */
+static void a_large_constant_value_comes_back(void **state)
+{
+    enum { SIZE = 4 << 20 };
+    struct ps_schema one = {&(struct ps_field){"zeros", .dtype = PS_U8, .shape = {1, {SIZE}}}, 1};
+    struct ps_error err;
+    struct ps_chunk_encoder *encoder = ps_chunk_encoder_new(&err);
+    struct ps_chunk_decoder decoder = {0};
+    struct ps_chunk chunk = {0};
+    struct ps_buffer packed = {0};
+    uint8_t *zeros = calloc(SIZE, 1);
+    require(encoder && zeros);
+    assert_succeeds(ps_chunk_encode(encoder, &one, &(struct ps_chunk_column){zeros, NULL, SIZE}, 1,
+                                    &packed, &err));
+    assert_int_equal(packed.size, SIZE >> 15);
+    assert_succeeds(ps_chunk_decode(&chunk, &decoder, &one, ps_buffer_span(&packed), 1, 0, &err));
+    assert_memory_equal(ps_chunk_value(&chunk, 0, 0).data, zeros, SIZE);
+    free(zeros);
+    ps_chunk_free(&chunk);
+    ps_chunk_decoder_free(&decoder);
+    ps_chunk_encoder_free(encoder);
+    ps_buffer_free(&packed);
 }
 
 static const float *made_up_piece(void *context, const struct ps_dense_chunk *piece,
@@ -274,6 +485,9 @@ static void a_newer_format_is_told_from_damage(void **state)
 RUN_TESTS(TEST(any_damage_to_a_shard_shows), TEST(a_label_out_of_range_names_its_record),
           TEST(values_that_vary_in_size_come_back_in_any_order),
           TEST(sizes_that_disagree_with_their_chunk_are_damage),
-          TEST(any_damage_to_a_checkpoint_shows),
+          TEST(every_form_comes_back_from_a_chunk),
+          TEST(a_column_is_as_documented_and_its_damage_is_named),
+          TEST(a_harmed_chunk_decodes_or_is_called_damaged),
+          TEST(a_large_constant_value_comes_back), TEST(any_damage_to_a_checkpoint_shows),
           TEST(the_hash_follows_the_state_and_not_the_parts),
           TEST(a_newer_format_is_told_from_damage))

@@ -1,0 +1,135 @@
+/* Checkpoints hold rows under these keys, so the hashing rules can never change. */
+#include "data/key_hashing.h"
+
+#include "base/canonical_id.h"
+#include "base/random.h"
+
+#include <math.h>
+#include <xxhash.h>
+
+/* Numbers pass through each step in blocks of this many. */
+enum { BLOCK_COUNT = 256 };
+
+bool ps_key_sources_hash_alike(const struct ps_key_source *a, const struct ps_key_source *b)
+{
+    return a->field == b->field && a->digit_count == b->digit_count &&
+           a->edge_count == b->edge_count && strcmp(a->name, b->name) == 0 &&
+           (a->edge_count == 0 || !memcmp(a->edges, b->edges, a->edge_count * sizeof *a->edges));
+}
+
+static uint64_t integer_of(double number)
+{
+    if (fabs(number) < 0x1p63 && (double)(int64_t)number == number)
+        return (uint64_t)(int64_t)number;
+    if (isnan(number))
+        return (uint64_t)PS_MISSING_I64;
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    return bits;
+}
+
+static double keep_digits(double number, size_t digit_count)
+{
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    bits &= UINT64_MAX << (53 - digit_count);
+    memcpy(&number, &bits, sizeof bits);
+    return number;
+}
+
+/* A binary search with no branch on the number. */
+static uint64_t count_edges_up_to(const struct ps_key_source *source, double number)
+{
+    size_t low = 0;
+    for (size_t count = source->edge_count; count > 1; count -= count / 2)
+        low += (source->edges[low + count / 2] <= number) * (count / 2);
+    return low + (source->edges[low] <= number);
+}
+
+static uint64_t bucket_of(const struct ps_key_source *source, double number)
+{
+    if (isnan(number))
+        return integer_of(number);
+    if (source->digit_count)
+        return integer_of(keep_digits(number, source->digit_count));
+    return count_edges_up_to(source, number);
+}
+
+static void hash_numbers(const struct ps_item_column *c, const struct ps_field *field,
+                         const struct ps_key_source *source, uint64_t seed, uint64_t *keys)
+{
+    bool is_bucketed = source->digit_count || source->edge_count;
+    if (!is_bucketed && field->dtype == PS_I64) {
+        for (size_t e = 0, count = c->entry_count; e < count; e++) {
+            uint64_t integer;
+            memcpy(&integer, c->entries + e * sizeof integer, sizeof integer);
+            keys[e] = ps_random_draw(seed, integer);
+        }
+        return;
+    }
+    const struct ps_key_source own = *source; /* which the keys cannot overwrite */
+    size_t element_count = ps_shape_count(&field->shape), element = 0;
+    for (size_t first = 0; first < c->entry_count; first += BLOCK_COUNT) {
+        double numbers[BLOCK_COUNT];
+        size_t count = PS_MIN(c->entry_count - first, BLOCK_COUNT);
+        ps_numbers_widen(numbers, field->dtype, c->entries, first, count);
+        for (size_t i = 0; !is_bucketed && i < count; i++)
+            keys[first + i] = ps_random_draw(seed, integer_of(numbers[i]));
+        /* The elements of an array are different features, so each has its own seed. */
+        for (size_t i = 0; is_bucketed && i < count; i++) {
+            keys[first + i] = ps_random_draw(seed + element, bucket_of(&own, numbers[i]));
+            element = element + 1 < element_count ? element + 1 : 0;
+        }
+    }
+}
+
+/* An id has one key, whether its column came out as integers or as texts. */
+static uint64_t key_of_canonical(struct ps_span text, uint64_t seed)
+{
+    struct ps_id_buffer room;
+    int64_t integer = PS_MISSING_I64;
+    if (ps_id_may_be_noncanonical(text))
+        text = ps_id_canonical(text, &room);
+    if (text.size == 0 || ps_id_to_integer(text, &integer))
+        return ps_random_draw(seed, (uint64_t)integer);
+    return XXH3_64bits_withSeed(text.data, text.size, seed);
+}
+
+static void hash_strings(const struct ps_item_column *c, const struct ps_field *field,
+                         uint64_t seed, uint64_t *keys)
+{
+    bool is_canonical = ps_field_is_canonical(field);
+    for (size_t e = 0; e < c->entry_count; e++) {
+        struct ps_span text = ps_item_column_string(c, e);
+        keys[e] = is_canonical ? key_of_canonical(text, seed)
+                               : XXH3_64bits_withSeed(text.data, text.size, seed);
+    }
+}
+
+int ps_item_column_hash(const struct ps_item_column *c, const struct ps_field *field,
+                        const struct ps_key_source *source, uint64_t *keys, size_t stride,
+                        struct ps_buffer *scratch, struct ps_error *err)
+{
+    uint64_t *entry_keys = ps_room_reserve(scratch, c->entry_count, sizeof *entry_keys, err);
+    if (!entry_keys)
+        return -1;
+    uint64_t seed = XXH3_64bits(source->name, strlen(source->name));
+    if (ps_field_has_strings(field))
+        hash_strings(c, field, seed, entry_keys);
+    else
+        hash_numbers(c, field, source, seed, entry_keys);
+
+    size_t count = c->item_count, element_count = ps_shape_count(&field->shape);
+    stride = ps_field_is_list(field) ? 1 : stride;
+    if (c->codes) {
+        for (size_t i = 0; i < count; i++)
+            keys[i * stride] = entry_keys[c->codes[i]];
+    } else if (element_count == 1) {
+        for (size_t i = 0; i < count; i++)
+            keys[i * stride] = entry_keys[i];
+    } else {
+        for (size_t r = 0; r < c->record_count; r++)
+            memcpy(keys + r * stride, entry_keys + r * element_count, element_count * sizeof *keys);
+    }
+    return 0;
+}
