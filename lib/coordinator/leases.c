@@ -59,7 +59,7 @@ static void lease_training(struct ps_coordinator *c, struct ps_cluster_member *w
     uint64_t batch_count_max = is_isolated ? 1 : c->job->step_plan.task_batches;
     for (; work->queued_count + 1 < batch_count_max; work->queued_count++) {
         struct ps_task_queue_entry *next = open_follower(c, work->last_batch);
-        if (!next)
+        if (!next || next->retry.death_count > 0)
             break;
         ps_task_queue_lease(&c->leases.training, next, c->now_ms);
         work->last_batch = next->task;
@@ -174,14 +174,13 @@ void ps_leases_tick(struct ps_coordinator *c, struct ps_cluster_member *member)
 /* Releases all of a lease's tasks. Returns the one that the worker was at, unless that is done. */
 static struct ps_task_queue_entry *release(struct ps_coordinator *c, struct ps_member_work *work)
 {
-    struct ps_task_queue_entry *current = ps_task_lease_release(&work->lease);
     for (uint64_t batch = work->lease.task; work->queued_count > 0; work->queued_count--) {
         batch = ps_step_plan_next_in_lane(&c->job->step_plan, batch);
         struct ps_task_queue_entry *entry = ps_task_queue_find(&c->leases.training, batch);
         if (entry)
             ps_task_queue_release(&c->leases.training, entry);
     }
-    return current;
+    return ps_task_lease_release(&work->lease); /* last, so that it is the next to be leased */
 }
 
 void ps_leases_withdraw(struct ps_coordinator *c, struct ps_cluster_member *member,

@@ -262,7 +262,27 @@ static void a_sidecar_may_be_slow_but_cannot_hold_up_the_end(void **state)
     close_rig(&r);
 }
 
-RUN_TESTS(TEST(by_default_a_live_worker_has_half_an_hour_for_a_batch),
+static void a_batch_that_a_worker_has_died_on_is_leased_alone(void **state)
+{
+    struct rig r;
+    open_rig(&r, "mode=async,epochs=9,batch=1,records-per-task=4");
+    restore_version(&r, 0);
+    say(&r, WORKER, (struct ps_message){PS_MSG_READY, .generation = r.generation});
+    assert_int_equal(r.last[WORKER].train.batch_count, 4);
+    assert_false(r.last[WORKER].train.is_isolated);
+    struct ps_error cause = {PS_ERROR_PASSING, "it closed the connection"};
+    ps_coordinator_step(r.coordinator,
+                        &(struct ps_input){PS_INPUT_CLOSED, .peer = WORKER, .cause = &cause});
+    join_as(&r, WORKER, PS_ROLE_WORKER);
+    say(&r, WORKER, (struct ps_message){PS_MSG_READY, .generation = r.generation});
+    assert_int_equal(r.last[WORKER].train.batch, 0);
+    assert_int_equal(r.last[WORKER].train.batch_count, 1);
+    assert_true(r.last[WORKER].train.is_isolated);
+    close_rig(&r);
+}
+
+RUN_TESTS(TEST(a_batch_that_a_worker_has_died_on_is_leased_alone),
+          TEST(by_default_a_live_worker_has_half_an_hour_for_a_batch),
           TEST(a_sidecar_may_be_slow_but_cannot_hold_up_the_end),
           TEST(the_final_pull_is_offered_again_after_a_long_recovery),
           TEST(waiting_for_a_save_counts_as_saving), TEST(waiting_for_a_stream_counts_as_input))
