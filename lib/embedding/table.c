@@ -96,26 +96,6 @@ PS_FOR_EACH_ISA void ps_write_initial_values(const struct ps_embedding_table *t,
     }
 }
 
-static bool read_rows(const struct ps_embedding_table *t, uint64_t version, bool is_training,
-                      const uint64_t *keys, size_t count, float *out, uint8_t *has_row)
-{
-    struct ps_embedding_table *member = (struct ps_embedding_table *)t;
-    return ps_table_group_read((struct ps_table_group){&member, 1}, version, is_training, keys,
-                               count, &out, &has_row);
-}
-
-bool ps_embedding_table_read(const struct ps_embedding_table *t, uint64_t version, bool is_training,
-                             const uint64_t *keys, size_t count, float *out)
-{
-    return read_rows(t, version, is_training, keys, count, out, NULL);
-}
-
-bool ps_embedding_table_look_up(const struct ps_embedding_table *t, uint64_t version,
-                                const uint64_t *keys, size_t count, float *out, uint8_t *has_row)
-{
-    return read_rows(t, version, false, keys, count, out, has_row);
-}
-
 void ps_embedding_table_set_epoch(struct ps_embedding_table *t, uint64_t epoch,
                                   uint64_t epoch_versions)
 {
@@ -148,19 +128,4 @@ int ps_embedding_table_begin_step(struct ps_embedding_table *t, double rate, dou
 int ps_embedding_table_end_step(struct ps_embedding_table *t, struct ps_error *err)
 {
     return t->spec->is_frozen ? 0 : ps_embedding_table_evict(t, t->step.total_step, err);
-}
-
-int ps_embedding_table_apply(struct ps_embedding_table *t, const struct ps_batch_rows *set,
-                             double rate, double rate_factor, uint64_t version,
-                             struct ps_error *err)
-{
-    const float *gradients = set->gradient;
-    struct ps_group_gradient gradient = {.keys = set->keys,
-                                         .frequencies = set->frequencies,
-                                         .gradients = &gradients,
-                                         .count = set->count};
-    if (ps_embedding_table_begin_step(t, rate, rate_factor, version, err) < 0 ||
-        ps_table_group_update((struct ps_table_group){&t, 1}, gradient, err) < 0)
-        return -1;
-    return ps_embedding_table_end_step(t, err);
 }

@@ -2,8 +2,8 @@
  *
  * The contents follow from the steps that the table is given: they depend neither on the order of
  * the keys within a step nor on which other partitions the server holds, so they are the same on
- * any number of servers. A table belongs to one thread, but for reading, and does no I/O. After a
- * failure it can only be freed. */
+ * any number of servers. table_group.h reads and updates it. A table belongs to one thread, but for
+ * reading, and does no I/O. After a failure it can only be freed. */
 #pragma once
 
 #include "embedding/table_config.h"
@@ -27,16 +27,6 @@ size_t ps_row_memory_size(struct ps_row_layout form);
 bool ps_embedding_table_owns(const struct ps_embedding_table *table, const uint64_t *keys,
                              size_t count);
 
-/* Copies the keys' weights to out, [count, width], and creates no row. A key without a row gives
- * zeros, or its initial values if this is training and every key is admitted at once. Returns
- * false if there is no snapshot of the version. */
-bool ps_embedding_table_read(const struct ps_embedding_table *table, uint64_t version,
-                             bool is_training, const uint64_t *keys, size_t count, float *out);
-
-/* Likewise for evaluation. has_row, [count], tells whether each key has a row. */
-bool ps_embedding_table_look_up(const struct ps_embedding_table *table, uint64_t version,
-                                const uint64_t *keys, size_t count, float *out, uint8_t *has_row);
-
 /* Tells which epoch the next gradients are from, and how many steps an epoch has, so that the same
  * records do not count twice towards admission. Without this call every gradient counts. */
 void ps_embedding_table_set_epoch(struct ps_embedding_table *table, uint64_t epoch,
@@ -55,14 +45,6 @@ PS_MUST_CHECK int ps_embedding_table_begin_step(struct ps_embedding_table *table
 /* Evicts stale entries. */
 PS_MUST_CHECK int ps_embedding_table_end_step(struct ps_embedding_table *table,
                                               struct ps_error *err);
-
-/* Takes the step that leads to `version`: all rows decay at the learning rate `rate`, the set's
- * keys are counted, admitted and updated at rate * rate_factor, and then stale entries are evicted.
- */
-PS_MUST_CHECK int ps_embedding_table_apply(struct ps_embedding_table *table,
-                                           const struct ps_batch_rows *set, double rate,
-                                           double rate_factor, uint64_t version,
-                                           struct ps_error *err);
 
 /* Adds the current number of rows, and the bytes of rows and candidates under the memory limit. */
 void ps_embedding_table_add_usage(const struct ps_embedding_table *table, uint64_t *row_count,

@@ -4,6 +4,7 @@
 #include "container/section.h"
 #include "dense/param_store.h"
 #include "embedding/sparse_gradient.h"
+#include "embedding/table_group.h"
 
 #include <assert.h>
 #include <math.h>
@@ -122,22 +123,34 @@ static void update_table(const struct sim_oracle *o, struct ps_embedding_table *
     struct ps_error err;
     uint64_t epoch_versions = o->job.step_plan.epoch_versions;
     ps_row_set_scale(set, SIM_WIDTH, scale);
-    if (table)
-        ps_embedding_table_set_epoch(table, version / epoch_versions, epoch_versions);
-    if (table && ps_embedding_table_apply(
-                     table, &set, ps_job_scheduled_rate(&o->job, o->job.table_configs->lr, version),
-                     1, version + 1, &err) < 0)
+    if (!table)
+        return;
+    ps_embedding_table_set_epoch(table, version / epoch_versions, epoch_versions);
+    double rate = ps_job_scheduled_rate(&o->job, o->job.table_configs->lr, version);
+    struct ps_group_gradient gradient = {.keys = set.keys,
+                                         .frequencies = set.frequencies,
+                                         .gradients = &(const float *){set.gradient},
+                                         .count = set.count};
+    if (ps_embedding_table_begin_step(table, rate, 1, version + 1, &err) < 0 ||
+        ps_table_group_update((struct ps_table_group){&table, 1}, gradient, &err) < 0 ||
+        ps_embedding_table_end_step(table, &err) < 0)
         abort();
 }
 
-static void note_table(const struct sim_oracle *o, const struct ps_embedding_table *table,
+static void read_table(struct ps_embedding_table *table, bool is_training,
+                       const struct ps_batch_rows *set, float *out)
+{
+    ps_table_group_read((struct ps_table_group){&table, 1}, PS_CURRENT_VERSION, is_training,
+                        set->keys, set->count, &out, NULL);
+}
+
+static void note_table(const struct sim_oracle *o, struct ps_embedding_table *table,
                        struct sim_state *state)
 {
     struct ps_buffer page = {0};
     struct sim_rows rows;
     sim_rows_choose(&rows, false, 0);
-    ps_embedding_table_read(table, PS_CURRENT_VERSION, false, rows.keys, SIM_KEYS,
-                            state->evaluated_rows);
+    read_table(table, false, &rows.set, state->evaluated_rows);
     ps_embedding_table_dump(table, PS_CURRENT_VERSION, 0, 0, PS_PAGE_SIZE, &page);
     state->table.decay = ps_embedding_table_state(table, PS_CURRENT_VERSION)->decay;
     if (!sim_table_take_page(&state->table, ps_buffer_span(&page),
@@ -161,8 +174,7 @@ static uint64_t take_step(const struct sim_oracle *o, struct ps_param_store *sto
         if (batch != o->poisoned_batch) {
             if (table) {
                 sim_rows_choose(&rows[count], true, batch);
-                ps_embedding_table_read(table, PS_CURRENT_VERSION, true, rows[count].keys,
-                                        rows[count].set.count, rows[count].values);
+                read_table(table, true, &rows[count].set, rows[count].values);
             }
             make_gradient(o, batch, ps_param_store_vector(store, 0), gradients[count],
                           &rows[count].set);
