@@ -25,7 +25,7 @@ struct ps_features {
     const struct ps_schema *schema;
     const struct ps_layout *layout;
     struct table_keys *tables;           /* by table */
-    struct ps_feature_keys *keys;        /* by lookup, for those of leaders */
+    struct ps_feature_keys *keys;        /* by lookup; unopened if it shares picks */
     const struct ps_bag_entries **picks; /* by lookup */
     struct ps_key_frequency frequency;
     float **numbers;
@@ -33,10 +33,23 @@ struct ps_features {
     struct ps_log1p_table log1p_table;
 };
 
-/* The table's first lookup from that one on, or the number of lookups. */
+/* The table's first lookup that has those sources. */
+static size_t find_lookup(const struct ps_feature_spec *plan, size_t table,
+                          const struct ps_key_source *sources)
+{
+    size_t l = 0;
+    while (plan->lookups[l].table != table || plan->lookups[l].sources != sources)
+        l++;
+    return l;
+}
+
+/* The table's first lookup from that one on, or the number of lookups. One that repeats an earlier
+ * one's keys is left out, as it shares those picks. */
 static size_t next_lookup(const struct ps_feature_spec *plan, size_t table, size_t from)
 {
-    while (from < plan->lookup_count && plan->lookups[from].table != table)
+    while (from < plan->lookup_count &&
+           (plan->lookups[from].table != table ||
+            find_lookup(plan, table, plan->lookups[from].sources) != from))
         from++;
     return from;
 }
@@ -60,10 +73,10 @@ static int open_table(struct ps_features *f, size_t table, size_t capacity, stru
     while (!look_up_the_same(plan, leader, table))
         leader++;
     f->tables[table].leader = leader;
-    size_t led = next_lookup(plan, leader, 0); /* the leader's lookup that matches l */
     for (size_t l = 0; l < plan->lookup_count; l++) {
         if (plan->lookups[l].table != table)
             continue;
+        size_t led = find_lookup(plan, leader, plan->lookups[l].sources);
         if (led == l) {
             f->keys[l] = (struct ps_feature_keys){.lookup = &plan->lookups[l], .schema = f->schema};
             if (ps_feature_keys_open(&f->keys[l], &f->arena, &f->key_columns.sources, capacity,
@@ -71,7 +84,6 @@ static int open_table(struct ps_features *f, size_t table, size_t capacity, stru
                 return -1;
         }
         f->picks[l] = f->keys[led].records;
-        led = next_lookup(plan, leader, led + 1);
     }
     return 0;
 }
@@ -149,13 +161,20 @@ static void number_keys(struct table_keys *c, struct ps_feature_keys *k)
     }
 }
 
+static bool is_open_for(const struct ps_feature_keys *k, size_t table)
+{
+    return k->lookup && k->lookup->table == table;
+}
+
 static int collect_keys(struct ps_features *f, size_t table, const struct ps_batch *batch,
                         struct ps_error *err)
 {
     const struct ps_feature_spec *plan = f->plan;
     struct table_keys *c = &f->tables[table];
-    size_t first = next_lookup(plan, table, 0), total = 0;
-    for (size_t l = first; l < plan->lookup_count; l = next_lookup(plan, table, l + 1)) {
+    size_t total = 0;
+    for (size_t l = 0; l < plan->lookup_count; l++) {
+        if (!is_open_for(&f->keys[l], table))
+            continue;
         if (ps_feature_keys_read(&f->keys[l], batch, f->key_columns.columns, err) < 0)
             return -1;
         total += f->keys[l].count;
@@ -166,8 +185,9 @@ static int collect_keys(struct ps_features *f, size_t table, const struct ps_bat
     if (ps_distinct_keys_reset(&c->distinct, total, err) < 0 ||
         ps_grow(&c->frequencies, &c->frequency_capacity, total + 1, sizeof(uint32_t), err) < 0)
         return -1;
-    for (size_t l = first; l < plan->lookup_count; l = next_lookup(plan, table, l + 1))
-        number_keys(c, &f->keys[l]);
+    for (size_t l = 0; l < plan->lookup_count; l++)
+        if (is_open_for(&f->keys[l], table))
+            number_keys(c, &f->keys[l]);
     return 0;
 }
 
@@ -226,8 +246,10 @@ int ps_features_count_unknown(struct ps_features *f, struct ps_batch_rows *sets,
     /* Only leaders have lookups, so each answers for the tables that share its keys. */
     for (size_t t = 0; t < f->layout->table_count; t++) {
         size_t leader = f->tables[t].leader;
-        for (size_t i = 0; leader != t && i < sets[t].count; i++)
-            sets[leader].has_row[i] &= sets[t].has_row[i];
+        uint8_t *all_have_row = sets[leader].has_row;
+        const uint8_t *has_row = sets[t].has_row;
+        for (size_t i = 0, count = leader == t ? 0 : sets[t].count; i < count; i++)
+            all_have_row[i] &= has_row[i];
     }
     return ps_key_frequency_count_unknown(&f->frequency, sets, sums, err);
 }
