@@ -12,7 +12,8 @@ uint64_t ps_random_key(uint64_t seed, const char *purpose)
 
 /* A Feistel network over the next even power of two, repeated until it lands in range. The indices
  * pass through each round together, as one alone would wait for every multiplication. */
-static void permute_block(uint64_t key, uint64_t count, uint64_t *indices, size_t index_count)
+PS_FOR_EACH_ISA static void permute_block(uint64_t key, uint64_t count, uint64_t *indices,
+                                          size_t index_count)
 {
     unsigned half = 4; /* narrower halves mix badly */
     while (half < 32 && count > (uint64_t)1 << (2 * half))

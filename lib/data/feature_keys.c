@@ -28,6 +28,8 @@ int ps_feature_keys_open(struct ps_feature_keys *k, struct ps_arena *arena,
     for (size_t s = 0; s < count; s++) {
         const struct ps_key_source *source = &k->lookup->sources[s];
         k->column_numbers[s] = ps_key_sources_find(sources, source);
+        if (!source->is_crossed)
+            k->slot_count += ps_shape_count(&k->schema->fields[source->field].shape);
         k->are_picks_uniform &= source->weight_field == PS_NO_FIELD &&
                                 !ps_field_is_list(&k->schema->fields[source->field]);
     }

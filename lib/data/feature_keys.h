@@ -12,6 +12,7 @@ struct ps_feature_keys {
 
     const struct ps_lookup *lookup;
     const struct ps_schema *schema;
+    size_t slot_count;
     size_t *column_numbers;  /* by source */
     struct ps_key_run *runs; /* of the last batch */
     size_t run_count;

@@ -92,21 +92,55 @@ void ps_key_frequency_close(struct ps_key_frequency *o)
         free(o->uses[u].rows);
 }
 
+/* Where all records have the same slots, a use's picks are at a fixed stride. */
+static int copy_rows(struct ps_field_use *use, const struct ps_feature_keys *k,
+                     struct ps_error *err)
+{
+    size_t slot_count = k->slot_count, record_count = k->count / slot_count,
+           width = use->slot_count;
+    use->count = record_count * width;
+    if (ps_grow(&use->rows, &use->capacity, use->count, sizeof *use->rows, err) < 0)
+        return -1;
+    for (size_t i = 0; i < width; i++) {
+        const struct ps_bag_entry *picks = k->picks + use->first_slot + i;
+        for (size_t r = 0; r < record_count; r++)
+            use->rows[r * width + i] = picks[r * slot_count].row;
+    }
+    return 0;
+}
+
+static int deal_rows(struct ps_key_frequency *o, size_t lookup, struct ps_error *err)
+{
+    const struct ps_feature_keys *k = &o->keys[lookup];
+    for (const struct ps_bag_entry *pick = k->picks, *end = pick + k->count; pick < end;) {
+        /* A list's items follow each other. */
+        size_t count = 1;
+        while (pick + count < end && pick[count].slot == pick->slot)
+            count++;
+        struct ps_field_use *use = &o->uses[o->slot_uses[lookup][pick->slot]];
+        if (use->count + count > use->capacity &&
+            ps_grow(&use->rows, &use->capacity, use->count + count, sizeof *use->rows, err) < 0)
+            return -1;
+        for (size_t i = 0; i < count; i++)
+            use->rows[use->count + i] = pick[i].row;
+        use->count += count;
+        pick += count;
+    }
+    return 0;
+}
+
 /* Gives each use the rows of its picks. */
 static int sort_rows(struct ps_key_frequency *o, struct ps_error *err)
 {
-    for (size_t u = 0; u < o->use_count; u++)
-        o->uses[u].count = 0;
-    for (size_t l = 0; l < o->lookup_count; l++) {
-        const struct ps_feature_keys *k = &o->keys[l];
-        for (size_t i = 0; i < k->count; i++) {
-            struct ps_field_use *use = &o->uses[o->slot_uses[l][k->picks[i].slot]];
-            if (use->count == use->capacity &&
-                ps_grow(&use->rows, &use->capacity, use->count + 1, sizeof *use->rows, err) < 0)
-                return -1;
-            use->rows[use->count++] = k->picks[i].row;
-        }
+    for (struct ps_field_use *use = o->uses; use < o->uses + o->use_count; use++) {
+        const struct ps_feature_keys *k = &o->keys[use->lookup];
+        use->count = 0;
+        if (k->are_picks_uniform && copy_rows(use, k, err) < 0)
+            return -1;
     }
+    for (size_t l = 0; l < o->lookup_count; l++)
+        if (o->keys[l].count > 0 && !o->keys[l].are_picks_uniform && deal_rows(o, l, err) < 0)
+            return -1;
     return 0;
 }
 
@@ -142,6 +176,12 @@ static uint64_t count_unknown(const struct ps_field_use *first, const struct ps_
                               const struct ps_batch_rows *sets)
 {
     uint64_t count = 0;
+    if (end - first == 1) {
+        const uint8_t *has_row = sets[first->table].has_row;
+        for (size_t i = 0; i < first->count; i++)
+            count += !has_row[first->rows[i]];
+        return count;
+    }
     for (size_t i = 0; i < first->count; i++) {
         bool is_known = true;
         for (const struct ps_field_use *use = first; use < end; use++)

@@ -5,10 +5,17 @@
 #include "base/random.h"
 
 #include <math.h>
+
+#define XXH_INLINE_ALL /* a call costs as much as hashing a short id */
 #include <xxhash.h>
 
 /* Numbers pass through each step in blocks of this many. */
 enum { BLOCK_COUNT = 256 };
+
+/* Counts are mostly below this. */
+enum { SMALL_COUNT = 256 };
+
+enum { PREFETCH_DISTANCE = 24 };
 
 bool ps_key_sources_hash_alike(const struct ps_key_source *a, const struct ps_key_source *b)
 {
@@ -55,6 +62,38 @@ static uint64_t bucket_of(const struct ps_key_source *source, double number)
     return count_edges_up_to(source, number);
 }
 
+/* Buckets each small integer once, as a dictionary would. */
+static void bucket_integers(const struct ps_item_column *c, const struct ps_key_source *source,
+                            uint64_t seed, uint64_t *keys)
+{
+    uint64_t small_keys[SMALL_COUNT];
+    for (size_t n = 0; n < SMALL_COUNT; n++)
+        small_keys[n] = ps_random_draw(seed, bucket_of(source, (double)n));
+    const uint8_t *entries = c->entries;
+    for (size_t e = 0, count = c->entry_count; e < count; e++) {
+        uint64_t integer;
+        memcpy(&integer, entries + e * sizeof integer, sizeof integer);
+        keys[e] = integer < SMALL_COUNT
+                      ? small_keys[integer]
+                      : ps_random_draw(seed, bucket_of(source, ps_dtype_read(PS_I64, entries, e)));
+    }
+}
+
+/* Whether there are enough entries, and some from all over them are nearly all small integers. */
+static bool has_small_integers(const struct ps_item_column *c, const struct ps_field *field)
+{
+    enum { SAMPLE_COUNT = 16 };
+    if (field->dtype != PS_I64 || ps_shape_count(&field->shape) > 1 ||
+        c->entry_count < 2 * SMALL_COUNT)
+        return false;
+    size_t other_count = 0;
+    for (size_t i = 0; i < SAMPLE_COUNT; i++) {
+        double number = ps_dtype_read(PS_I64, c->entries, c->entry_count / SAMPLE_COUNT * i);
+        other_count += !(number >= 0 && number < SMALL_COUNT);
+    }
+    return other_count <= SAMPLE_COUNT / 4;
+}
+
 static void hash_numbers(const struct ps_item_column *c, const struct ps_field *field,
                          const struct ps_key_source *source, uint64_t seed, uint64_t *keys)
 {
@@ -65,6 +104,10 @@ static void hash_numbers(const struct ps_item_column *c, const struct ps_field *
             memcpy(&integer, c->entries + e * sizeof integer, sizeof integer);
             keys[e] = ps_random_draw(seed, integer);
         }
+        return;
+    }
+    if (is_bucketed && has_small_integers(c, field)) {
+        bucket_integers(c, source, seed, keys);
         return;
     }
     const struct ps_key_source own = *source; /* which the keys cannot overwrite */
@@ -83,6 +126,15 @@ static void hash_numbers(const struct ps_item_column *c, const struct ps_field *
     }
 }
 
+/* Rules out most hashed ids as integers, by a letter among their first eight bytes. */
+static bool has_early_letter(struct ps_span text)
+{
+    uint64_t word = 0;
+    if (text.size >= sizeof word)
+        memcpy(&word, text.data, sizeof word);
+    return word & 0x4040404040404040U;
+}
+
 /* An id has one key, whether its column came out as integers or as texts. */
 static uint64_t key_of_canonical(struct ps_span text, uint64_t seed)
 {
@@ -90,7 +142,7 @@ static uint64_t key_of_canonical(struct ps_span text, uint64_t seed)
     int64_t integer = PS_MISSING_I64;
     if (ps_id_may_be_noncanonical(text))
         text = ps_id_canonical(text, &room);
-    if (text.size == 0 || ps_id_to_integer(text, &integer))
+    if (text.size == 0 || (!has_early_letter(text) && ps_id_to_integer(text, &integer)))
         return ps_random_draw(seed, (uint64_t)integer);
     return XXH3_64bits_withSeed(text.data, text.size, seed);
 }
@@ -121,12 +173,12 @@ int ps_item_column_hash(const struct ps_item_column *c, const struct ps_field *f
 
     size_t count = c->item_count, element_count = ps_shape_count(&field->shape);
     stride = ps_field_is_list(field) ? 1 : stride;
-    if (c->codes) {
-        for (size_t i = 0; i < count; i++)
-            keys[i * stride] = entry_keys[c->codes[i]];
-    } else if (element_count == 1) {
-        for (size_t i = 0; i < count; i++)
-            keys[i * stride] = entry_keys[i];
+    if (element_count == 1) {
+        const uint32_t *codes = c->codes;
+        for (size_t i = 0; i < count; i++) {
+            __builtin_prefetch(&keys[PS_MIN(i + PREFETCH_DISTANCE, count - 1) * stride], 1);
+            keys[i * stride] = entry_keys[codes ? codes[i] : i];
+        }
     } else {
         for (size_t r = 0; r < c->record_count; r++)
             memcpy(keys + r * stride, entry_keys + r * element_count, element_count * sizeof *keys);

@@ -172,6 +172,43 @@ static void tables_with_the_same_keys_share_them(void **state)
     close_reading(&r);
 }
 
+static void a_repeated_lookup_shares_its_picks(void **state)
+{
+    struct reading r;
+    open_reading(&r, "k = categories(\"ids\")\n"
+                     "x = concat(a: embed(k, 2), b: embed(k, 1), a: embed(k, 2, squares=true))");
+    assert_ptr_equal(r.batch.bag_entries[0], r.batch.bag_entries[2]);
+    assert_ptr_equal(r.sets[0].keys, r.sets[1].keys);
+    assert_int_equal(r.sets[0].count, 3);
+    assert_memory_equal(r.sets[0].frequencies, ((uint32_t[]){2, 2, 1}), 3 * sizeof(uint32_t));
+    close_reading(&r);
+}
+
+/* Long columns take shortcuts that a single value does not. */
+static void a_long_column_hashes_as_each_value_alone(void **state)
+{
+    enum { LONG_COUNT = 600 };
+    const struct ps_key_source sources[] = {
+        {.name = "n", .digit_count = 2},
+        {.name = "n", .edge_count = 5, .edges = (const double[]){-3, 0, 7, 255.5, 256}}};
+    int64_t integers[LONG_COUNT];
+    for (size_t i = 0; i < LONG_COUNT; i++)
+        integers[i] = i % 37 == 5 ? PS_MISSING_I64 : (int64_t)(i * 3 % 265) - 4;
+    struct ps_error err;
+    struct ps_buffer scratch = {0};
+    for (const struct ps_key_source *s = sources; s < sources + PS_COUNT_OF(sources); s++) {
+        uint64_t keys[LONG_COUNT], key;
+        struct ps_item_column c = {LONG_COUNT, LONG_COUNT, LONG_COUNT, .entries = (void *)integers};
+        assert_succeeds(ps_item_column_hash(&c, &fields[ID], s, keys, 1, &scratch, &err));
+        for (size_t i = 0; i < LONG_COUNT; i++) {
+            c = (struct ps_item_column){1, 1, 1, .entries = (void *)&integers[i]};
+            assert_succeeds(ps_item_column_hash(&c, &fields[ID], s, &key, 1, &scratch, &err));
+            assert_int_equal(keys[i], key);
+        }
+    }
+    ps_buffer_free(&scratch);
+}
+
 static void numbers_are_scaled_and_missing_ones_filled(void **state)
 {
     static const struct {
@@ -181,6 +218,8 @@ static void numbers_are_scaled_and_missing_ones_filled(void **state)
         {"x = numbers(\"size\", standardize=false)", {2.75F, -6, 0}},
         {"x = numbers(\"size\", mean=2, deviation=4)", {0.1875F, -2, 0}},
         {"x = numbers(\"size\", true, false)", {1.3217558F, -1.9459101F, 0}},
+        {"x = numbers(\"pair\", true, mean=[1, 2], deviation=2)",
+         {0.6512925F, 0.1512925F, 0.5397208F}},
         {"x = missing(\"size\")", {0, 0, 1}},
         {"x = missing(\"id\")", {0, 0, 1}},
     };
@@ -369,7 +408,8 @@ static void the_loaders_keys_are_those_of_plain_columns(void **state)
     ps_file_close(&file);
 }
 
-RUN_TESTS(TEST(keys_are_numbered_by_first_occurrence),
+RUN_TESTS(TEST(a_repeated_lookup_shares_its_picks), TEST(a_long_column_hashes_as_each_value_alone),
+          TEST(keys_are_numbered_by_first_occurrence),
           TEST(the_loaders_keys_are_those_of_plain_columns), TEST(keys_are_as_documented),
           TEST(each_distinct_key_is_one_row), TEST(tables_with_the_same_keys_share_them),
           TEST(numbers_are_scaled_and_missing_ones_filled), TEST(errors_name_the_field))

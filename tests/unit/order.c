@@ -177,7 +177,22 @@ static void lanes_share_almost_no_chunk(void **state)
     ps_sampler_free(order);
 }
 
-RUN_TESTS(TEST(each_epoch_holds_every_record_once), TEST(the_order_follows_from_seed_and_epoch),
+/* Stored jobs resume in this order, so it can never change. */
+static void a_range_is_permuted_as_each_index_is(void **state)
+{
+    static const uint64_t cases[][2] = {
+        {300, 36}, {80000, 76397}, {UINT64_MAX, 0x530a5da96578096e}};
+    for (size_t i = 0; i < PS_COUNT_OF(cases); i++) {
+        uint64_t places[290];
+        ps_random_permute_range(5, cases[i][0], 10, places, PS_COUNT_OF(places));
+        assert_int_equal(places[200], cases[i][1]);
+        for (size_t k = 0; k < PS_COUNT_OF(places); k++)
+            assert_int_equal(places[k], ps_random_permute(5, cases[i][0], 10 + k));
+    }
+}
+
+RUN_TESTS(TEST(a_range_is_permuted_as_each_index_is), TEST(each_epoch_holds_every_record_once),
+          TEST(the_order_follows_from_seed_and_epoch),
           TEST(batches_mix_data_that_is_sorted_by_class),
           TEST(sorted_classes_come_as_evenly_as_in_a_full_shuffle),
           TEST(chunks_meet_and_part_as_by_chance), TEST(lanes_share_almost_no_chunk))
