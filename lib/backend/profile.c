@@ -36,6 +36,9 @@ static struct ps_op_cost cost_of(const struct ps_fused_op *fused, const char *me
         size_t ins = ps_extent_count(a->in);
         cost.flop = 2 * (double)ins * (double)a->out.channels;
         snprintf(cost.name, sizeof cost.name, "%s %zu to %zu", op->name, ins, a->out.channels);
+    } else if (fused->pooling) {
+        snprintf(cost.name, sizeof cost.name, "%s + %s", op->name,
+                 ps_op_of(fused->pooling->op)->name);
     } else {
         snprintf(cost.name, sizeof cost.name, "%s", op->name);
     }

@@ -3,13 +3,13 @@
 #include <assert.h>
 #include <string.h>
 
-enum { MEMBERS_MAX = 2 * PS_CHAIN_STEP_COUNT + 2 };
-
 struct use {
     size_t count;                 /* of reads; a value that the caller sees has one more */
     const struct ps_node *reader; /* the last */
-    const struct ps_node *sum;
-    struct ps_fused_op *producer; /* the convolution whose prologue stores the value */
+    const struct ps_node *writer;
+    const struct ps_node *sum;     /* over the batch, by channel */
+    const struct ps_node *pooling; /* the first reader that pools the value's slots */
+    struct ps_fused_op *producer;  /* the convolution whose prologue stores the value */
 };
 
 struct fuser {
@@ -39,38 +39,13 @@ static enum ps_chain_step step_of(const struct ps_node *node)
     return is_sum ? PS_CHAIN_SUM : PS_CHAIN_STEP_COUNT;
 }
 
-unsigned ps_chain_step_mask(const struct ps_elementwise_chain *chain)
+/* Whether a node reduces [slots, width] to [width], or is the gradient of one that does. */
+static bool pools(const struct ps_node *node, struct ps_extent slots, bool is_gradient)
 {
-    unsigned mask = 0;
-    for (unsigned i = 0; i < PS_CHAIN_STEP_COUNT; i++)
-        mask |= chain->steps[i] ? 1U << i : 0;
-    return mask;
-}
-
-static size_t list_members(const struct ps_fused_op *fused, const struct ps_node **members)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < PS_CHAIN_STEP_COUNT; i++) {
-        if (fused->prologue.steps[i])
-            members[count++] = fused->prologue.steps[i];
-        if (fused->epilogue.steps[i])
-            members[count++] = fused->epilogue.steps[i];
-    }
-    if (fused->node)
-        members[count++] = fused->node;
-    if (fused->weight_node)
-        members[count++] = fused->weight_node;
-    return count;
-}
-
-static size_t count_reads(const struct ps_fused_op *fused, ps_value_id id)
-{
-    const struct ps_node *members[MEMBERS_MAX];
-    size_t count = 0;
-    for (size_t m = list_members(fused, members); id && m-- > 0;)
-        for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++)
-            count += members[m]->inputs[i] == id;
-    return count;
+    const struct ps_axis *axis = &node->attributes.axis;
+    if (node->op == (is_gradient ? PS_OP_BROADCAST : PS_OP_SUM))
+        return axis->size == slots.height && axis->inner == slots.channels;
+    return node->op == (is_gradient ? PS_OP_PAIRS_GRADIENT : PS_OP_PAIRS);
 }
 
 static void find_uses(struct fuser *f)
@@ -84,8 +59,12 @@ static void find_uses(struct fuser *f)
             f->uses[node->inputs[i]].count++;
             f->uses[node->inputs[i]].reader = node;
         }
+        struct use *x = &f->uses[node->inputs[0]];
         if (step_of(node) == PS_CHAIN_SUM)
-            f->uses[node->inputs[0]].sum = node;
+            x->sum = node;
+        if (!x->pooling && pools(node, node->attributes.in, false))
+            x->pooling = node;
+        f->uses[node->outputs[0]].writer = node;
     }
 }
 
@@ -145,10 +124,68 @@ static struct ps_fused_op single_node(const struct ps_node *node)
         .kind = PS_FUSED_NODE, .node = node, .attributes = &node->attributes};
 }
 
+static void fuse_dense(struct fuser *f, struct ps_fused_op *fused, const struct ps_node **last)
+{
+    static const enum ps_chain_step steps[] = {PS_CHAIN_BIAS, PS_CHAIN_RELU,
+                                               PS_CHAIN_RELU_GRADIENT};
+    fused->kind = PS_FUSED_DENSE;
+    fused->epilogue.result = fused->node->outputs[0];
+    for (size_t i = 0; i < PS_COUNT_OF(steps); i++) {
+        const struct use *use = &f->uses[fused->epilogue.result];
+        if (use->count == 1 && is_unfused(f, use->reader) && step_of(use->reader) == steps[i] &&
+            use->reader->inputs[0] == fused->epilogue.result) {
+            add_step(f, &fused->epilogue, use->reader);
+            *last = use->reader;
+        }
+    }
+}
+
+/* The pooling has no other input, so it can run as early as the lookup. */
+static void fuse_embed(struct fuser *f, struct ps_fused_op *fused)
+{
+    const struct use *use = &f->uses[fused->node->outputs[0]];
+    fused->kind = PS_FUSED_EMBED;
+    fused->slots = fused->node->outputs[0];
+    fused->pooling = use->pooling;
+    if (!use->pooling)
+        return;
+    f->is_fused[use->pooling - f->graph->nodes] = true;
+    if (use->count == 1 && use->pooling->op == PS_OP_SUM)
+        fused->slots = 0;
+}
+
+/* Returns the node that writes a value, if just one node reads the value. */
+static const struct ps_node *private_writer(const struct fuser *f, ps_value_id id)
+{
+    return f->uses[id].count == 1 ? f->uses[id].writer : NULL;
+}
+
+/* Takes nodes that stand before the lookup's gradient, so it must come before start_op. */
+static void fuse_embed_gradient(struct fuser *f, const struct ps_node *node)
+{
+    struct ps_fused_op *fused = &f->placed[node - f->graph->nodes];
+    *fused = single_node(node);
+    fused->kind = PS_FUSED_EMBED_GRADIENT;
+    f->is_fused[node - f->graph->nodes] = true;
+    const struct ps_node *writer = private_writer(f, node->inputs[0]);
+    bool adds = writer && writer->op == PS_OP_ADD;
+    const struct ps_node *term = adds ? private_writer(f, writer->inputs[0]) : writer;
+    if (!term || !pools(term, node->attributes.out, true))
+        return;
+    fused->pooling = term;
+    f->is_fused[term - f->graph->nodes] = true;
+    if (adds) {
+        fused->prologue.result = term->outputs[0];
+        add_step(f, &fused->prologue, writer);
+        fused->prologue.result = 0;
+    }
+}
+
 static void start_op(struct fuser *f, const struct ps_node *node)
 {
     struct ps_fused_op fused = single_node(node);
     const struct ps_node *last = node;
+    bool fuses_all = f->rules.level == PS_FUSE_ALL;
     if (f->rules.level != PS_FUSE_NOTHING && step_of(node) < PS_CHAIN_STEP_COUNT) {
         fused.kind = PS_FUSED_CHAIN;
         fused.node = NULL;
@@ -158,7 +195,11 @@ static void start_op(struct fuser *f, const struct ps_node *node)
             fused.epilogue.result = 0;
         else
             last = extend(f, &fused.epilogue, node, step_of(node) + 1);
-    } else if (f->rules.level == PS_FUSE_ALL && ps_op_of(node->op)->family == PS_FAMILY_CONV) {
+    } else if (fuses_all && (node->op == PS_OP_DENSE || node->op == PS_OP_DENSE_GRADIENT)) {
+        fuse_dense(f, &fused, &last);
+    } else if (fuses_all && node->op == PS_OP_EMBED) {
+        fuse_embed(f, &fused);
+    } else if (fuses_all && ps_op_of(node->op)->family == PS_FAMILY_CONV) {
         fused.kind = node->op == PS_OP_CONV ? PS_FUSED_CONV : PS_FUSED_CONV_GRADIENT;
         fused.prologue.source = node->inputs[0];
         if (node->op == PS_OP_CONV_WEIGHT_GRADIENT) {
@@ -182,11 +223,11 @@ static void fuse_prologue(struct fuser *f, struct ps_fused_op *conv)
     ps_value_id id = conv->prologue.source;
     size_t own_count = conv->node && conv->weight_node ? 2 : 1;
     if (!previous || previous->kind != PS_FUSED_CHAIN || previous->epilogue.result != id ||
-        count_reads(conv, id) != own_count)
+        ps_fused_op_count_reads(conv, id) != own_count)
         return;
     conv->prologue = previous->epilogue;
     f->ops->count--;
-    if (f->uses[id].count == count_reads(conv, id))
+    if (f->uses[id].count == ps_fused_op_count_reads(conv, id))
         conv->prologue.result = 0;
 }
 
@@ -216,7 +257,7 @@ static void append(struct fuser *f, struct ps_fused_op fused)
         fuse_prologue(f, &fused);
     if (weight_node) {
         ps_value_id x = weight_node->inputs[1];
-        recompute(f, x, count_reads(&fused, x) + (splits ? 1 : 0));
+        recompute(f, x, ps_fused_op_count_reads(&fused, x) + (splits ? 1 : 0));
     }
     struct ps_fused_op *added = &f->ops->items[f->ops->count];
     if (remains)
@@ -226,72 +267,6 @@ static void append(struct fuser *f, struct ps_fused_op fused)
     if (fused.kind == PS_FUSED_CONV && fused.prologue.steps[PS_CHAIN_NORM] &&
         !fused.prologue.addend)
         f->uses[fused.prologue.result].producer = added;
-}
-
-static void find_reusable(struct ps_fused_op *fused)
-{
-    const struct ps_attributes *a = fused->attributes;
-    if (fused->kind == PS_FUSED_NODE) {
-        fused->result = fused->node->outputs[0];
-        fused->reusable[0] = ps_op_of(fused->node->op)->in_place ? fused->node->inputs[0] : 0;
-        return;
-    }
-    fused->result = fused->epilogue.result;
-    fused->reusable[0] = fused->epilogue.source;
-    fused->reusable[1] = fused->epilogue.addend;
-    /* With padding, a record is copied to a padded buffer before its result is written. */
-    if (fused->kind >= PS_FUSED_CONV && a->pad > 0 && a->in.height == a->out.height &&
-        a->in.width == a->out.width && a->in.channels == a->out.channels)
-        fused->reusable[0] = fused->prologue.source;
-    for (size_t i = 0; i < PS_COUNT_OF(fused->reusable); i++)
-        if (fused->weight_node && fused->reusable[i] == fused->weight_node->inputs[1])
-            fused->reusable[i] = 0;
-}
-
-/* Returns the position of a value in a list that ends with 0, or else the position of that 0. */
-static size_t find(const ps_value_id *ids, ps_value_id id)
-{
-    size_t position = 0;
-    while (ids[position] && ids[position] != id)
-        position++;
-    return position;
-}
-
-/* Adds a value to one of the op's lists. Until ps_graph_fuse ends, `gradient_end` is that of this
- * op alone. */
-static void add_value(const struct ps_graph *graph, struct ps_fused_op *fused, ps_value_id *list,
-                      ps_value_id id)
-{
-    const struct ps_value *value = &graph->values[id];
-    size_t end = value->place + ps_shape_count(&value->shape);
-    list[find(list, id)] = id;
-    if (value->is_batched)
-        fused->record_size = PS_MAX(fused->record_size, ps_value_size(value));
-    if (value->kind == PS_VALUE_WEIGHT)
-        fused->weights_end = PS_MAX(fused->weights_end, end);
-    if (value->kind == PS_VALUE_GRADIENT)
-        fused->gradient_end = PS_MAX(fused->gradient_end, end);
-}
-
-static void list_values(const struct ps_graph *graph, struct ps_fused_op *fused)
-{
-    const struct ps_node *members[MEMBERS_MAX];
-    ps_value_id produced[MEMBERS_MAX * PS_OP_OUTPUTS_MAX + 1] = {0};
-    size_t member_count = list_members(fused, members);
-    for (size_t m = 0; m < member_count; m++) {
-        for (size_t i = 0; i < PS_OP_OUTPUTS_MAX && members[m]->outputs[i]; i++) {
-            ps_value_id id = members[m]->outputs[i];
-            produced[find(produced, id)] = id;
-            if (fused->kind == PS_FUSED_NODE || !graph->values[id].is_batched ||
-                id == fused->prologue.result || id == fused->epilogue.result)
-                add_value(graph, fused, fused->writes, id);
-        }
-    }
-    for (size_t m = 0; m < member_count; m++)
-        for (size_t i = 0; i < PS_OP_INPUTS_MAX && members[m]->inputs[i]; i++)
-            if (!produced[find(produced, members[m]->inputs[i])])
-                add_value(graph, fused, fused->reads, members[m]->inputs[i]);
-    assert(!fused->reads[PS_FUSED_READS_MAX] && !fused->writes[PS_FUSED_WRITES_MAX]);
 }
 
 int ps_graph_fuse(const struct ps_graph *graph, struct ps_fuse_rules rules, struct ps_arena *arena,
@@ -306,6 +281,9 @@ int ps_graph_fuse(const struct ps_graph *graph, struct ps_fuse_rules rules, stru
     if (!ops->items || !f.uses || !f.is_fused || !f.placed)
         return -1;
     find_uses(&f);
+    for (size_t n = 0; rules.level == PS_FUSE_ALL && n < count; n++)
+        if (graph->nodes[n].op == PS_OP_EMBED_GRADIENT)
+            fuse_embed_gradient(&f, &graph->nodes[n]);
     for (size_t n = 0; n < count; n++) {
         if (!f.is_fused[n])
             start_op(&f, &graph->nodes[n]);
@@ -314,8 +292,7 @@ int ps_graph_fuse(const struct ps_graph *graph, struct ps_fuse_rules rules, stru
     }
     for (size_t k = 0; k < ops->count; k++) {
         ops->items[k].weights_end = k > 0 ? ops->items[k - 1].weights_end : 0;
-        find_reusable(&ops->items[k]);
-        list_values(graph, &ops->items[k]);
+        ps_fused_op_list_values(&ops->items[k], graph);
     }
     for (size_t k = ops->count; k-- > 0;) {
         size_t own_end = ops->items[k].gradient_end;

@@ -58,6 +58,14 @@ static const struct op_case listed[] = {
     {"x = x | dense(60) | reshape([3, 4, 5]) | softmax\nx = x * sum(x, 0) + mean(x) - (mean(x, 1) | reshape([3, 1, 5]))", PS_F32, {1, {3}}, 17},
     {"x = x | dense(60) | reshape([3, 4, 5]) | log_softmax | channels_first\nx = softplus(x + 2) | reshape([3, 20]) | channels_last", PS_F32, {1, {3}}, 17},
     {"x = x | conv(18, 1) | bias\nx = slice(x, 1, 2, 0) * slice(x, 0, 2, 0) * slice(slice(x, 7), 0, 1, 0) | sum(-1)", PS_F32, {3, {3, 2, 2}}, 3},
+    {"x = x | dense(531) | tanh | dense(83) | dense(1) | dense(49)", PS_F32, {1, {37}}, 13},
+    {"x = x | dense(1027, bias=false) | dense(33) | dense(3)", PS_F32, {1, {1}}, 1},
+    {"x = x | dense(150) | relu | dense(130) | relu | dense(4) | relu | dense(2)", PS_F32, {1, {7}}, 11},
+    {"x = x | dense(1500) | relu | dense(1401) | relu", PS_F32, {1, {2}}, 2},
+    {"k = categories(\"ids tags*\")\nv = k | embed(16, 0.5)\nx = sum(embed(k, 1, 0.5), 0) + sum(pairs(v)) + (v | dense(7) | tanh | dense(1))", PS_F32, {0}, 1101},
+    {"k = categories(\"ids tags*\")\nv = k | t: embed(10, 0.5)\nx = square(sum(v, 0)) - sum(t: embed(k, 10, 0.5, true), 0) + dense(v, 10)", PS_F32, {0}, 1027},
+    {"k = categories(\"tags* ids\")\nx = concat(sum(embed(k, 127, 0.5), 0), pairs(embed(k, 8, 0.5)), mean(embed(k, 2, 0.5), 0), sum(embed(k, 4, 0.5), 1))", PS_F32, {0}, 67},
+    {"v = categories(\"ids\") | embed(33, 0.5)\noutput z = v\nx = concat(sum(v, 0), pairs(v))", PS_F32, {0}, 1},
     {"freeze \"b c d e\"\nx = x | conv(16, 1) | b: conv(16, 3, pad=1) | c: batch_norm | tanh | d: layer_norm | e: dense(7)", PS_F32, {3, {4, 4, 2}}, 5},
     {"freeze \"a b\"\nx = x | a: conv(16, 3) | b: batch_norm | relu | conv(16, 3, pad=1) | batch_norm", PS_F32, {3, {6, 6, 2}}, 5},
 };
@@ -155,11 +163,27 @@ static struct op_case random_convolution(size_t index)
     return c;
 }
 
+/* Sizes around the edges of vectors, panels and tiles. */
+static struct op_case random_dense(uint64_t seed)
+{
+    static const size_t sizes[] = {1, 2, 4, 5, 15, 16, 17, 31, 33, 47, 49, 64, 65, 97, 145};
+    static const size_t counts[] = {1, 2, 3, 5, 8, 12, 13, 31, 66, 129};
+    struct op_case c = {"", PS_F32, {1, {sizes[draw(&seed, PS_COUNT_OF(sizes))]}}};
+    size_t first = sizes[draw(&seed, PS_COUNT_OF(sizes))];
+    size_t second = sizes[draw(&seed, PS_COUNT_OF(sizes))];
+    c.count = counts[draw(&seed, PS_COUNT_OF(counts))];
+    const char *activation = draw(&seed, 3) ? "" : " | relu";
+    snprintf(c.body, sizeof c.body, "x = x | dense(%zu)%s | dense(%zu)", first, activation, second);
+    return c;
+}
+
 struct op_case op_case_at(size_t index)
 {
     if (index < PS_COUNT_OF(listed))
         return listed[index];
     if (index % 7 == 0)
         return random_formula(index);
+    if (index % 5 == 0)
+        return random_dense(index);
     return index % 3 ? random_convolution(index) : random_network(index);
 }

@@ -10,8 +10,8 @@ struct op_case {
     size_t count;          /* of records */
 };
 
-/* The listed cases, and then as many random convolutions, networks and formulas as are asked for.
- */
+/* The listed cases, and then as many random convolutions, dense layers, networks and formulas
+ * as are asked for. */
 struct op_case op_case_at(size_t index);
 size_t op_listed_count(void);
 

@@ -4,8 +4,9 @@
 #include "slow_transfer.h"
 
 #include "backend/cpu/runner.h"
+#include "backend/cpu/schedule.h"
 
-enum { RANDOM_CASE_COUNT = 210 };
+enum { RANDOM_CASE_COUNT = 260 };
 
 /* AVX-512's tiles and blocks in plain C, so that any processor checks them. */
 ps_cpu_chooser ps_cpu_choose_wide;
@@ -51,13 +52,14 @@ static bool try_case(const struct ps_cpu_isa *isa, const struct op_case *c,
     return *strict.complaint;
 }
 
-/* Rounding may put one number on the other side of a kink, but hardly with two sets of weights. */
+/* Rounding may put one number on the other side of a kink, and in bf16 the sum that is a tiny
+ * tensor's gradient may all but cancel. Neither will happen with two sets of weights. */
 static bool compare_case(const struct ps_cpu_isa *isa, const struct op_case *c,
                          enum ps_model_mode purpose, enum ps_precision precision)
 {
     struct op_comparison comparison;
     bool is_coarse = try_case(isa, c, purpose, precision, 3, &comparison);
-    if (*comparison.complaint && op_case_has_kinks(c))
+    if (*comparison.complaint && (op_case_has_kinks(c) || precision == PS_BF16))
         try_case(isa, c, purpose, precision, 4, &comparison);
     if (*comparison.complaint)
         fail_msg("%s, in %s: %s", comparison.complaint, precision ? "bf16" : "fp32", c->body);
@@ -72,7 +74,9 @@ static void compare_isa(const struct ps_cpu_isa *isa, bool runs_bf16)
         compare_case(isa, &c, PS_MODEL_TRAIN, PS_FP32);
         if (strstr(c.body, "batch_norm") || i < op_listed_count())
             compare_case(isa, &c, PS_MODEL_EVAL, PS_FP32);
-        if (runs_bf16 && i < 100 && !op_case_has_kinks(&c) && !strstr(c.body, "batch_norm"))
+        /* Logits in the hundreds make a sigmoid as sharp as a kink, to bf16. */
+        bool is_smooth = !op_case_has_kinks(&c) && !strstr(c.body, "normalize(0, 0.01)");
+        if (runs_bf16 && i < 150 && is_smooth && !strstr(c.body, "batch_norm"))
             coarse_count += compare_case(isa, &c, PS_MODEL_TRAIN, PS_BF16);
     }
     assert_true(!runs_bf16 || coarse_count > 40);
@@ -165,6 +169,34 @@ static void the_cases_hold_both_kinds_of_convolution(void **state)
     for (size_t i = 0; i < 4; i++)
         assert_in_range(counts[i / 2][i % 2], 5, PS_COSTS_MAX);
     free(profile);
+}
+
+/* The comparisons with the reference show that fusing spoils nothing. */
+static void a_factorization_machine_is_one_stage_of_fused_ops(void **state)
+{
+    static const struct op_case deepfm = {
+        "k = categories(\"ids\")\nv = k | embed(16)\nx = sum(embed(k, 1), 0) + sum(pairs(v)) + "
+        "(v | dense(400) | relu | dense(400) | relu | dense(1))",
+        .count = 1};
+    struct op_trial t;
+    struct ps_cpu_schedule s;
+    struct ps_error err;
+    op_trial_open(&t, &deepfm, PS_MODEL_TRAIN, 3);
+    assert_succeeds(ps_cpu_schedule_make(&s, &t.arena, ps_cpu_isa_at(0), &t.model.graph,
+                                         (struct ps_run_config){1 << 20, 2}, &err));
+    size_t pooling_count = 0, step_counts[PS_CHAIN_STEP_COUNT] = {0};
+    for (const struct ps_fused_op *op = s.ops.items; op < s.ops.items + s.ops.count; op++) {
+        pooling_count += op->pooling != NULL;
+        for (size_t i = 0; op->kind == PS_FUSED_DENSE && i < PS_CHAIN_STEP_COUNT; i++)
+            step_counts[i] += op->epilogue.steps[i] != NULL;
+    }
+    assert_int_equal(pooling_count, 4);
+    assert_int_equal(step_counts[PS_CHAIN_BIAS], 4);
+    assert_int_equal(step_counts[PS_CHAIN_RELU], 2);
+    assert_int_equal(step_counts[PS_CHAIN_RELU_GRADIENT], 2);
+    assert_int_equal(s.stage_count, 1);
+    assert_in_range(s.common_size + 2 * s.thread_size, 1, 8 << 20); /* for a million records */
+    op_trial_close(&t);
 }
 
 static double loss_with(struct op_trial *t, const struct ps_pass *pass, float *weight, float value)
@@ -275,6 +307,7 @@ RUN_TESTS(TEST(the_cases_hold_every_op), TEST(the_reference_agrees_with_finite_d
           TEST(avx512_agrees_with_the_reference), TEST(avx2_agrees_with_the_reference),
           TEST(neon_agrees_with_the_reference), TEST(portable_agrees_with_the_reference),
           TEST(the_cases_hold_both_kinds_of_convolution),
+          TEST(a_factorization_machine_is_one_stage_of_fused_ops),
           TEST(a_run_that_overlaps_its_transfers_gives_the_same_bits),
           TEST(sixteen_lanes_in_plain_c_agree_with_the_reference),
           TEST(random_ops_draw_as_documented))

@@ -319,9 +319,9 @@ static void resnets_batch_norms_go_into_its_convolutions(void **state)
     assert_int_equal(moments_count, 55);
     assert_int_equal(slope_count, 55);
     /* Of each block, the input is stored, and what lies between its convolutions computed again.
-     * The others are the last block's result, the head's bias, and the gradients of both. */
+     * The others are the last block's result, its gradient, and that of the head's bias. */
     assert_int_equal(kept_count, 27);
-    assert_int_equal(counts[PS_FUSED_CHAIN], 27 + 4);
+    assert_int_equal(counts[PS_FUSED_CHAIN], 27 + 3);
     ps_arena_free(&arena);
 }
 

@@ -7,6 +7,9 @@
 #include <cblas.h>
 #include <stdio.h>
 
+/* Raise it whenever a kernel's bits change. */
+enum { KERNELS_REVISION = 2 };
+
 static int describe(const char *device, struct ps_fingerprint *fingerprint, struct ps_error *err)
 {
     const struct ps_cpu_isa *isa = ps_cpu_isa_select(err);
@@ -16,8 +19,8 @@ static int describe(const char *device, struct ps_fingerprint *fingerprint, stru
     char release[64] = "";
     sscanf(openblas_get_config(), "OpenBLAS %63s", release);
     snprintf(fingerprint->text, sizeof fingerprint->text,
-             "cpu %s, pskit " PS_VERSION ", OpenBLAS %s %s", isa->name, release,
-             openblas_get_corename());
+             "cpu %s, pskit " PS_VERSION ", kernels %d, OpenBLAS %s %s", isa->name,
+             KERNELS_REVISION, release, openblas_get_corename());
     return 0;
 }
 
@@ -34,8 +37,7 @@ static int measure(const struct ps_graph *graph, struct ps_run_config config, si
     const struct ps_cpu_isa *isa = ps_cpu_isa_select(err);
     struct ps_arena arena = {0};
     struct ps_cpu_schedule schedule = {0};
-    int result =
-        isa ? ps_cpu_schedule_make(&schedule, &arena, isa, graph, config.capacity, err) : -1;
+    int result = isa ? ps_cpu_schedule_make(&schedule, &arena, isa, graph, config, err) : -1;
     *size = schedule.common_size + config.thread_count * schedule.thread_size;
     ps_arena_free(&arena);
     return result;

@@ -4,8 +4,15 @@
 #include "os/clock.h"
 #include "os/huge_pages.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Preparing or finishing this many bytes takes longer than waking a thread. */
+enum { PART_SIZE = 32 << 10, PARTS_PER_THREAD = 4 };
+
+/* A stage without convolutions takes a batch as small as this faster than a thread wakes. */
+enum { SMALL_BATCH_RECORDS = 8, SMALL_BATCH_SIZE = 64 << 10 };
 
 /* What one thread has to itself. */
 struct thread_state {
@@ -20,7 +27,7 @@ struct ps_cpu_runner {
     struct ps_arena arena;
     struct ps_cpu_schedule schedule;
     struct ps_huge_pages pages;
-    uint8_t *shared, *prepared, *partials;
+    uint8_t *shared, *prepared, *stashes, *partials;
     struct thread_state *threads;
     size_t *record_sizes; /* by value; 0 unless it is batched */
     struct ps_thread_pool *pool;
@@ -29,8 +36,13 @@ struct ps_cpu_runner {
     const struct ps_pass *pass;
     const struct ps_stage *stage;
     const struct ps_cpu_stage *details;
-    size_t group_count;
-    bool is_finishing; /* its sub-batches are done */
+    size_t group_count, part_count;
+    bool is_finishing;               /* its sub-batches are done */
+    size_t round_group;              /* the first group of the round */
+    size_t round_first, round_count; /* in records */
+    size_t wave_first;               /* the first op whose tasks are running */
+    atomic_size_t *pending_counts;   /* by fused op: its unfinished tasks of this round */
+    size_t offered_end;              /* the caller has the gradients of the ops before this one */
 };
 
 static int map_memory(struct ps_cpu_runner *r, struct ps_error *err)
@@ -41,10 +53,12 @@ static int map_memory(struct ps_cpu_runner *r, struct ps_error *err)
         return ps_fail_prefix(err, "for batches of %zu records", r->config.capacity);
     r->shared = r->pages.data;
     r->prepared = r->shared + s->plan.shared_size;
-    r->partials = r->prepared + s->needs.prepared;
+    r->stashes = r->prepared + s->needs.prepared;
+    r->partials = r->stashes + s->stash_size;
+    r->pending_counts = ps_arena_allocate(&r->arena, s->ops.count, sizeof *r->pending_counts, err);
     r->threads = ps_arena_allocate(&r->arena, thread_count, sizeof *r->threads, err);
     r->record_sizes = ps_arena_allocate(&r->arena, value_count, sizeof(size_t), err);
-    if (!r->threads || !r->record_sizes)
+    if (!r->threads || !r->record_sizes || !r->pending_counts)
         return -1;
     for (size_t id = 0; id < value_count; id++)
         if (r->graph->values[id].is_batched)
@@ -68,7 +82,7 @@ void *ps_cpu_runner_open(const struct ps_cpu_isa *isa, const struct ps_graph *gr
         return NULL;
     r->graph = graph;
     r->config = config;
-    if (ps_cpu_schedule_make(&r->schedule, &r->arena, isa, graph, config.capacity, err) == 0 &&
+    if (ps_cpu_schedule_make(&r->schedule, &r->arena, isa, graph, config, err) == 0 &&
         map_memory(r, err) == 0)
         r->pool = ps_thread_pool_new(config.thread_count, err);
     if (r->pool)
@@ -99,6 +113,12 @@ static void locate(const struct ps_cpu_runner *r, const ps_value_id *ids, size_t
     }
 }
 
+/* Groups that share their partial sums are never in the same round. */
+static uint8_t *partial_of(const struct ps_cpu_runner *r, size_t group)
+{
+    return r->partials + group % PS_CPU_GROUPS_MAX * r->details->needs.partial;
+}
+
 static struct ps_cpu_call call_of(const struct ps_cpu_runner *r, size_t k, size_t record,
                                   size_t group, size_t thread)
 {
@@ -115,14 +135,18 @@ static struct ps_cpu_call call_of(const struct ps_cpu_runner *r, size_t k, size_
         .at = own->at,
         .prepared = (void *)(r->prepared + step->prepared_offset),
         .scratch = (void *)(own->local + r->schedule.plan.local_size),
-        .partial = r->partials + group * r->details->needs.partial + step->partial_offset,
-        .group_count = r->group_count,
+        .partial = partial_of(r, group) + step->partial_offset,
+        .group_count = PS_MIN(r->group_count, PS_CPU_GROUPS_MAX),
         .group_step = r->details->needs.partial,
-        .part_count = r->config.thread_count,
+        .stash = (void *)(r->stashes + step->stash_offset * r->details->stash_records),
+        .round_count = r->round_count,
+        .round_offset = record - r->round_first,
+        .is_first_round = r->round_first == 0,
+        .part_count = r->part_count,
     };
-    for (size_t i = 0; fused->kind == PS_FUSED_NODE && i < PS_OP_INPUTS_MAX; i++)
+    for (size_t i = 0; fused->node && i < PS_OP_INPUTS_MAX; i++)
         call.in[i] = own->at[fused->node->inputs[i]];
-    for (size_t i = 0; fused->kind == PS_FUSED_NODE && i < PS_OP_OUTPUTS_MAX; i++)
+    for (size_t i = 0; fused->node && i < PS_OP_OUTPUTS_MAX; i++)
         call.out[i] = own->at[fused->node->outputs[i]];
     return call;
 }
@@ -132,7 +156,7 @@ static double now_ms(const struct ps_cpu_runner *r)
     return r->pass->profile ? ps_clock_ms() : 0;
 }
 
-/* Runs one thread's part of each kernel's `prepare`, or of each `finish`. */
+/* Runs one part of each kernel's `prepare`, or of each `finish`. */
 static void run_once_a_batch(void *context, size_t part, size_t thread)
 {
     const struct ps_cpu_runner *r = context;
@@ -148,6 +172,27 @@ static void run_once_a_batch(void *context, size_t part, size_t thread)
         run(&call);
         r->threads[thread].ms[k] += now_ms(r) - start_ms;
     }
+}
+
+static void run_loop(struct ps_cpu_runner *r, size_t count, ps_parallel_task *task)
+{
+    size_t records = r->pass->batch.count;
+    if (r->details->has_convolution || records > SMALL_BATCH_RECORDS ||
+        records * r->details->record_size > SMALL_BATCH_SIZE) {
+        ps_thread_pool_run(r->pool, count, task, r);
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        task(r, i, 0);
+}
+
+static void run_in_parts(struct ps_cpu_runner *r, size_t size, bool is_finishing)
+{
+    size_t threads = r->config.thread_count;
+    r->part_count =
+        PS_MIN(ps_divide_up(size, PART_SIZE), threads > 1 ? PARTS_PER_THREAD * threads : 1);
+    r->is_finishing = is_finishing;
+    run_loop(r, r->part_count, run_once_a_batch);
 }
 
 static void run_records(const struct ps_cpu_runner *r, const struct ps_cpu_kernel *kernel,
@@ -180,14 +225,18 @@ static struct ps_cpu_prefetch plan_prefetch(const struct ps_cpu_runner *r, size_
 
 static size_t group_start(const struct ps_cpu_runner *r, size_t group)
 {
-    return r->pass->batch.count * group / r->group_count;
+    size_t count = r->pass->batch.count;
+    if (!r->details->needs.stash)
+        return count * group / r->group_count;
+    return PS_MIN(2 * (ps_divide_up(count, 2) * group / r->group_count), count);
 }
 
-static void run_group(void *context, size_t group, size_t thread)
+static void run_group(void *context, size_t task, size_t thread)
 {
     const struct ps_cpu_runner *r = context;
-    size_t partial_size = r->details->needs.partial, end = group_start(r, group + 1);
-    memset(r->partials + group * partial_size, 0, partial_size);
+    size_t group = r->round_group + task, end = group_start(r, group + 1);
+    if (group < PS_CPU_GROUPS_MAX)
+        memset(partial_of(r, group), 0, r->details->needs.partial);
     for (size_t first = group_start(r, group), count; first < end; first += count) {
         count = PS_MIN(r->stage->sub_batch_records, end - first);
         size_t next =
@@ -208,22 +257,92 @@ static void run_group(void *context, size_t group, size_t thread)
     }
 }
 
+/* Offers the gradients of the stage's first ops that have no task left. Only for thread 0. */
+static void offer_finished(struct ps_cpu_runner *r)
+{
+    size_t first = r->offered_end;
+    if (r->round_first + r->round_count < r->pass->batch.count)
+        return;
+    for (; r->offered_end < r->stage->end && !r->pending_counts[r->offered_end]; r->offered_end++)
+        if (r->schedule.ops.items[r->offered_end].attributes->ends_embedding)
+            ps_pass_offer_rows(r->pass);
+    if (r->offered_end > first)
+        ps_pass_offer_gradient(r->pass, r->schedule.ops.items[r->offered_end - 1].gradient_end);
+}
+
+static void run_task(void *context, size_t task, size_t thread)
+{
+    struct ps_cpu_runner *r = context;
+    if (thread == 0)
+        offer_finished(r);
+    size_t k = r->wave_first;
+    for (; task >= r->schedule.steps[k].needs.task_count; k++)
+        task -= r->schedule.steps[k].needs.task_count;
+    double start_ms = now_ms(r);
+    struct ps_cpu_call call = call_of(r, k, r->round_first, 0, thread);
+    call.record_count = r->round_count;
+    call.part = task;
+    call.part_count = r->schedule.steps[k].needs.task_count;
+    call.prefetch = &(struct ps_cpu_prefetch){0};
+    r->schedule.steps[k].kernel->task(&call);
+    r->threads[thread].ms[k] += now_ms(r) - start_ms;
+    r->pending_counts[k]--;
+}
+
+/* All ops' tasks share one loop, but that a lookup's gradient must follow one that it adds to. */
+static void run_tasks(struct ps_cpu_runner *r)
+{
+    const struct ps_cpu_step *steps = r->schedule.steps;
+    for (size_t k = r->stage->first; k < r->stage->end; k++)
+        r->pending_counts[k] = steps[k].needs.task_count;
+    for (size_t k = r->stage->first; k < r->stage->end;) {
+        r->wave_first = k;
+        size_t count = steps[k++].needs.task_count;
+        for (; k < r->stage->end && !r->schedule.ops.items[k].attributes->accumulates; k++)
+            count += steps[k].needs.task_count;
+        run_loop(r, count, run_task);
+    }
+}
+
+static size_t count_groups(const struct ps_cpu_runner *r)
+{
+    const struct ps_cpu_needs *needs = &r->details->needs;
+    size_t count = r->pass->batch.count, records = r->stage->sub_batch_records;
+    size_t sub_batch_count = ps_divide_up(count, records);
+    if (!needs->partial && !needs->stash)
+        return PS_MIN(count, PS_MAX(sub_batch_count, r->config.thread_count));
+    /* Groups of half a sub-batch let more threads share a batch, and cost little more. */
+    size_t group_count = PS_MIN(ps_divide_up(count, ps_divide_up(records, 2)), PS_CPU_GROUPS_MAX);
+    if (!needs->stash)
+        return group_count;
+    return PS_MIN(PS_MAX(group_count, sub_batch_count), ps_divide_up(count, 2));
+}
+
+static size_t count_rounds(const struct ps_cpu_runner *r)
+{
+    if (!r->details->needs.stash)
+        return 1;
+    size_t group_records = 2 * ps_divide_up(ps_divide_up(r->pass->batch.count, 2), r->group_count);
+    size_t most = PS_MIN(r->details->round_records / group_records, PS_CPU_GROUPS_MAX);
+    return ps_divide_up(r->group_count, most);
+}
+
 static void run_by_sub_batch(struct ps_cpu_runner *r)
 {
-    /* Groups of half a sub-batch let more threads share a batch, and cost little more. */
-    size_t count = r->pass->batch.count, records = r->stage->sub_batch_records;
-    if (r->details->needs.partial)
-        r->group_count = PS_MIN(ps_divide_up(count, ps_divide_up(records, 2)), PS_CPU_GROUPS_MAX);
-    else
-        r->group_count =
-            PS_MIN(count, PS_MAX(ps_divide_up(count, records), r->config.thread_count));
-    r->is_finishing = false;
-    if (r->details->needs.prepared)
-        ps_thread_pool_run(r->pool, r->config.thread_count, run_once_a_batch, r);
-    ps_thread_pool_run(r->pool, r->group_count, run_group, r);
-    r->is_finishing = true;
-    if (r->details->needs.partial)
-        ps_thread_pool_run(r->pool, r->config.thread_count, run_once_a_batch, r);
+    const struct ps_cpu_needs *needs = &r->details->needs;
+    r->group_count = count_groups(r);
+    run_in_parts(r, needs->prepared, false);
+    for (size_t round = 0, count = count_rounds(r); round < count; round++) {
+        size_t end = r->group_count * (round + 1) / count;
+        r->round_group = r->group_count * round / count;
+        r->round_first = group_start(r, r->round_group);
+        r->round_count = group_start(r, end) - r->round_first;
+        run_loop(r, end - r->round_group, run_group);
+        if (end == r->group_count)
+            run_in_parts(r, needs->partial * PS_MIN(end, PS_CPU_GROUPS_MAX), true);
+        if (needs->task_count)
+            run_tasks(r);
+    }
 }
 
 static void run_whole(const struct ps_cpu_runner *r)
@@ -231,10 +350,9 @@ static void run_whole(const struct ps_cpu_runner *r)
     size_t k = r->stage->first;
     double start_ms = now_ms(r);
     struct ps_cpu_call call = call_of(r, k, 0, 0, 0);
+    call.part_count = r->config.thread_count;
     call.scratch_step = r->schedule.thread_size / sizeof(float);
     r->schedule.steps[k].kernel->batch(&call, r->pool);
-    if (call.a->ends_embedding)
-        ps_pass_offer_rows(r->pass);
     r->threads[0].ms[k] += (now_ms(r) - start_ms) * (double)r->config.thread_count;
 }
 
@@ -262,11 +380,14 @@ int ps_cpu_runner_run(void *runner, const struct ps_pass *pass, struct ps_error 
         const struct ps_fused_op *last = &r->schedule.ops.items[r->stage->end - 1];
         if (!ps_pass_await_weights(pass, last->weights_end))
             return 0;
+        r->offered_end = r->stage->first;
+        r->round_first = 0;
+        r->round_count = pass->batch.count;
         if (r->stage->sub_batch_records)
             run_by_sub_batch(r);
         else
             run_whole(r);
-        ps_pass_offer_gradient(pass, last->gradient_end);
+        offer_finished(r);
     }
     if (pass->profile)
         report_costs(r);

@@ -37,15 +37,6 @@ PS_INLINE void next_run(const struct ps_microkernel *s, size_t *row, size_t *col
     }
 }
 
-PS_INLINE ps_vector accumulate(ps_vector sum, const float *scalar, ps_vector v, bool is_bf16)
-{
-    if (!is_bf16)
-        return ps_fma(sum, ps_splat(*scalar), v);
-    uint32_t pair; /* as a float, it might be a NaN that arithmetic would change */
-    memcpy(&pair, scalar, sizeof pair);
-    return ps_fma_bf16(sum, (ps_vector)(pair + (ps_simd_bits){0}), v);
-}
-
 PS_INLINE void forward_tile(const struct ps_microkernel *s, const struct span *span, size_t first,
                             const float *in, const float *packed, float *out, size_t pixels,
                             size_t vectors, bool is_bf16)
@@ -67,8 +58,8 @@ PS_INLINE void forward_tile(const struct ps_microkernel *s, const struct span *s
                 ps_cache_cursor_step(&cursor);
                 PS_FOR_UNROLLED (p, pixels)
                     PS_FOR_UNROLLED (v, vectors)
-                        sums[p][v] = accumulate(sums[p][v], windows[p] + k, PS_VECTOR_AT(packed, v),
-                                                is_bf16);
+                        sums[p][v] = ps_fma_scalar(sums[p][v], windows[p] + k,
+                                                   PS_VECTOR_AT(packed, v), is_bf16);
             }
         }
     }
@@ -178,7 +169,7 @@ PS_INLINE void correlate_tile(const struct ps_microkernel *s, const float *in, c
             ps_cache_cursor_step(&cursor);
             PS_FOR_UNROLLED (k, floats)
                 PS_FOR_UNROLLED (v, vectors)
-                    tile[k][v] = accumulate(tile[k][v], x + k, PS_VECTOR_AT(y, v), is_bf16);
+                    tile[k][v] = ps_fma_scalar(tile[k][v], x + k, PS_VECTOR_AT(y, v), is_bf16);
             x += s->in_column_step;
             y += s->out_column_step;
         }

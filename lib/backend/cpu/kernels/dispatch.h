@@ -6,8 +6,7 @@
 /* By op code. The ops that fusion always takes, such as ReLU, have no entry. */
 extern const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_activation)[], PS_PER_ISA(ps_cpu_augment)[],
     PS_PER_ISA(ps_cpu_axis_ops)[], PS_PER_ISA(ps_cpu_elementwise)[], PS_PER_ISA(ps_cpu_embedding)[],
-    PS_PER_ISA(ps_cpu_loss)[], PS_PER_ISA(ps_cpu_matmul)[], PS_PER_ISA(ps_cpu_norm)[],
-    PS_PER_ISA(ps_cpu_pooling)[];
+    PS_PER_ISA(ps_cpu_loss)[], PS_PER_ISA(ps_cpu_norm)[], PS_PER_ISA(ps_cpu_pooling)[];
 
 /* For an elementwise chain. One that only adds need not go by channel, and has its own. */
 extern const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_chain), PS_PER_ISA(ps_cpu_add);
@@ -18,15 +17,20 @@ extern const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_conv), PS_PER_ISA(ps_cpu_win
 /* Whether a count of operations says that Winograd's method beats direct convolution. */
 bool PS_PER_ISA(ps_winograd_wins)(const struct ps_fused_op *fused);
 
-/* Whether matmul.c takes a dense layer of this shape. */
-bool PS_PER_ISA(ps_matmul_fits)(const struct ps_attributes *attributes);
+/* For a dense layer or one of its gradients. */
+ps_cpu_chooser PS_PER_ISA(ps_matmul_choose);
+
+/* For a dense layer with at most PS_NARROW_OUTPUTS outputs, and for its weight gradient. */
+enum { PS_NARROW_OUTPUTS = 4 };
+extern const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_narrow_dense),
+    PS_PER_ISA(ps_cpu_narrow_weight_gradient);
 
 ps_cpu_chooser PS_PER_ISA(ps_cpu_choose);
 
 /* For cheap kernels: asks for enough records that a call costs little beside its work. */
 static inline struct ps_cpu_needs ps_cpu_small_needs(const struct ps_fused_op *fused)
 {
-    return (struct ps_cpu_needs){.sub_batch_records = 16};
+    return (struct ps_cpu_needs){.sub_batch_records = PS_SUB_BATCH_MAX};
 }
 
 /* The number of elements that x has in the sub-batch. */

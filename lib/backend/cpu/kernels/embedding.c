@@ -1,148 +1,308 @@
 /* CPU kernels for embedding lookups (a weighted sum of rows for each slot) and their gradients, and
- * for the pairwise interactions of a factorization machine. */
+ * for the pairwise interactions of a factorization machine.
+ *
+ * A lookup pools its slots while they are in registers. Its gradient stashes each record's dy, and
+ * tasks then add those to the rows in the batch's order. */
 #include "backend/cpu/kernels/dispatch.h"
 #include "schema/feature_spec.h"
 #include "tensor/table_spec.h"
 
-/* to = factor * from, or with `accumulates`, to += factor * from. */
-PS_INLINE void put_row(float *to, const float *from, float factor, size_t width, bool accumulates)
+/* The loops take a strip of a row's columns at a time. A strip's width is a power of two that is
+ * known once the loop is inlined, so its sums stay in registers. */
+enum { STRIP_MAX = PS_WIDEST * PS_LANES };
+
+static size_t strip_width(size_t remaining)
 {
-    size_t k = 0;
-    for (; k + PS_LANES <= width; k += PS_LANES) {
-        ps_vector term = factor * PS_VECTOR(from + k);
-        if (accumulates)
-            term += PS_VECTOR(to + k);
-        PS_VECTOR(to + k) = term;
+    size_t width = STRIP_MAX;
+    while (width > remaining)
+        width /= 2;
+    return width;
+}
+
+#define STRIP_CASE(width, function, ...)                                                           \
+    case width:                                                                                    \
+        if ((width) <= STRIP_MAX)                                                                  \
+            function(__VA_ARGS__, PS_MIN(width, STRIP_MAX));                                       \
+        break
+
+/* Calls function(..., width) with the width as a constant. */
+#define CALL_FOR_STRIP(width, ...)                                                                 \
+    switch (width) {                                                                               \
+        STRIP_CASE(1, __VA_ARGS__);                                                                \
+        STRIP_CASE(2, __VA_ARGS__);                                                                \
+        STRIP_CASE(4, __VA_ARGS__);                                                                \
+        STRIP_CASE(8, __VA_ARGS__);                                                                \
+        STRIP_CASE(16, __VA_ARGS__);                                                               \
+        STRIP_CASE(32, __VA_ARGS__);                                                               \
+        STRIP_CASE(64, __VA_ARGS__);                                                               \
     }
-    for (; k < width; k++)
-        to[k] = accumulates ? to[k] + factor * from[k] : factor * from[k];
+
+#define FOR_VECTORS(v, strip) PS_FOR_UNROLLED (v, ps_divide_up(strip, PS_LANES))
+
+PS_INLINE ps_vector load(const float *floats, size_t v, size_t strip)
+{
+    return ps_simd_load_exactly(floats + v * PS_LANES, PS_MIN(strip, PS_LANES));
 }
 
-PS_INLINE void clear_rows(float *rows, size_t first, size_t end, size_t width)
+PS_INLINE void store(float *floats, size_t v, ps_vector vector, size_t strip)
 {
-    if (first < end)
-        memset(rows + first * width, 0, (end - first) * width * sizeof *rows);
+    ps_simd_store_exactly(floats + v * PS_LANES, vector, PS_MIN(strip, PS_LANES));
 }
 
-/* Adds to the row at `index`. The rows from *begun on are uninitialized, and only those that are
- * skipped get cleared, which saves a pass over all rows. */
-PS_INLINE void add_row(float *rows, size_t *begun, size_t index, const float *from, float factor,
-                       size_t width)
-{
-    if (index < *begun) {
-        put_row(rows + index * width, from, factor, width, true);
-        return;
-    }
-    clear_rows(rows, *begun, index, width);
-    put_row(rows + index * width, from, factor, width, false);
-    *begun = index + 1;
-}
+/* One strip of a lookup. `slots` or `pooled` may be NULL. */
+struct gather {
+    const struct ps_bag_entries *bags;
+    const float *values;
+    float *slots, *pooled;
+    size_t record_count, slot_count, width;
+    bool pools_pairs;
+};
 
-PS_INLINE void gather_rows(const struct ps_cpu_call *c, size_t width)
+PS_INLINE void add_entry(ps_vector *sums, const struct gather *g, const struct ps_bag_entry *entry,
+                         bool squares, size_t strip)
 {
-    const struct ps_bag_entries *bags = (const void *)c->in[0];
-    const float *values = ((const struct ps_batch_rows *)(const void *)c->in[1])->values;
-    size_t slot_count = c->a->out.height;
-    for (size_t r = 0; r < c->record_count; r++) {
-        float *y = c->out[0] + r * slot_count * width;
-        size_t begun = 0;
-        for (const struct ps_bag_entry *p = bags[r].first, *end = bags[r].end; p < end; p++)
-            add_row(y, &begun, p->slot, values + p->row * width, p->weight, width);
-        clear_rows(y, begun, slot_count, width);
+    FOR_VECTORS (v, strip) {
+        ps_vector row = load(g->values + entry->row * g->width, v, strip);
+        ps_vector weight = ps_splat(entry->weight);
+        sums[v] =
+            squares ? ps_fma(sums[v], weight * row, weight * row) : ps_fma(sums[v], weight, row);
     }
 }
 
-/* Inlined, it would cost the usual lookup registers. */
-__attribute__((noinline)) static void gather_squares(const struct ps_cpu_call *c)
+/* For a lookup of which only the sum over the slots is read. */
+PS_INLINE void gather_sums(const struct gather *g, bool squares, size_t strip)
 {
-    const struct ps_bag_entries *bags = (const void *)c->in[0];
-    const float *values = ((const struct ps_batch_rows *)(const void *)c->in[1])->values;
-    size_t width = c->a->out.channels, slot_count = c->a->out.height;
-    clear_rows(c->out[0], 0, c->record_count * slot_count, width);
-    for (size_t r = 0; r < c->record_count; r++) {
-        for (const struct ps_bag_entry *p = bags[r].first; p < bags[r].end; p++) {
-            const float *row = values + p->row * width, factor = p->weight * p->weight;
-            float *y = c->out[0] + (r * slot_count + p->slot) * width;
-            PS_FOR_VECTORISED (k, width)
-                y[k] += factor * row[k] * row[k];
+    for (size_t r = 0; r < g->record_count; r++) {
+        ps_vector even[PS_WIDEST] = {0}, odd[PS_WIDEST] = {0};
+        const struct ps_bag_entry *entry = g->bags[r].first, *end = g->bags[r].end;
+        for (; end - entry >= 2; entry += 2) {
+            add_entry(even, g, entry, squares, strip);
+            add_entry(odd, g, entry + 1, squares, strip);
         }
+        if (entry < end)
+            add_entry(even, g, entry, squares, strip);
+        FOR_VECTORS (v, strip)
+            store(g->pooled + r * g->width, v, even[v] + odd[v], strip);
     }
+}
+
+/* The pairs multiply each slot by the sum of the slots before it, which cancels less than the usual
+ * difference of squares. */
+PS_INLINE void gather_slots(const struct gather *g, bool squares, size_t strip)
+{
+    float *y = g->slots;
+    for (size_t r = 0; r < g->record_count; r++) {
+        ps_vector totals[PS_WIDEST] = {0}, products[PS_WIDEST] = {0};
+        const struct ps_bag_entry *entry = g->bags[r].first, *end = g->bags[r].end;
+        for (size_t slot = 0; slot < g->slot_count; slot++, y += g->width) {
+            ps_vector sums[PS_WIDEST] = {0};
+            for (; entry < end && entry->slot == slot; entry++)
+                add_entry(sums, g, entry, squares, strip);
+            FOR_VECTORS (v, strip) {
+                store(y, v, sums[v], strip);
+                products[v] = ps_fma(products[v], totals[v], sums[v]);
+                totals[v] += sums[v];
+            }
+        }
+        if (g->pooled)
+            FOR_VECTORS (v, strip)
+                store(g->pooled + r * g->width, v, g->pools_pairs ? products[v] : totals[v], strip);
+    }
+}
+
+PS_INLINE void gather_strip(struct gather g, bool squares, size_t strip)
+{
+    if (g.slots && squares)
+        gather_slots(&g, true, strip);
+    else if (g.slots)
+        gather_slots(&g, false, strip);
+    else if (squares)
+        gather_sums(&g, true, strip);
+    else
+        gather_sums(&g, false, strip);
 }
 
 static void gather(const struct ps_cpu_call *c)
 {
-    if (c->a->squares)
-        gather_squares(c);
-    else if (c->a->out.channels == 1)
-        gather_rows(c, 1);
-    else
-        gather_rows(c, c->a->out.channels);
+    const struct ps_node *pooling = c->fused->pooling;
+    const struct ps_batch_rows *rows = (const void *)c->in[1];
+    size_t width = c->a->out.channels;
+    for (size_t k = 0, strip; k < width; k += strip) {
+        strip = strip_width(width - k);
+        const struct gather g = {.bags = (const void *)c->in[0],
+                                 .values = rows->values + k,
+                                 .slots = c->fused->slots ? c->out[0] + k : NULL,
+                                 .pooled = pooling ? c->at[pooling->outputs[0]] + k : NULL,
+                                 .record_count = c->record_count,
+                                 .slot_count = c->a->out.height,
+                                 .width = width,
+                                 .pools_pairs = pooling && pooling->op == PS_OP_PAIRS};
+        CALL_FOR_STRIP(strip, gather_strip, g, c->a->squares)
+    }
 }
 
-/* A task owns a range of rows and scans all indices, so each row's sum is in the batch's order
- * however the rows are divided among tasks. */
-struct scatter {
-    const struct ps_cpu_call *call;
-    size_t task_count;
+/* dx = the gradient of the pairs of x, or without x that of a sum; plus `addend` unless it is NULL.
+ */
+struct unpool {
+    const float *dy, *x, *addend;
+    float *dx;
+    size_t record_count, slot_count, width;
 };
 
-PS_INLINE void scatter_rows(const struct ps_cpu_call *c, size_t first, size_t end, size_t width)
+PS_INLINE void unpool_strip(struct unpool u, size_t k, size_t strip)
 {
-    const struct ps_bag_entries *bags = (const void *)c->in[1];
-    float *gradient = ((const struct ps_batch_rows *)(const void *)c->in[2])->gradient;
-    size_t begun = c->a->accumulates ? end : first, size = c->a->out.height * width;
-    for (size_t r = 0; r < c->batch_count; r++) {
-        const float *dy = c->in[0] + r * size;
-        for (const struct ps_bag_entry *p = bags[r].first, *last = bags[r].end; p < last; p++)
-            if (p->row - first < end - first)
-                add_row(gradient, &begun, p->row, dy + p->slot * width, p->weight, width);
-    }
-    clear_rows(gradient, begun, end, width);
-}
-
-static void scatter_squares(const struct ps_cpu_call *c, size_t first, size_t end)
-{
-    const struct ps_bag_entries *bags = (const void *)c->in[1];
-    const struct ps_batch_rows *rows = (const void *)c->in[2];
-    size_t width = c->a->out.channels, slot_count = c->a->out.height;
-    clear_rows(rows->gradient, c->a->accumulates ? end : first, end, width);
-    for (size_t r = 0; r < c->batch_count; r++) {
-        for (const struct ps_bag_entry *p = bags[r].first; p < bags[r].end; p++) {
-            if (p->row - first >= end - first)
-                continue;
-            const float *dy = c->in[0] + (r * slot_count + p->slot) * width,
-                        *row = rows->values + p->row * width, factor = 2 * p->weight * p->weight;
-            float *sums = rows->gradient + p->row * width;
-            PS_FOR_VECTORISED (k, width)
-                sums[k] += factor * row[k] * dy[k];
+    size_t size = u.slot_count * u.width;
+    for (size_t r = 0, first = k; r < u.record_count; r++, first += size) {
+        ps_vector totals[PS_WIDEST] = {0}, dy[PS_WIDEST];
+        FOR_VECTORS (v, strip)
+            dy[v] = load(u.dy + r * u.width + k, v, strip);
+        for (size_t at = first; u.x && at < first + size; at += u.width)
+            FOR_VECTORS (v, strip)
+                totals[v] += load(u.x + at, v, strip);
+        for (size_t at = first; at < first + size; at += u.width) {
+            FOR_VECTORS (v, strip) {
+                ps_vector dx = dy[v];
+                if (u.x)
+                    dx *= totals[v] - load(u.x + at, v, strip);
+                if (u.addend)
+                    dx += load(u.addend + at, v, strip);
+                store(u.dx + at, v, dx, strip);
+            }
         }
     }
 }
 
-static void scatter_task(void *context, size_t task, size_t thread)
+static void unpool(struct unpool u)
 {
-    const struct scatter *s = context;
-    const struct ps_cpu_call *c = s->call;
-    size_t count = ((const struct ps_batch_rows *)(const void *)c->in[2])->count;
-    size_t first = count * task / s->task_count, end = count * (task + 1) / s->task_count;
-    if (c->a->squares)
-        scatter_squares(c, first, end);
-    else if (c->a->out.channels == 1)
-        scatter_rows(c, first, end, 1);
-    else
-        scatter_rows(c, first, end, c->a->out.channels);
+    for (size_t k = 0, strip; k < u.width; k += strip) {
+        strip = strip_width(u.width - k);
+        CALL_FOR_STRIP(strip, unpool_strip, u, k)
+    }
 }
 
-static void scatter(const struct ps_cpu_call *c, struct ps_thread_pool *pool)
+/* Whether all slots of a record have the same dy, which is then stashed once. */
+static bool shares_dy(const struct ps_fused_op *fused)
 {
-    /* With narrower rows, scanning the indices is most of the work. */
+    return fused->pooling && fused->pooling->op == PS_OP_BROADCAST && !fused->prologue.addend;
+}
+
+static size_t stashed_count(const struct ps_fused_op *fused)
+{
+    struct ps_extent y = fused->attributes->out;
+    return shares_dy(fused) ? y.channels : ps_extent_count(y);
+}
+
+/* Each task reads all entries. With narrow rows that is most of the work. */
+static struct ps_cpu_needs scatter_needs(const struct ps_fused_op *fused)
+{
     enum { TASK_WIDTH = 32, TASKS_MAX = 8 };
-    struct scatter s = {c, PS_MIN(ps_divide_up(c->a->out.channels, TASK_WIDTH), TASKS_MAX)};
-    ps_thread_pool_run(pool, s.task_count, scatter_task, &s);
+    size_t width = fused->attributes->out.channels;
+    return (struct ps_cpu_needs){.stash = stashed_count(fused) * sizeof(float),
+                                 .task_count = PS_MIN(ps_divide_up(width, TASK_WIDTH), TASKS_MAX),
+                                 .tasks_repeat_work = true,
+                                 .sub_batch_records = PS_SUB_BATCH_MAX};
 }
 
-/* Multiplies each slot by the sum of the slots before it, which cancels less than the usual
- * difference of squares. */
+static void stash_dy(const struct ps_cpu_call *c)
+{
+    const struct ps_node *pooling = c->fused->pooling;
+    size_t count = stashed_count(c->fused);
+    const float *dy = pooling ? c->at[pooling->inputs[0]] : c->in[0];
+    float *stash = c->stash + c->round_offset * count;
+    if (!pooling || shares_dy(c->fused))
+        memcpy(stash, dy, c->record_count * count * sizeof *stash);
+    else
+        unpool((struct unpool){.dy = dy,
+                               .x = c->at[pooling->inputs[1]],
+                               .addend = c->at[c->fused->prologue.addend],
+                               .dx = stash,
+                               .record_count = c->record_count,
+                               .slot_count = c->a->out.height,
+                               .width = c->a->out.channels});
+}
+
+/* One strip of a lookup's gradient, for the rows [first_row, first_row + row_count). */
+struct scatter {
+    const struct ps_bag_entries *bags;
+    const float *dy, *values;
+    float *gradient;
+    size_t record_count, record_step, slot_step, width;
+    size_t first_row, row_count;
+    bool takes_all_rows;
+};
+
+PS_INLINE void scatter_entry(const struct scatter *s, const float *dy,
+                             const struct ps_bag_entry *entry, bool squares, size_t strip)
+{
+    size_t at = entry->row * s->width;
+    ps_vector weight = ps_splat(entry->weight);
+    dy += entry->slot * s->slot_step;
+    FOR_VECTORS (v, strip) {
+        ps_vector factor = weight;
+        if (squares)
+            factor *= 2 * weight * load(s->values + at, v, strip);
+        store(s->gradient + at, v,
+              ps_fma(load(s->gradient + at, v, strip), factor, load(dy, v, strip)), strip);
+    }
+}
+
+PS_INLINE void scatter_records(const struct scatter *s, bool squares, size_t strip)
+{
+    enum { RUN = 64 };
+    for (size_t r = 0; r < s->record_count; r++) {
+        const float *dy = s->dy + r * s->record_step;
+        const struct ps_bag_entry *entry = s->bags[r].first, *end = s->bags[r].end;
+        for (; s->takes_all_rows && entry < end; entry++)
+            scatter_entry(s, dy, entry, squares, strip);
+        /* No processor could predict a branch on the row, so this lists the task's own entries. */
+        while (entry < end) {
+            const struct ps_bag_entry *own[RUN];
+            size_t count = 0;
+            for (; entry < end && count < RUN; entry++) {
+                own[count] = entry;
+                count += entry->row - s->first_row < s->row_count;
+            }
+            for (size_t i = 0; i < count; i++)
+                scatter_entry(s, dy, own[i], squares, strip);
+        }
+    }
+}
+
+PS_INLINE void scatter_strip(struct scatter s, bool squares, size_t strip)
+{
+    if (squares)
+        scatter_records(&s, true, strip);
+    else
+        scatter_records(&s, false, strip);
+}
+
+/* A task owns a range of rows, so each row's sum is in the batch's order however many there are. */
+static void scatter(const struct ps_cpu_call *c)
+{
+    const struct ps_batch_rows *rows = (const void *)c->in[2];
+    size_t width = c->a->out.channels, end, first = ps_cpu_share(c, rows->count, &end);
+    if (first == end)
+        return;
+    if (c->is_first_round && !c->a->accumulates)
+        memset(rows->gradient + first * width, 0, (end - first) * width * sizeof(float));
+    for (size_t k = 0, strip; k < width; k += strip) {
+        strip = strip_width(width - k);
+        const struct scatter s = {.bags = (const void *)c->in[1],
+                                  .dy = c->stash + k,
+                                  .values = rows->values + k,
+                                  .gradient = rows->gradient + k,
+                                  .record_count = c->record_count,
+                                  .record_step = stashed_count(c->fused),
+                                  .slot_step = shares_dy(c->fused) ? 0 : width,
+                                  .width = width,
+                                  .first_row = first,
+                                  .row_count = end - first,
+                                  .takes_all_rows = c->part_count == 1};
+        CALL_FOR_STRIP(strip, scatter_strip, s, c->a->squares)
+    }
+}
+
+/* As gather_slots, for slots that no lookup has just made. */
 PS_INLINE void pair_lanes(const float *x, float *y, size_t size, size_t width, size_t count)
 {
     ps_vector sum = {0}, products = {0};
@@ -168,33 +328,19 @@ static void pairs(const struct ps_cpu_call *c)
     }
 }
 
-PS_INLINE void unpair_lanes(const float *dy, const float *x, float *dx, size_t size, size_t width,
-                            size_t count)
-{
-    ps_vector sum = {0}, derivative = ps_simd_load(dy, count);
-    for (size_t at = 0; at < size; at += width)
-        sum += ps_simd_load(x + at, count);
-    for (size_t at = 0; at < size; at += width)
-        ps_simd_store(dx + at, derivative * (sum - ps_simd_load(x + at, count)), count);
-}
-
 static void pairs_gradient(const struct ps_cpu_call *c)
 {
-    size_t width = c->a->in.channels, size = ps_extent_count(c->a->in);
-    for (size_t r = 0; r < c->record_count; r++) {
-        const float *dy = c->in[0] + r * width, *x = c->in[1] + r * size;
-        float *dx = c->out[0] + r * size;
-        size_t k = 0;
-        for (; k + PS_LANES <= width; k += PS_LANES)
-            unpair_lanes(dy + k, x + k, dx + k, size, width, PS_LANES);
-        if (k < width)
-            unpair_lanes(dy + k, x + k, dx + k, size, width, width - k);
-    }
+    unpool((struct unpool){.dy = c->in[0],
+                           .x = c->in[1],
+                           .dx = c->out[0],
+                           .record_count = c->record_count,
+                           .slot_count = c->a->in.height,
+                           .width = c->a->in.channels});
 }
 
 const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_embedding)[PS_OP_COUNT] = {
     [PS_OP_EMBED] = {.needs = ps_cpu_small_needs, .sub_batch = gather},
-    [PS_OP_EMBED_GRADIENT] = {.batch = scatter},
+    [PS_OP_EMBED_GRADIENT] = {.needs = scatter_needs, .sub_batch = stash_dy, .task = scatter},
     [PS_OP_PAIRS] = {.needs = ps_cpu_small_needs, .sub_batch = pairs},
     [PS_OP_PAIRS_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = pairs_gradient},
 };

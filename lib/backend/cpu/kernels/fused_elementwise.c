@@ -100,8 +100,8 @@ PS_INLINE ps_vector apply_vector(const struct ps_chain_pass *b, struct lanes *l,
         v = ps_fma(l->shift, v - l->centre, l->scale);
     if (flags & ADD)
         v += ps_simd_load(b->addend + at, count);
-    if (flags & RELU) /* a NaN passes, so that it reaches the loss and is noticed */
-        v = ps_simd_keep(~(v < 0), v);
+    if (flags & RELU)
+        v = ps_simd_relu(v);
     if (flags & RELU_GRADIENT)
         v = ps_simd_keep(ps_simd_load(b->relu_y + at, count) > 0, v);
     if (flags & MOMENTS) {
@@ -210,6 +210,7 @@ static void apply_chunk(const struct ps_chain_pass *b, const struct chunk *chunk
         SPECIALIZE(NORM_GRADIENT | STORE);
         SPECIALIZE(NORM_GRADIENT | TO_GRID);
         SPECIALIZE(NORM_GRADIENT | STORE | TO_GRID);
+        SPECIALIZE(TOTAL);
         SPECIALIZE(PRODUCTS);
         SPECIALIZE(RELU_GRADIENT | PRODUCTS | STORE);
         SPECIALIZE(ADD | RELU_GRADIENT | PRODUCTS | STORE);
@@ -247,7 +248,8 @@ void ps_chain_run(struct ps_chain_pass *b, size_t first_row, size_t row_count,
         width *= row_count;
         row_count = 1;
     }
-    size_t pixels = PS_MAX(CHUNK / channels, 4), rows = PS_MAX(pixels / width, 1);
+    size_t least = b->flags == TOTAL && !to ? 64 : 4; /* a mere sum is too cheap for short chunks */
+    size_t pixels = PS_MAX(CHUNK / channels, least), rows = PS_MAX(pixels / width, 1);
     struct chunk c = {.from_row_step = width * channels, .from_pixel_step = channels};
     if (from)
         c = (struct chunk){.from_row_step = from->row_step, .from_pixel_step = from->pixel_step};

@@ -1,145 +1,217 @@
-/* CPU kernels for dense layers whose weights stay in the L2 cache. OpenBLAS would pack the whole
- * batch for each product, and so evict every value around it.
+/* CPU kernels for dense layers and their gradients, in fp32 or bf16.
  *
- * Each element is one sum in order of depth, so the bits depend on neither tiles nor tasks. */
+ * y and dx take a sub-batch at a time through weights that are packed once a batch. The weight
+ * gradient packs x and dy into its stash while they are in cache. Each of its tasks then takes one
+ * block of the weights through all those records, so no group needs sums of its own. */
 #include "backend/cpu/kernels/dispatch.h"
+#include "backend/cpu/kernels/gemm_microkernel.h"
+#include "backend/cpu/kernels/prefetch.h"
 #include "backend/gemm.h"
 
-enum { WEIGHTS_MAX = 48 << 10, TALLEST = 6, TASK_INPUTS = 48, CHUNK_RECORDS = 64 };
-
-/* result[r] = sum over k of left[r * row_step + k * depth_step] * right[k * right_step], for one
- * block of columns. With `accumulates`, the sum is added to result[r]. */
-struct block {
-    const float *left, *right;
-    float *result;
-    size_t row_count, depth;
-    size_t row_step, depth_step, right_step, result_step;
-    bool accumulates;
+enum {
+    CACHED_WEIGHTS = 16 << 10, /* so many need no prefetching */
+    BLAS_WEIGHTS = 1 << 20,    /* with more, packing all at once outgrows the cache */
+    UNPACKED_RECORDS = 12,     /* so few do not repay the packing */
+    PACK_ROWS = 32,            /* of the weights, in cache while each panel takes its columns */
+    TASK_INS = 48,
+    TASK_OUTS = 512,
 };
 
-PS_INLINE void multiply_tile(const struct block *b, size_t row, size_t rows, size_t vectors)
+static struct ps_gemm shape_of(const struct ps_fused_op *fused)
 {
-    const float *left = b->left + row * b->row_step, *right = b->right;
-    float *result = b->result + row * b->result_step;
-    ps_vector sums[TALLEST][PS_WIDEST];
-    PS_FOR_UNROLLED (r, rows)
-        PS_FOR_UNROLLED (v, vectors) {
-            sums[r][v] = (ps_vector){0};
-            if (b->accumulates)
-                sums[r][v] = PS_VECTOR_AT(result + r * b->result_step, v);
-        }
-    for (size_t k = b->depth; k > 0; k--, left += b->depth_step, right += b->right_step)
-        PS_FOR_UNROLLED (r, rows)
-            PS_FOR_UNROLLED (v, vectors)
-                sums[r][v] =
-                    ps_fma(sums[r][v], ps_splat(left[r * b->row_step]), PS_VECTOR_AT(right, v));
-    PS_FOR_UNROLLED (r, rows)
-        PS_FOR_UNROLLED (v, vectors)
-            PS_VECTOR_AT(result + r * b->result_step, v) = sums[r][v];
+    return ps_gemm_of(fused->node, (const float *[2]){0}, NULL, 0);
 }
 
-PS_INLINE void multiply_rows(struct block b, size_t vectors)
+/* A narrow layer's other kernels keep to fp32, and so does its dx. */
+static bool rounds(const struct ps_cpu_call *c)
 {
-    size_t row = 0;
-    for (; row + TALLEST <= b.row_count && row + 8 != b.row_count; row += TALLEST)
-        multiply_tile(&b, row, TALLEST, vectors);
-    for (; row + 4 <= b.row_count; row += 4)
-        multiply_tile(&b, row, 4, vectors);
-    for (; row < b.row_count; row++)
-        multiply_tile(&b, row, 1, vectors);
+    return c->is_bf16 && c->a->out.channels > PS_NARROW_OUTPUTS;
 }
 
-/* Takes all columns. A packed `right` has a [depth, block] array for each ps_block_size in turn. */
-static void multiply(struct block b, bool is_packed)
+/* In floats, of a left operand's row in bf16. */
+static size_t rounded_row_step(size_t depth)
 {
-    for (size_t rest = b.result_step, size; rest > 0; rest -= size) {
-        size = ps_block_size(rest);
-        b.right_step = is_packed ? size : b.result_step;
-        if (size == PS_LANES)
-            multiply_rows(b, 1);
-        else if (size == (size_t)PS_WIDEST * PS_LANES)
-            multiply_rows(b, PS_WIDEST);
-        else
-            multiply_rows(b, 2);
-        b.right += is_packed ? size * b.depth : size;
-        b.result += size;
+    return ps_whole_vectors(ps_packed_depth(depth, true));
+}
+
+static struct ps_cpu_needs product_needs(const struct ps_fused_op *fused, bool is_bf16)
+{
+    const struct ps_gemm g = shape_of(fused);
+    size_t count = ps_packed_depth(g.depth, is_bf16) * ps_whole_vectors(g.columns);
+    return (struct ps_cpu_needs){
+        .prepared = count * sizeof(float),
+        .scratch = is_bf16 ? PS_SUB_BATCH_MAX * rounded_row_step(g.depth) * sizeof(float) : 0,
+        .sub_batch_records = PS_SUB_BATCH_MAX,
+        .streams_weights = count > CACHED_WEIGHTS};
+}
+
+static bool reads_unpacked(const struct ps_cpu_call *c, bool is_bf16)
+{
+    return !is_bf16 && c->fused->node->op == PS_OP_DENSE && c->batch_count <= UNPACKED_RECORDS;
+}
+
+/* Packs a matrix's rows, which are those from `first` on of a packed operand of `depth`. */
+static void pack_rows(float *packed, size_t depth, size_t first, struct ps_matrix from,
+                      bool is_bf16)
+{
+    size_t packed_depth = ps_packed_depth(depth, is_bf16), at = ps_packed_depth(first, is_bf16);
+    for (size_t column = 0, width; column < from.columns; column += width) {
+        width = ps_panel_width(from.columns - column);
+        const struct ps_matrix part = {from.data + column, from.rows,
+                                       PS_MIN(width, from.columns - column), from.step};
+        ps_pack_panel(packed + column * packed_depth + at * width, part, is_bf16);
     }
 }
 
-static struct ps_cpu_needs needs(const struct ps_fused_op *fused)
+static void pack_for_y(const struct ps_cpu_call *c, bool is_bf16)
 {
-    size_t count = ps_extent_count(fused->attributes->in) * fused->attributes->out.channels;
-    return (struct ps_cpu_needs){.prepared = count * sizeof(float), .sub_batch_records = 24};
-}
-
-/* Packs the weights, which are the right operand: as they are, or for dx transposed. */
-static void pack(const struct ps_cpu_call *c)
-{
-    const struct ps_gemm p = ps_gemm_of(c->fused->node, c->in, NULL, 0);
-    size_t depth_step = p.right.is_transposed ? 1 : p.right.step;
-    size_t column_step = p.right.is_transposed ? p.right.step : 1;
-    size_t end, first = ps_cpu_share(c, p.depth, &end);
-    for (size_t column = 0, size; column < p.columns; column += size) {
-        size = ps_block_size(p.columns - column);
-        for (size_t k = first; k < end; k++) {
-            const float *from = p.right.data + k * depth_step + column * column_step;
-            float *to = c->prepared + column * p.depth + k * size;
-            for (size_t at = 0; at < size; at += PS_LANES) {
-                if (column_step == 1)
-                    PS_VECTOR(to + at) = PS_VECTOR(from + at);
-                else
-                    PS_FOR_UNROLLED (lane, PS_LANES)
-                        to[at + lane] = from[(at + lane) * column_step];
-            }
-        }
+    size_t ins = ps_extent_count(c->a->in), outs = c->a->out.channels, end;
+    for (size_t i = ps_cpu_share(c, ps_divide_up(ins, PACK_ROWS), &end); i < end; i++) {
+        size_t row = i * PACK_ROWS;
+        pack_rows(
+            c->prepared, ins, row,
+            (struct ps_matrix){c->in[1] + row * outs, PS_MIN(PACK_ROWS, ins - row), outs, outs},
+            is_bf16);
     }
 }
 
-static void pass_through(const struct ps_cpu_call *c)
+/* A panel belongs to the part in whose share it begins. */
+static void pack_for_dx(const struct ps_cpu_call *c, bool is_bf16)
 {
-    const struct ps_gemm p = ps_gemm_of(c->fused->node, c->in, c->out[0], c->record_count);
-    multiply((struct block){.left = p.left.data,
-                            .right = c->prepared,
-                            .result = p.out,
-                            .row_count = p.rows,
-                            .depth = p.depth,
-                            .row_step = p.left.step,
-                            .depth_step = 1,
-                            .result_step = p.columns},
-             true);
+    size_t ins = ps_extent_count(c->a->in), outs = c->a->out.channels;
+    size_t end, first = ps_cpu_share(c, ins, &end);
+    for (size_t row = 0, width; row < end; row += width) {
+        width = ps_panel_width(ins - row);
+        if (row >= first)
+            ps_pack_panel_transposed(
+                c->prepared + row * ps_packed_depth(outs, is_bf16),
+                (struct ps_matrix){c->in[1] + row * outs, PS_MIN(width, ins - row), outs, outs},
+                is_bf16);
+    }
 }
 
-static void weight_gradient_task(void *context, size_t task, size_t thread)
+static void pack_weights(const struct ps_cpu_call *c)
 {
-    const struct ps_cpu_call *c = context;
-    size_t ins = ps_extent_count(c->a->in), outs = c->a->out.channels, first = task * TASK_INPUTS;
-    for (size_t r = 0; r < c->batch_count; r += CHUNK_RECORDS)
-        multiply((struct block){.left = c->in[1] + r * ins + first,
-                                .right = c->in[0] + r * outs,
-                                .result = c->out[0] + first * outs,
-                                .row_count = PS_MIN(TASK_INPUTS, ins - first),
-                                .depth = PS_MIN(CHUNK_RECORDS, c->batch_count - r),
-                                .row_step = 1,
-                                .depth_step = ins,
-                                .result_step = outs,
-                                .accumulates = r > 0},
-                 false);
+    bool is_bf16 = rounds(c);
+    if (c->fused->node->op == PS_OP_DENSE_GRADIENT)
+        pack_for_dx(c, is_bf16);
+    else if (!reads_unpacked(c, is_bf16))
+        pack_for_y(c, is_bf16);
 }
 
-static void weight_gradient(const struct ps_cpu_call *c, struct ps_thread_pool *pool)
+static void multiply(const struct ps_cpu_call *c)
 {
-    ps_thread_pool_run(pool, ps_divide_up(ps_extent_count(c->a->in), TASK_INPUTS),
-                       weight_gradient_task, (void *)c);
+    bool is_bf16 = rounds(c);
+    const struct ps_gemm g = shape_of(c->fused);
+    struct ps_product p = {.left = c->in[0],
+                           .right = c->prepared,
+                           .result = c->at[c->fused->result],
+                           .rows = c->record_count,
+                           .columns = g.columns,
+                           .depth = ps_packed_depth(g.depth, is_bf16),
+                           .left_row_step = g.depth,
+                           .left_depth_step = 1,
+                           .result_step = g.columns,
+                           .is_bf16 = is_bf16,
+                           .epilogue = ps_dense_epilogue_of(c),
+                           .prefetch = c->prefetch};
+    if (reads_unpacked(c, is_bf16)) {
+        p.right = c->in[1];
+        p.right_step = g.columns;
+    }
+    if (is_bf16) {
+        ps_pack_rows_bf16(c->scratch, (struct ps_matrix){p.left, p.rows, g.depth, g.depth});
+        p.left = c->scratch;
+        p.left_row_step = rounded_row_step(g.depth);
+    }
+    ps_product_run(&p);
 }
 
-bool PS_PER_ISA(ps_matmul_fits)(const struct ps_attributes *a)
+/* The stash has a panel of x for each TASK_INS, then a packed dy for each TASK_OUTS. */
+static struct ps_cpu_needs weight_gradient_needs(const struct ps_fused_op *fused, bool is_bf16)
 {
-    size_t ins = ps_extent_count(a->in), outs = a->out.channels;
-    return ins % PS_BLOCK_FLOATS == 0 && outs % PS_BLOCK_FLOATS == 0 && ins * outs <= WEIGHTS_MAX;
+    size_t ins = ps_extent_count(fused->attributes->in), outs = fused->attributes->out.channels;
+    return (struct ps_cpu_needs){.stash = (ps_whole_vectors(ins) + ps_whole_vectors(outs)) *
+                                          sizeof(float) / (is_bf16 ? 2 : 1),
+                                 .task_count =
+                                     ps_divide_up(ins, TASK_INS) * ps_divide_up(outs, TASK_OUTS),
+                                 .sub_batch_records = PS_SUB_BATCH_MAX};
 }
 
-const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_matmul)[PS_OP_COUNT] = {
-    [PS_OP_DENSE] = {.needs = needs, .prepare = pack, .sub_batch = pass_through},
-    [PS_OP_DENSE_GRADIENT] = {.needs = needs, .prepare = pack, .sub_batch = pass_through},
-    [PS_OP_DENSE_WEIGHT_GRADIENT] = {.batch = weight_gradient},
-};
+static void stash_operands(const struct ps_cpu_call *c)
+{
+    bool is_bf16 = rounds(c);
+    size_t ins = ps_extent_count(c->a->in), outs = c->a->out.channels;
+    size_t depth = ps_packed_depth(c->round_count, is_bf16);
+    size_t first = ps_packed_depth(c->round_offset, is_bf16);
+    for (size_t in = 0; in < ins; in += TASK_INS) {
+        const struct ps_matrix x = {c->in[1] + in, c->record_count, PS_MIN(TASK_INS, ins - in),
+                                    ins};
+        ps_pack_panel(c->stash + in * depth + first * ps_whole_vectors(x.columns), x, is_bf16);
+    }
+    for (size_t out = 0; out < outs; out += TASK_OUTS)
+        pack_rows(c->stash + (ps_whole_vectors(ins) + out) * depth, c->round_count, c->round_offset,
+                  (struct ps_matrix){c->in[0] + out, c->record_count, PS_MIN(TASK_OUTS, outs - out),
+                                     outs},
+                  is_bf16);
+}
+
+static void correlate(const struct ps_cpu_call *c)
+{
+    bool is_bf16 = rounds(c);
+    size_t ins = ps_extent_count(c->a->in), outs = c->a->out.channels;
+    size_t depth = ps_packed_depth(c->round_count, is_bf16), in_tasks = ps_divide_up(ins, TASK_INS);
+    size_t in = c->part % in_tasks * TASK_INS, out = c->part / in_tasks * TASK_OUTS;
+    size_t rows = PS_MIN(TASK_INS, ins - in);
+    if (in + rows < ins) { /* for the next task, whose loads would otherwise wait for the memory */
+        if (outs <= TASK_OUTS)
+            ps_cache_prefetch(c->prefetch, c->out[0] + (in + rows) * outs, TASK_INS * outs);
+        ps_cache_prefetch(c->prefetch, c->stash + (in + rows) * depth, TASK_INS * depth);
+    }
+    ps_product_run(&(struct ps_product){.left = c->stash + in * depth,
+                                        .right = c->stash + (ps_whole_vectors(ins) + out) * depth,
+                                        .result = c->out[0] + in * outs + out,
+                                        .rows = rows,
+                                        .columns = PS_MIN(TASK_OUTS, outs - out),
+                                        .depth = depth,
+                                        .left_row_step = 1,
+                                        .left_depth_step = ps_whole_vectors(rows),
+                                        .result_step = outs,
+                                        .is_bf16 = is_bf16,
+                                        .accumulates = !c->is_first_round,
+                                        .prefetch = c->prefetch});
+}
+
+static struct ps_cpu_needs fp32_needs(const struct ps_fused_op *fused)
+{
+    return fused->kind == PS_FUSED_DENSE ? product_needs(fused, false)
+                                         : weight_gradient_needs(fused, false);
+}
+
+static struct ps_cpu_needs bf16_needs(const struct ps_fused_op *fused)
+{
+    return fused->kind == PS_FUSED_DENSE ? product_needs(fused, true)
+                                         : weight_gradient_needs(fused, true);
+}
+
+const struct ps_cpu_kernel *PS_PER_ISA(ps_matmul_choose)(const struct ps_fused_op *fused,
+                                                         bool is_bf16)
+{
+    static const struct ps_cpu_kernel products[] = {
+        {.needs = fp32_needs, .prepare = pack_weights, .sub_batch = multiply},
+        {.needs = bf16_needs, .prepare = pack_weights, .sub_batch = multiply}};
+    static const struct ps_cpu_kernel weight_gradients[] = {
+        {.needs = fp32_needs, .sub_batch = stash_operands, .task = correlate},
+        {.needs = bf16_needs, .sub_batch = stash_operands, .task = correlate}};
+    size_t ins = ps_extent_count(fused->attributes->in), outs = fused->attributes->out.channels;
+    enum ps_op_code op = fused->node->op;
+    if (outs <= PS_NARROW_OUTPUTS) {
+        if (op == PS_OP_DENSE_GRADIENT)
+            return &products[false];
+        return op == PS_OP_DENSE ? &PS_PER_ISA(ps_cpu_narrow_dense)
+                                 : &PS_PER_ISA(ps_cpu_narrow_weight_gradient);
+    }
+    if (!is_bf16 && ins * outs > BLAS_WEIGHTS)
+        return ps_cpu_blas_kernel();
+    return op == PS_OP_DENSE_WEIGHT_GRADIENT ? &weight_gradients[is_bf16] : &products[is_bf16];
+}

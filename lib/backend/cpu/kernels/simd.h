@@ -48,10 +48,10 @@ typedef uint32_t ps_simd_bits __attribute__((vector_size(PS_LANES * 4)));
 
 #define PS_INLINE static inline __attribute__((always_inline))
 
-/* i from 0 to a count that is known once the function is inlined. With ASan's checks, the widest
- * tiles would take minutes to compile. */
-#if defined(__SANITIZE_ADDRESS__) && (defined(__AVX512F__) || defined(PS_LIKE_AVX512))
-#define PS_FOR_UNROLLED(i, count) for (size_t i = 0; (i) < (count); (i)++)
+/* i from 0 to a count that is known once the function is inlined. With ASan's checks or in plain C,
+ * the widest tiles would take minutes to compile. */
+#if (defined(__SANITIZE_ADDRESS__) && defined(__AVX512F__)) || defined(PS_LIKE_AVX512)
+#define PS_FOR_UNROLLED(i, count) _Pragma("GCC unroll 1") for (size_t i = 0; (i) < (count); (i)++)
 #else
 #define PS_FOR_UNROLLED(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; (i) < (count); (i)++)
 #endif
@@ -142,10 +142,32 @@ PS_INLINE ps_vector ps_simd_select(ps_simd_mask mask, ps_vector chosen, ps_vecto
 #define ps_fnma(sum, a, b) ((sum) - (a) * (b))
 #endif
 
+/* A NaN passes, so that it reaches the loss and is noticed. */
+PS_INLINE ps_vector ps_simd_relu(ps_vector v)
+{
+#if defined(__AVX512F__)
+    return _mm512_max_ps((ps_vector){0}, v);
+#elif defined(__AVX2__) && !defined(PS_LIKE_AVX512)
+    return _mm256_max_ps((ps_vector){0}, v);
+#else
+    return ps_simd_keep(~(v < 0), v);
+#endif
+}
+
+/* With AVX-512 a mask costs less than a test. */
+PS_INLINE bool ps_simd_is_whole(size_t count)
+{
+#if defined(__AVX512F__)
+    return __builtin_constant_p(count) && count == PS_LANES;
+#else
+    return count == PS_LANES;
+#endif
+}
+
 /* Loads the first `count` lanes. The others read as 0, and their memory is not touched. */
 PS_INLINE ps_vector ps_simd_load(const float *floats, size_t count)
 {
-    if (count == PS_LANES)
+    if (ps_simd_is_whole(count))
         return PS_VECTOR(floats);
 #if defined(__AVX512F__)
     return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), floats);
@@ -154,14 +176,19 @@ PS_INLINE ps_vector ps_simd_load(const float *floats, size_t count)
                               (__m256i)((ps_simd_mask){0, 1, 2, 3, 4, 5, 6, 7} < (int)count));
 #else
     ps_vector v = {0};
-    memcpy(&v, floats, PS_MIN(count, PS_LANES) * sizeof *floats);
+    if (PS_LANES == 4) { /* a call would spill every register */
+        PS_FOR_UNROLLED (lane, 3)
+            v[lane] = lane < count ? floats[lane] : 0;
+    } else {
+        memcpy(&v, floats, PS_MIN(count, PS_LANES) * sizeof *floats);
+    }
     return v;
 #endif
 }
 
 PS_INLINE void ps_simd_store(float *floats, ps_vector v, size_t count)
 {
-    if (count == PS_LANES) {
+    if (ps_simd_is_whole(count)) {
         PS_VECTOR(floats) = v;
         return;
     }
@@ -170,10 +197,92 @@ PS_INLINE void ps_simd_store(float *floats, ps_vector v, size_t count)
 #elif defined(__AVX2__) && !defined(PS_LIKE_AVX512)
     _mm256_maskstore_ps(floats, (__m256i)((ps_simd_mask){0, 1, 2, 3, 4, 5, 6, 7} < (int)count), v);
 #else
-    memcpy(floats, &v, PS_MIN(count, PS_LANES) * sizeof *floats);
+    if (PS_LANES == 4) {
+        PS_FOR_UNROLLED (lane, 3)
+            if (lane < count)
+                floats[lane] = v[lane];
+    } else {
+        memcpy(floats, &v, PS_MIN(count, PS_LANES) * sizeof *floats);
+    }
 #endif
 }
 
+#if defined(__AVX2__)
+PS_INLINE __m128 ps_simd_load_128(const float *floats, size_t count)
+{
+    if (count == 2)
+        return (__m128)_mm_loadl_epi64((const void *)floats);
+    return count == 4 ? _mm_loadu_ps(floats) : _mm_load_ss(floats);
+}
+#endif
+
+/* As ps_simd_load and ps_simd_store, for a constant power of two. They use no mask, because a load
+ * of what a masked store has just written must wait for the cache. */
+PS_INLINE ps_vector ps_simd_load_exactly(const float *floats, size_t count)
+{
+#if defined(__AVX512F__)
+    if (count == 8)
+        return _mm512_zextps256_ps512(_mm256_loadu_ps(floats));
+    if (count <= 4)
+        return _mm512_zextps128_ps512(ps_simd_load_128(floats, count));
+#elif defined(__AVX2__) && !defined(PS_LIKE_AVX512)
+    if (count <= 4)
+        return _mm256_zextps128_ps256(ps_simd_load_128(floats, count));
+#endif
+    return ps_simd_load(floats, count);
+}
+
+PS_INLINE void ps_simd_store_exactly(float *floats, ps_vector v, size_t count)
+{
+    memcpy(floats, &v, count * sizeof *floats);
+}
+
+PS_INLINE float ps_simd_add_lanes(ps_vector v)
+{
+#if defined(__AVX512F__)
+    return _mm512_reduce_add_ps(v);
+#else
+    float sum = 0;
+    PS_FOR_UNROLLED (lane, PS_LANES / 2)
+        sum += v[lane] + v[lane + PS_LANES / 2];
+    return sum;
+#endif
+}
+
+/* Interleaves the lanes of the first halves of a and b, or with a `half` of 1, of the second. */
+PS_INLINE ps_vector ps_simd_zip(ps_vector a, ps_vector b, size_t half)
+{
+#if defined(__AVX512F__)
+    const ps_simd_mask lanes = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    return _mm512_permutex2var_ps(a, (__m512i)(lanes + 8 * (int)half), b);
+#elif defined(__AVX2__) && !defined(PS_LIKE_AVX512)
+    __m256 low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
+    return half ? _mm256_permute2f128_ps(low, high, 0x31) : _mm256_permute2f128_ps(low, high, 0x20);
+#else
+    ps_simd_bits zipped = {0};
+    PS_FOR_UNROLLED (lane, PS_LANES)
+        zipped[lane] = ((ps_simd_bits)(lane % 2 ? b : a))[(half * PS_LANES + lane) / 2];
+    return (ps_vector)zipped;
+#endif
+}
+
+#if defined(__AVX512F__)
+/* In assembly, so that no other line is compiled for BF16. It takes a subnormal number for 0, as
+ * the product would. */
+PS_INLINE ps_vector ps_simd_to_bf16(ps_vector first, ps_vector second)
+{
+    ps_vector halves;
+    __asm__("vcvtne2ps2bf16 %1, %2, %0" : "=v"(halves) : "v"(first), "v"(second));
+    return halves;
+}
+
+PS_INLINE ps_vector ps_simd_pack_bf16(ps_vector low, ps_vector high)
+{
+    const ps_simd_bits lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (ps_vector)_mm512_permutexvar_epi16((__m512i)(lanes | (lanes + 16) << 16),
+                                               (__m512i)ps_simd_to_bf16(low, high));
+}
+#else
 /* Packs two bf16 into each lane, rounded as ps_float_to_bf16 does. */
 PS_INLINE ps_vector ps_simd_pack_bf16(ps_vector low, ps_vector high)
 {
@@ -186,6 +295,19 @@ PS_INLINE ps_vector ps_simd_pack_bf16(ps_vector low, ps_vector high)
     }
     return (ps_vector)(halves[0] >> 16 | (halves[1] & 0xFFFF0000));
 }
+
+/* Likewise, but the bf16 keep the order of the floats: all of `first`, then all of `second`. */
+PS_INLINE ps_vector ps_simd_to_bf16(ps_vector first, ps_vector second)
+{
+    ps_vector evens = {0}, odds = {0};
+    PS_FOR_UNROLLED (lane, PS_LANES) {
+        ps_vector from = lane < PS_LANES / 2 ? first : second;
+        evens[lane] = from[2 * lane % PS_LANES];
+        odds[lane] = from[2 * lane % PS_LANES + 1];
+    }
+    return ps_simd_pack_bf16(evens, odds);
+}
+#endif
 
 /* sum + the dot product of the two bf16 in each lane. Only AVX-512 BF16 has an instruction for
  * this. */
@@ -200,4 +322,14 @@ PS_INLINE ps_vector ps_fma_bf16(ps_vector sum, ps_vector a, ps_vector b)
                  (ps_vector)((ps_simd_bits)b & 0xFFFF0000));
     return ps_fma(sum, (ps_vector)((ps_simd_bits)a << 16), (ps_vector)((ps_simd_bits)b << 16));
 #endif
+}
+
+/* sum + *scalar * v. With `is_bf16`, the scalar and each lane are a pair of bf16. */
+PS_INLINE ps_vector ps_fma_scalar(ps_vector sum, const float *scalar, ps_vector v, bool is_bf16)
+{
+    if (!is_bf16)
+        return ps_fma(sum, ps_splat(*scalar), v);
+    uint32_t pair; /* as a float, it might be a NaN that arithmetic would change */
+    memcpy(&pair, scalar, sizeof pair);
+    return ps_fma_bf16(sum, (ps_vector)(pair + (ps_simd_bits){0}), v);
 }
