@@ -12,16 +12,32 @@ struct ps_id_buffer {
     char text[24];
 };
 
+/* The bytes of a text of 1 to 8 bytes, from the lowest byte on, and then zeros. The loads overlap,
+ * so that there is no loop to mispredict and no read beyond the text. */
+static inline uint64_t ps_id_short_word(struct ps_span text)
+{
+    size_t size = text.size;
+    if (size < sizeof(uint32_t))
+        return text.data[0] | (uint64_t)text.data[size / 2] << 8 * (size / 2) |
+               (uint64_t)text.data[size - 1] << 8 * (size - 1);
+    uint32_t first, last;
+    memcpy(&first, text.data, sizeof first);
+    memcpy(&last, text.data + size - sizeof last, sizeof last);
+    return first | (uint64_t)last << 8 * (size - sizeof last);
+}
+
 /* A fast filter that is true for every non-canonical text: the text has a byte below '0', such as a
  * point or a sign, or may be a boolean. It rejects hashed ids with no branch on their bytes. */
 static inline bool ps_id_may_be_noncanonical(struct ps_span text)
 {
     const uint64_t ones = 0x0101010101010101U;
     uint64_t low_bits = 0, word;
-    if (text.size < sizeof word) {
-        for (size_t i = 0; i < text.size; i++)
-            low_bits |= text.data[i] < '0';
-        return low_bits || (text.size >= 4 && (text.data[text.size - 1] | 0x20) == 'e');
+    if (text.size == 0)
+        return false;
+    if (text.size <= sizeof word) {
+        word = ps_id_short_word(text);
+        low_bits = ((word - '0' * ones) & ~word & ones << 7) << 8 * (sizeof word - text.size);
+        return low_bits || (text.size - 4 < 2 && (text.data[text.size - 1] | 0x20) == 'e');
     }
     for (size_t at = 0; at < text.size; at += sizeof word) {
         memcpy(&word, text.data + PS_MIN(at, text.size - sizeof word), sizeof word);

@@ -7,13 +7,14 @@
 enum {
     PIVOT_COUNT = 1024,
     GROWTH_MAX = 8, /* UTF-8 bytes for one input byte; no character is split between calls */
+    ASCII_STRIDE = 512,
 };
 
 struct ps_charset_decoder {
     UConverter *source, *utf8;
     UChar pivot[PIVOT_COUNT], *pivot_start, *pivot_end;
     const char *encoding;
-    bool follows_cr;
+    bool is_utf8, follows_cr;
     char error[96];
 };
 
@@ -44,8 +45,10 @@ struct ps_charset_decoder *ps_charset_decoder_new(struct ps_span head, const cha
     d->utf8 = ucnv_open("UTF-8", &status);
     if (!is_lenient)
         ucnv_setToUCallBack(d->source, UCNV_TO_U_CALLBACK_STOP, NULL, NULL, NULL, &status);
-    if (U_SUCCESS(status))
+    if (U_SUCCESS(status)) {
+        d->is_utf8 = ucnv_getType(d->source) == UCNV_UTF8;
         return d;
+    }
     if (status == U_MEMORY_ALLOCATION_ERROR)
         ps_error_set(err, PS_ERROR_FAILED, "out of memory");
     else
@@ -96,6 +99,31 @@ static size_t unify_line_ends(struct ps_charset_decoder *d, uint8_t *text, size_
         }
     }
     return (size_t)(out - text);
+}
+
+/* The size of the whole strides at the start of the text that are ASCII without a NUL. */
+PS_FOR_EACH_ISA static size_t measure_ascii(const uint8_t *text, size_t size)
+{
+    size_t at = 0;
+    for (; size - at >= ASCII_STRIDE; at += ASCII_STRIDE) {
+        uint8_t bits = 0;
+        for (size_t i = 0; i < ASCII_STRIDE; i++)
+            bits |= text[at + i] | (uint8_t)(text[at + i] - 1);
+        if (bits & 0x80)
+            break;
+    }
+    return at;
+}
+
+size_t ps_charset_decoder_run_in_place(struct ps_charset_decoder *d, uint8_t *text, size_t *size)
+{
+    UErrorCode status = U_ZERO_ERROR;
+    bool is_between_characters =
+        d->pivot_start == d->pivot_end && ucnv_toUCountPending(d->source, &status) == 0;
+    size_t taken =
+        d->is_utf8 && is_between_characters && !*d->error ? measure_ascii(text, *size) : 0;
+    *size = unify_line_ends(d, text, taken);
+    return taken;
 }
 
 size_t ps_charset_decoder_run(struct ps_charset_decoder *d, uint8_t *out, size_t capacity,

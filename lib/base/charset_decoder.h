@@ -27,5 +27,11 @@ void ps_charset_decoder_free(struct ps_charset_decoder *decoder);
 size_t ps_charset_decoder_run(struct ps_charset_decoder *decoder, uint8_t *out, size_t capacity,
                               struct ps_span *in, bool is_last);
 
+/* Converts in place as much of the start of the input as needs no more than that, which for UTF-8
+ * is most ASCII. Returns how many bytes it has consumed, and leaves in *size what they have become.
+ */
+size_t ps_charset_decoder_run_in_place(struct ps_charset_decoder *decoder, uint8_t *text,
+                                       size_t *size);
+
 /* NULL, or the reason that decoding stopped, such as "is not UTF-8". */
 const char *ps_charset_decoder_error(const struct ps_charset_decoder *decoder);
