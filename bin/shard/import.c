@@ -147,6 +147,7 @@ static int import(struct cli *cli)
     struct ps_import request = o->request;
     struct ps_schema like;
     request.paths = cli->operands;
+    request.thread_count = cli->compute.threads;
     request.like = o->like ? &like : NULL;
     if (!importer || (o->like && read_schema(cli, o->like, &like) < 0) ||
         (o->id && add_id(cli, &like, o->id) < 0))
@@ -160,5 +161,5 @@ const struct cli_command shard_import = {
     .verb = "import", .operands = "FILE...", .run = import,
     .summary = "Converts CSV, JSON Lines, TFRecord, NumPy, images and more into a shard.",
     .example = "ps-shard import --label income census.csv -o train.shard",
-    .shared_options = "output quiet", CLI_OPTIONS(import_options, struct import_options)};
+    .shared_options = "output threads quiet", CLI_OPTIONS(import_options, struct import_options)};
 // clang-format on

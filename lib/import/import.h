@@ -1,7 +1,8 @@
 /* Imports a data set into a shard. ps-shard(1) describes the formats and the options.
  *
  * The importer is a module, so that only ps-shard loads libarchive and the image libraries. The
- * module's symbol `ps_importer` is a struct ps_importer. An import runs on the caller's thread. */
+ * module's symbol `ps_importer` is a struct ps_importer. An import reads and logs on the caller's
+ * thread, and starts others to parse and compress. Its output does not depend on their number. */
 #pragma once
 
 #include "base/log.h"
@@ -62,6 +63,9 @@ struct ps_import {
     unsigned separator, quotes, decimal;
     uint64_t header_line, data_line;
     bool no_quotes;
+
+    size_t thread_count; /* by default, one for each core */
+    size_t block_size;   /* of the text that a thread parses at once; tests make it small */
 };
 
 struct ps_importer {

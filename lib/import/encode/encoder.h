@@ -26,10 +26,7 @@ static inline bool ps_encode_decimal(const struct ps_column *column, struct ps_s
                                      double *f64)
 {
     struct ps_decimal decimal;
-    if (!ps_decimal_read(&decimal, token, (uint8_t) "0.,"[column->mark]) ||
-        (decimal.digits > PS_F64_INTEGER_MAX && !ps_decimal_has_fraction(decimal)) ||
-        !ps_decimal_round(f64, decimal.digits, -(int)decimal.scale))
-        return false;
-    *f64 *= decimal.is_negative ? -1 : 1;
-    return true;
+    return ps_decimal_read(&decimal, token, (uint8_t) "0.,"[column->mark]) &&
+           (decimal.digits <= PS_F64_INTEGER_MAX || ps_decimal_has_fraction(decimal)) &&
+           ps_decimal_to_f64(decimal, f64);
 }

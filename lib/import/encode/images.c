@@ -37,7 +37,7 @@ int ps_encode_jpeg(const struct ps_cell_encoder *e, struct ps_span file)
     if (ps_image_resize(image, height, width, e->err) < 0)
         return -1;
     if (!image->is_jpeg || image->is_changed)
-        return ps_jpeg_write(image, &e->mapping->buffer, e->err);
-    ps_put_bytes(&e->mapping->buffer, file.data, file.size);
+        return ps_jpeg_write(image, &e->mapping->scratch.value, e->err);
+    ps_put_bytes(&e->mapping->scratch.value, file.data, file.size);
     return 0;
 }

@@ -18,7 +18,7 @@ static int put_missing(const struct ps_cell_encoder *e, size_t count)
     const void *const missing[PS_DTYPE_COUNT] = {
         [PS_I64] = &(int64_t){PS_MISSING_I64}, [PS_F32] = &(float){NAN}, [PS_F64] = &(double){NAN}};
     for (size_t i = 0; i < count; i++)
-        ps_put_bytes_fast(&e->mapping->buffer, missing[dtype], ps_dtype_size(dtype));
+        ps_put_bytes_fast(&e->mapping->scratch.value, missing[dtype], ps_dtype_size(dtype));
     e->mapping->missing_count++;
     return 0;
 }
@@ -60,7 +60,7 @@ static int put_number(const struct ps_cell_encoder *e, const struct ps_number *n
                       struct ps_span token)
 {
     enum ps_dtype dtype = e->field->dtype;
-    struct ps_buffer *buffer = &e->mapping->buffer;
+    struct ps_buffer *buffer = &e->mapping->scratch.value;
     if (isnan(number->f64))
         return put_missing(e, 1);
     if (!fits(e->field, number))
@@ -119,8 +119,13 @@ static int put_items(const struct ps_cell_encoder *e, const struct ps_cell *cell
         return -1;
     for (struct ps_cursor items = {cell->bytes}; items.rest.size > 0;) {
         struct ps_span item = ps_string_trim(ps_get_span(&items));
-        bool has_point = cell->kind == PS_CELL_NUMERALS &&
-                         !ps_number_parse_count(item, &(int64_t){0}) &&
+        int64_t count;
+        bool is_count = ps_number_parse_count(item, &count);
+        if (is_count && e->field->dtype == PS_I64 && !e->sink->has_missing_counts) {
+            ps_put_bytes_fast(&e->mapping->scratch.value, &count, sizeof count);
+            continue;
+        }
+        bool has_point = cell->kind == PS_CELL_NUMERALS && !is_count &&
                          !ps_sink_is_missing(e->sink, item, false);
         if ((has_point ? put_with_mark(e, item, PS_MARK_POINT) : put_token(e, item)) < 0)
             return -1;
@@ -151,7 +156,7 @@ static int put_token_list(const struct ps_cell_encoder *e, struct ps_span list)
 static int put_numbers(const struct ps_cell_encoder *e, const struct ps_cell *cell)
 {
     if (cell->dtype == e->field->dtype && e->field->role == PS_FIELD_FEATURE) {
-        ps_put_bytes(&e->mapping->buffer, cell->bytes.data, cell->bytes.size);
+        ps_put_bytes(&e->mapping->scratch.value, cell->bytes.data, cell->bytes.size);
         return 0;
     }
     size_t count = cell->bytes.size / ps_dtype_size(cell->dtype);
@@ -211,8 +216,8 @@ int ps_encode_numbers(const struct ps_cell_encoder *e, const struct ps_cell *cel
                        ps_field_type(field).text, ps_field_size(field));
     if (count == 1 && !ps_list_literal_may_be(cell->bytes))
         return put_token(e, ps_string_trim(cell->bytes));
-    size_t start = e->mapping->buffer.size;
+    size_t start = e->mapping->scratch.value.size;
     if (put_token_list(e, cell->bytes) < 0)
         return -1;
-    return is_array && e->mapping->buffer.size == start ? put_missing(e, count) : 0;
+    return is_array && e->mapping->scratch.value.size == start ? put_missing(e, count) : 0;
 }

@@ -3,6 +3,7 @@
 #include "base/canonical_id.h"
 #include "import/encode/encoder.h"
 #include "import/schema/labels.h"
+#include "import/sink/record_columns.h"
 
 #include <math.h>
 
@@ -17,11 +18,13 @@ static int put_cell(const struct ps_cell_encoder *e)
     return ps_encode_texts(e, cell);
 }
 
-static int encode_field(struct ps_cell_encoder *e, struct ps_span *value)
+/* Encodes the current cells of the field's columns. */
+static int encode_field(struct ps_sink *sink, size_t f, struct ps_span *value)
 {
-    const struct ps_field *field = e->field;
-    struct ps_field_mapping *mapping = e->mapping;
-    mapping->buffer.size = 0;
+    const struct ps_field *field = &sink->schema.fields[f];
+    struct ps_field_mapping *mapping = &sink->mappings[f];
+    struct ps_cell_encoder encoder = {sink, field, mapping, .err = sink->err}, *e = &encoder;
+    mapping->scratch.value.size = 0;
     if (field->role == PS_FIELD_LABEL && ps_labels_encode(e->sink, field, mapping) < 0)
         return -1;
     for (size_t i = 0; field->role != PS_FIELD_LABEL && i < mapping->column_count; i++) {
@@ -31,13 +34,14 @@ static int encode_field(struct ps_cell_encoder *e, struct ps_span *value)
         const char *name = e->column ? e->column->source : field->name;
         return e->sink->place.unit ? ps_fail_prefix(e->err, "`%s`", name) : -1;
     }
-    *value = ps_buffer_span(&mapping->buffer);
-    if (mapping->buffer.failed || e->sink->list.items.failed)
+    *value = ps_buffer_span(&mapping->scratch.value);
+    if (mapping->scratch.value.failed || e->sink->list.items.failed)
         return ps_fail(e->err, "out of memory");
     if (field->form == PS_FORM_ARRAY && value->size != mapping->size)
         return ps_fail(e->err, "`%s` has %zu values, where %s has %zu", field->name,
                        value->size / ps_dtype_size(field->dtype), ps_field_type(field).text,
                        ps_shape_count(&field->shape));
+    mapping->missing_count += value->size == 0;
     return 0;
 }
 
@@ -70,47 +74,191 @@ void ps_encode_prepare(struct ps_sink *sink)
     }
 }
 
-/* The fast path, for most cells of a CSV file. Returns false if the general path is needed. */
-static bool encode_token_fast(const struct ps_sink *sink, const struct ps_field *field,
-                              struct ps_field_mapping *mapping, struct ps_span *value)
+/* The fast paths, for most tokens. Each returns false if the general path is needed. */
+static inline bool encode_text_fast(const struct ps_sink *sink, const struct ps_field *field,
+                                    struct ps_field_mapping *mapping, struct ps_span *token)
 {
+    if (ps_sink_is_missing_text(sink, field, *token)) {
+        token->size = 0;
+        mapping->missing_count++;
+        return true;
+    }
+    return !mapping->canonicalises || ps_id_is_canonical(*token);
+}
+
+static inline bool encode_number_fast(const struct ps_sink *sink, struct ps_field_mapping *mapping,
+                                      bool is_i64, struct ps_span token, union ps_scalar *number)
+{
+    const struct ps_column *column = mapping->columns[0];
+    if (ps_sink_is_missing(sink, token, false)) {
+        *number = is_i64 ? (union ps_scalar){.i64 = PS_MISSING_I64} : (union ps_scalar){.f64 = NAN};
+        mapping->missing_count++;
+        return true;
+    }
+    return is_i64 ? ps_number_parse_integer(token, column->mark, &number->i64)
+                  : ps_encode_decimal(column, token, &number->f64);
+}
+
+static bool encode_cell_fast(struct ps_sink *sink, size_t f, struct ps_span *value)
+{
+    struct ps_field_mapping *mapping = &sink->mappings[f];
     const struct ps_column *column = mapping->columns[0];
     if (!mapping->fast_path || !column || column->cell.kind != PS_CELL_TOKEN)
         return false;
-    struct ps_span token = column->cell.bytes;
     if (mapping->fast_path == PS_FAST_PATH_TEXT) {
-        *value = (struct ps_span){token.data,
-                                  ps_sink_is_missing_text(sink, field, token) ? 0 : token.size};
-        mapping->missing_count += value->size == 0;
-        return !mapping->canonicalises || ps_id_is_canonical(*value);
+        *value = column->cell.bytes;
+        return encode_text_fast(sink, &sink->schema.fields[f], mapping, value);
     }
-    bool is_missing = ps_sink_is_missing(sink, token, false);
-    mapping->missing_count += is_missing;
-    *value = (struct ps_span){(const uint8_t *)&mapping->scalar, 8};
-    if (mapping->fast_path == PS_FAST_PATH_I64) {
-        mapping->scalar.i64 = PS_MISSING_I64;
-        return is_missing ||
-               ps_number_parse_padded_count(token, column->mark, &mapping->scalar.i64);
-    }
-    mapping->scalar.f64 = NAN;
-    return is_missing || ps_encode_decimal(column, token, &mapping->scalar.f64);
+    union ps_scalar *number = &mapping->scratch.number;
+    *value = (struct ps_span){(const uint8_t *)number, sizeof *number};
+    return encode_number_fast(sink, mapping, mapping->fast_path == PS_FAST_PATH_I64,
+                              column->cell.bytes, number);
 }
 
 int ps_encode_record(struct ps_sink *sink)
 {
     size_t size = 0;
     for (size_t f = 0, count = sink->schema.field_count; f < count; f++) {
-        struct ps_field_mapping *mapping = &sink->mappings[f];
         struct ps_span *value = &sink->values[f];
-        if (!encode_token_fast(sink, &sink->schema.fields[f], mapping, value)) {
-            struct ps_cell_encoder e = {sink, &sink->schema.fields[f], mapping, .err = sink->err};
-            if (encode_field(&e, value) < 0)
-                return -1;
-            mapping->missing_count += value->size == 0;
-        }
+        if (!encode_cell_fast(sink, f, value) && encode_field(sink, f, value) < 0)
+            return -1;
         size += value->size + sizeof(uint32_t);
         if (size > PS_RECORD_SIZE_MAX)
             return ps_fail(sink->err, "the record is over the limit of 64 MiB");
     }
     return 0;
+}
+
+/* The general path for one field of one row. The value is left in sink->values[f]. */
+static int encode_field_of_row(struct ps_sink *sink, size_t f, const struct ps_token_rows *rows,
+                               size_t row)
+{
+    const struct ps_field_mapping *mapping = &sink->mappings[f];
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        struct ps_tokens tokens = ps_token_rows_column(rows, mapping->columns[i]);
+        if (tokens.first) {
+            mapping->columns[i]->cell.kind = PS_CELL_TOKEN;
+            mapping->columns[i]->cell.bytes = ps_tokens_at(tokens, row);
+        }
+    }
+    return encode_field(sink, f, &sink->values[f]);
+}
+
+static inline int encode_number_of_row(struct ps_sink *sink, size_t f,
+                                       const struct ps_token_rows *rows, size_t row,
+                                       struct ps_span token, bool is_i64, union ps_scalar *number)
+{
+    if (encode_number_fast(sink, &sink->mappings[f], is_i64, token, number))
+        return 0;
+    if (encode_field_of_row(sink, f, rows, row) < 0)
+        return -1;
+    memcpy(number, sink->values[f].data, sizeof *number);
+    return 0;
+}
+
+static int encode_numbers(struct ps_sink *sink, size_t f, const struct ps_token_rows *rows,
+                          struct ps_tokens tokens, struct ps_column_buffers *out)
+{
+    struct ps_field_mapping *mapping = &sink->mappings[f];
+    bool is_i64 = mapping->fast_path == PS_FAST_PATH_I64;
+    bool takes_counts = is_i64 && !sink->has_missing_counts;
+    union ps_scalar *numbers =
+        (union ps_scalar *)ps_buffer_extend(&out->values, tokens.count * sizeof *numbers);
+    if (!numbers)
+        return -1;
+    if (takes_counts) {
+        struct ps_token_tally tally = ps_tokens_parse_counts(tokens, (int64_t *)numbers);
+        mapping->missing_count += tally.empty_count;
+        if (tally.other_count == 0)
+            return 0;
+    }
+    for (size_t i = 0; i < tokens.count; i++)
+        if ((!takes_counts || numbers[i].i64 == PS_TOKEN_OTHER) &&
+            encode_number_of_row(sink, f, rows, i, ps_tokens_at(tokens, i), is_i64, &numbers[i]) <
+                0)
+            return -1;
+    return 0;
+}
+
+static int encode_labels(struct ps_sink *sink, size_t f, const struct ps_token_rows *rows,
+                         struct ps_tokens tokens, struct ps_column_buffers *out)
+{
+    int32_t known[256] = {0}; /* 1 + the class of each label of one byte */
+    int32_t *classes = (int32_t *)ps_buffer_extend(&out->values, tokens.count * sizeof *classes);
+    if (!classes)
+        return -1;
+    for (size_t i = 0; i < tokens.count; i++) {
+        struct ps_span token = ps_tokens_at(tokens, i);
+        classes[i] = token.size == 1 ? known[*token.data] - 1 : -1;
+        if (classes[i] >= 0)
+            continue;
+        if (encode_field_of_row(sink, f, rows, i) < 0)
+            return -1;
+        memcpy(&classes[i], sink->values[f].data, sizeof *classes);
+        if (token.size == 1)
+            known[*token.data] = classes[i] + 1;
+    }
+    return 0;
+}
+
+/* Whether each token is its own value, by tests that are quicker than encode_text_fast. */
+static bool are_plain_texts(const struct ps_sink *sink, size_t f, struct ps_tokens tokens)
+{
+    bool has_markers = ps_sink_has_missing_texts(sink, &sink->schema.fields[f]);
+    for (size_t i = 0; has_markers && i < tokens.count; i++)
+        if (ps_tokens_at(tokens, i).size > 0 &&
+            ps_sink_is_missing(sink, ps_tokens_at(tokens, i), true))
+            return false;
+    for (size_t i = 0; sink->mappings[f].canonicalises && i < tokens.count; i++)
+        if (!ps_id_is_canonical(ps_tokens_at(tokens, i)))
+            return false;
+    return true;
+}
+
+/* A buffer that fails says so later. */
+static int encode_column(struct ps_sink *sink, size_t f, const struct ps_token_rows *rows,
+                         struct ps_column_buffers *out)
+{
+    const struct ps_field *field = &sink->schema.fields[f];
+    struct ps_field_mapping *mapping = &sink->mappings[f];
+    struct ps_tokens tokens = ps_token_rows_column(rows, mapping->columns[0]);
+    bool is_text = tokens.first && mapping->fast_path == PS_FAST_PATH_TEXT;
+    if (tokens.first && field->role == PS_FIELD_LABEL)
+        return encode_labels(sink, f, rows, tokens, out);
+    if (tokens.first && mapping->fast_path && !is_text)
+        return encode_numbers(sink, f, rows, tokens, out);
+    if (is_text && are_plain_texts(sink, f, tokens)) {
+        mapping->missing_count += ps_tokens_append(tokens, &out->values, &out->ends);
+        return 0;
+    }
+    for (size_t i = 0; i < rows->count; i++) {
+        struct ps_span value = is_text ? ps_tokens_at(tokens, i) : (struct ps_span){0};
+        if (!is_text || !encode_text_fast(sink, field, mapping, &value)) {
+            if (encode_field_of_row(sink, f, rows, i) < 0)
+                return -1;
+            value = sink->values[f];
+        }
+        ps_put_bytes_fast(&out->values, value.data, value.size);
+        if (field->form != PS_FORM_ARRAY)
+            ps_put_bytes_fast(&out->ends, &(uint32_t){(uint32_t)out->values.size}, 4);
+    }
+    return 0;
+}
+
+int ps_encode_rows(struct ps_sink *sink, const struct ps_token_rows *rows,
+                   struct ps_chunk_builder *records)
+{
+    bool are_good = true;
+    size_t begun_count = 0;
+    for (; are_good && begun_count < sink->schema.field_count; begun_count++) {
+        struct ps_field_mapping *mapping = &sink->mappings[begun_count];
+        mapping->scratch.missing_count = mapping->missing_count;
+        are_good = encode_column(sink, begun_count, rows, &records->columns[begun_count]) == 0;
+    }
+    for (size_t f = 0; !are_good && f < begun_count; f++)
+        sink->mappings[f].missing_count = sink->mappings[f].scratch.missing_count;
+    for (size_t i = 0; i < rows->width; i++)
+        rows->columns[i]->cell.kind = PS_CELL_ABSENT;
+    size_t count = records->record_count + (are_good ? rows->count : 0);
+    return ps_record_columns_set_count(records, count, sink->err) < 0 ? -1 : !are_good;
 }

@@ -8,3 +8,8 @@ void ps_encode_prepare(struct ps_sink *sink);
 
 /* Fills sink->values, which hold until the next record. */
 PS_MUST_CHECK int ps_encode_record(struct ps_sink *sink);
+
+/* Appends the rows to `records`, a column at a time. Returns 0, or 1 with nothing appended if some
+ * row is bad, or -1. */
+PS_MUST_CHECK int ps_encode_rows(struct ps_sink *sink, const struct ps_token_rows *rows,
+                                 struct ps_chunk_builder *records);

@@ -7,7 +7,7 @@
 
 static int put_text(const struct ps_cell_encoder *e, struct ps_span text)
 {
-    struct ps_buffer *buffer = &e->mapping->buffer;
+    struct ps_buffer *buffer = &e->mapping->scratch.value;
     struct ps_id_buffer canonical;
     if (e->field->form != PS_FORM_BYTES && !ps_string_is_utf8(text))
         return ps_fail(e->err, "`%s` is not UTF-8 text; the type bytes takes it",

@@ -114,6 +114,7 @@ static int expand_member(void *context, const struct ps_archive_member *member)
         return skip_member(u);
     struct ps_arena arena = {0};
     struct ps_stream stream = {u->outer->stream->name, pull_unpacked, u};
+    stream.pipe = u->outer->stream->pipe;
     struct ps_walk_entry entry = *u->outer;
     entry.stream = &stream;
     entry.path = member_path(u, &arena);
@@ -182,6 +183,7 @@ static int walk_file(struct ps_walk *walk, struct ps_walk_input *input, const ch
     walk->input_size += input->is_pipe ? 0 : (uint64_t)ps_file_size(&input->file);
     struct ps_stream stream = {input->file.name, pull_input, input};
     stream.file = input->is_pipe ? NULL : &input->file;
+    stream.pipe = input->is_pipe ? &input->file : NULL;
     entry.stream = &stream;
     int result = expand(walk, entry);
     ps_buffer_free(&stream.buffer);

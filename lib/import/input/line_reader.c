@@ -1,13 +1,36 @@
 #include "import/input/line_reader.h"
 
-#include "base/text.h"
 #include "import/parse/strings.h"
+
+/* Most text is ASCII, which is read straight into its place. What follows it goes back to `raw`. */
+static ssize_t pull_ascii(struct ps_lines *l, uint8_t *out, size_t room, struct ps_error *err)
+{
+    ssize_t got = ps_stream_read(l->raw, out, room, err);
+    if (got <= 0)
+        return got;
+    size_t size = (size_t)got, taken = ps_charset_decoder_run_in_place(l->decoder, out, &size);
+    uint8_t *rest = ps_stream_rewind(l->raw, (size_t)got - taken);
+    if (!rest)
+        return ps_fail(err, "out of memory");
+    memcpy(rest, out + taken, (size_t)got - taken);
+    return (ssize_t)size;
+}
 
 static ssize_t pull_text(void *context, uint8_t *out, size_t room, struct ps_error *err)
 {
     struct ps_lines *l = context;
     struct ps_stream *raw = l->raw;
-    size_t size = 0;
+    /* An error of the decoder is worded anew, as only now is its line known. */
+    if (l->has_failed && !ps_charset_decoder_error(l->decoder)) {
+        *err = l->failure;
+        return -1;
+    }
+    ssize_t ascii_size = 0;
+    if (raw->ahead.size == 0 && !raw->has_ended && !ps_charset_decoder_error(l->decoder))
+        ascii_size = pull_ascii(l, out, room, err);
+    if (ascii_size < 0)
+        return -1;
+    size_t size = (size_t)ascii_size;
     /* Stops as soon as there is some text, so that a complete line never waits for a slow pipe. */
     while (room - size >= PS_CHARSET_OUTPUT_MIN && (size == 0 || raw->ahead.size > 0) &&
            !l->is_drained && !ps_charset_decoder_error(l->decoder)) {
@@ -45,21 +68,33 @@ void ps_lines_close(struct ps_lines *l)
     ps_buffer_free(&l->text.buffer);
 }
 
+static void peek_deferring_failure(struct ps_lines *l, size_t size)
+{
+    if (!l->has_failed)
+        l->has_failed = ps_stream_peek(&l->text, size, &l->failure) < 0;
+}
+
 int ps_lines_extend(struct ps_lines *l, struct ps_error *err)
 {
     size_t size = l->text.ahead.size;
+    if (!l->raw)
+        return ps_fail(err, "the block ends within a record");
     if (size >= PS_TEXT_LINE_SIZE_MAX)
         return ps_fail(err, "%s: line %ju is over the limit of 8 MiB, or its quote is never closed",
                        l->text.name, (uintmax_t)l->number + 1);
+    if (ps_stream_peek(&l->text, size + 1, err) < 0)
+        return -1;
     /* Doubling keeps the time to search a long line in proportion. */
-    size_t wanted = size < 1 << 16 ? size + 1 : PS_MIN(2 * size, PS_TEXT_LINE_SIZE_MAX);
-    return ps_stream_peek(&l->text, wanted, err);
+    if (size >= 1 << 16)
+        peek_deferring_failure(l, PS_MIN(2 * size, PS_TEXT_LINE_SIZE_MAX));
+    return 0;
 }
 
-bool ps_lines_is_comment(struct ps_span line)
+void ps_lines_read_ahead(struct ps_lines *l, size_t size)
 {
-    return PS_STARTS_WITH(line, "#") || PS_STARTS_WITH(line, "//") || PS_STARTS_WITH(line, "```") ||
-           (line.size == 1 && line.data[0] == PS_DOS_EOF);
+    while (l->text.ahead.size < size && !l->text.has_ended && !l->has_failed &&
+           ps_stream_is_ready(l->raw))
+        peek_deferring_failure(l, l->text.ahead.size + 1);
 }
 
 int ps_lines_next(struct ps_lines *l, struct ps_span *line, struct ps_error *err)

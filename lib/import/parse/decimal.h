@@ -6,7 +6,7 @@
  * integers, loses 5%. strtod() also needs a terminated copy, and knows one mark for each locale. */
 #pragma once
 
-#include "base/bytes.h"
+#include "base/canonical_id.h"
 
 /* The magnitude is digits / 10^scale. */
 struct ps_decimal {
@@ -15,26 +15,47 @@ struct ps_decimal {
     bool is_negative;
 };
 
-/* Appends digits to *digits, eight at once where possible. Returns where the digits end, or where
- * the value would overflow. */
-static inline const uint8_t *ps_decimal_take(uint64_t *digits, const uint8_t *at,
-                                             const uint8_t *end)
+/* The number whose eight digits are the bytes of the word, from its lowest byte on. */
+static inline uint64_t ps_decimal_of_digits(uint64_t word)
 {
-    const uint64_t ones = 0x0101010101010101U;
-    uint64_t value = *digits;
-    for (uint64_t word; end - at >= 8 && value < 100000000000U; at += 8) {
-        memcpy(&word, at, 8);
-        if (((word + 0x46 * ones) | (word - '0' * ones)) & ones << 7)
-            break;
-        word -= '0' * ones;
-        word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ffU;
-        word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffffU;
-        value = value * 100000000 + ((word * 10000 + (word >> 32)) & UINT32_MAX);
+    word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ffU;
+    word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffffU;
+    return (word * 10000 + (word >> 32)) & UINT32_MAX;
+}
+
+/* The values of a word's first 1 to 8 bytes as digits, with zeros in front of them. */
+static inline uint64_t ps_decimal_align(uint64_t word, uint64_t size)
+{
+    return (word ^ 0x3030303030303030U) << (64 - 8 * size) % 64;
+}
+
+/* Zero if all bytes of an aligned word are digits. */
+static inline uint64_t ps_decimal_non_digits(uint64_t digits)
+{
+    return ((digits + 0x7676767676767676U) | digits) & 0x8080808080808080U;
+}
+
+/* Appends a text of digits to *value, eight at a time. Fails at any other byte, and beyond 19
+ * digits. */
+static inline bool ps_decimal_append(uint64_t *value, struct ps_span text)
+{
+    static const uint64_t powers[] = {1,      10,      100,      1000,     10000,
+                                      100000, 1000000, 10000000, 100000000};
+    for (size_t at = 0, size; at < text.size; at += size) {
+        size = PS_MIN(text.size - at, 8);
+        uint64_t word;
+        if (text.size < sizeof word) {
+            word = ps_id_short_word(text);
+        } else { /* the last word overlaps the one before */
+            memcpy(&word, text.data + at + size - sizeof word, sizeof word);
+            word >>= 8 * (sizeof word - size);
+        }
+        uint64_t digits = ps_decimal_align(word, size);
+        if (ps_decimal_non_digits(digits) || *value >= 100000000000U * powers[8 - size])
+            return false;
+        *value = *value * powers[size] + ps_decimal_of_digits(digits);
     }
-    for (; at < end && *at - 48U <= 9 && value < 1000000000000000000U; at++)
-        value = value * 10 + (*at - 48U);
-    *digits = value;
-    return at;
+    return true;
 }
 
 /* Parses a whole token, which must not be empty. */
@@ -50,7 +71,7 @@ static inline bool ps_decimal_read(struct ps_decimal *decimal, struct ps_span to
     if (at == end)
         return true;
     decimal->scale = (size_t)(end - at - 1);
-    return ps_decimal_take(&decimal->digits, at + 1, end) == end;
+    return ps_decimal_append(&decimal->digits, (struct ps_span){at + 1, decimal->scale});
 }
 
 static inline bool ps_decimal_has_fraction(struct ps_decimal decimal)
@@ -81,4 +102,13 @@ static inline bool ps_decimal_round(double *out, uint64_t digits, int exponent)
     *out = (double)wide;
     long double beyond = wide + (wide - *out);
     return beyond == wide || (double)beyond != beyond;
+}
+
+static inline bool ps_decimal_to_f64(struct ps_decimal decimal, double *out)
+{
+    static const double signs[] = {1, -1}; /* a branch would often be mispredicted */
+    if (!ps_decimal_round(out, decimal.digits, -(int)decimal.scale))
+        return false;
+    *out *= signs[decimal.is_negative];
+    return true;
 }

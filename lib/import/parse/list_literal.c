@@ -15,7 +15,7 @@ struct parser {
     char bare_stops[4]; /* a comma, and the list's brackets */
 };
 
-static bool take(struct parser *p, const char *text)
+static inline bool take(struct parser *p, const char *text)
 {
     size_t size = strlen(text);
     if ((size_t)(p->end - p->at) < size || memcmp(p->at, text, size) != 0)
@@ -24,12 +24,21 @@ static bool take(struct parser *p, const char *text)
     return true;
 }
 
-static bool is_at(const struct parser *p, const char *bytes)
+/* For constant bytes, the loop becomes a few comparisons. */
+static inline bool is_at(const struct parser *p, const char *bytes)
 {
-    return p->at < p->end && *p->at && strchr(bytes, *p->at);
+    bool is_found = false;
+    for (size_t i = 0, count = strlen(bytes); p->at < p->end && i < count; i++)
+        is_found |= *p->at == (uint8_t)bytes[i];
+    return is_found;
 }
 
-static bool skip_spaces(struct parser *p)
+static bool is_at_byte(const struct parser *p, char byte)
+{
+    return p->at < p->end && *p->at == (uint8_t)byte;
+}
+
+static inline bool skip_spaces(struct parser *p)
 {
     const uint8_t *start = p->at;
     while (is_at(p, " \t\n"))
@@ -100,21 +109,26 @@ static bool take_quoted(struct parser *p)
 static bool take_bare(struct parser *p)
 {
     const uint8_t *start = p->at;
-    while (p->at < p->end && !is_at(p, p->takes_bare_texts ? p->bare_stops : ", \t\n[](){}"))
+    while (p->at < p->end &&
+           (*p->at - (unsigned)'0' <= 9 ||
+            !(p->takes_bare_texts ? is_at(p, p->bare_stops) : is_at(p, ", \t\n[](){}"))))
         p->at++;
     struct ps_span token = ps_string_trim(ps_string_between(start, p->at));
-    if (PS_STARTS_WITH(token, "np.") && token.data[token.size - 1] == '_') /* np.True_ */
+    bool is_number = ps_number_parse_count(token, &(int64_t){0}) ||
+                     ps_number_parse_plain(token, &(struct ps_number){0});
+    if (!is_number && PS_STARTS_WITH(token, "np.") &&
+        token.data[token.size - 1] == '_') /* np.True_ */
         token = (struct ps_span){token.data + 3, token.size - 4};
-    if (ps_string_is_one_of(token, "None null nan <NA>")) {
+    if (!is_number && ps_string_is_one_of(token, "None null nan <NA>")) {
         token.size = 0;
-    } else if (!ps_number_parse_count(token, &(int64_t){0}) &&
-               !ps_id_to_boolean(token, &(bool){0}) &&
+    } else if (!is_number && !ps_id_to_boolean(token, &(bool){0}) &&
                !ps_number_parse_plain(token, &(struct ps_number){0})) {
         if (!p->takes_bare_texts)
             return false;
         p->has_texts = true;
     }
-    ps_put_span(&p->list->items, token);
+    ps_put_bytes_fast(&p->list->items, &(uint32_t){(uint32_t)token.size}, sizeof(uint32_t));
+    ps_put_bytes_fast(&p->list->items, token.data, token.size);
     return true;
 }
 
@@ -158,26 +172,27 @@ static bool take_element(struct parser *p, size_t depth)
 static bool take_list(struct parser *p, size_t depth)
 {
     static const char openers[] = "[({", closers[] = "])}";
-    char opener = (char)*p->at++, closer[2] = {closers[strchr(openers, opener) - openers]};
-    memcpy(p->bare_stops, (char[]){',', opener, *closer}, 3);
+    char opener = (char)*p->at++, closer = closers[strchr(openers, opener) - openers];
+    memcpy(p->bare_stops, (char[]){',', opener, closer}, 3);
     size_t count = 0;
     bool has_commas = false, has_bare_spaces = false, is_spaced = true;
-    for (skip_spaces(p); !take(p, closer); count++) {
+    for (skip_spaces(p); !is_at_byte(p, closer); count++) {
         if (!take_element(p, depth + 1))
             return false;
         bool has_space = skip_spaces(p);
         if (take(p, ",")) {
             has_commas = true;
-            is_spaced &= skip_spaces(p) || is_at(p, closer);
-        } else if (!is_at(p, closer)) {
+            is_spaced &= skip_spaces(p) || is_at_byte(p, closer);
+        } else if (!is_at_byte(p, closer)) {
             if (!has_space)
                 return false;
             has_bare_spaces = true;
         }
     }
+    p->at++;
     /* Accountants write (5) and (1,234) for negative numbers. */
     if ((has_commas && has_bare_spaces) ||
-        (*closer == ')' && count > 0 && !(has_commas && (is_spaced || p->has_texts))))
+        (closer == ')' && count > 0 && !(has_commas && (is_spaced || p->has_texts))))
         return false;
     size_t *size = &p->list->shape.sizes[depth];
     if (depth > 0 && (count == 0 || (*size && *size != count)))

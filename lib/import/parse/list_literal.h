@@ -18,8 +18,11 @@ struct ps_list_literal {
 /* A cheap filter that every list passes. */
 static inline bool ps_list_literal_may_be(struct ps_span text)
 {
-    return text.size > 1 && (text.data[0] == '[' || text.data[0] == '(' || text.data[0] == '{' ||
-                             (text.data[0] == 's' && text.data[text.size - 1] == ')'));
+    if (text.size < 2)
+        return false;
+    uint8_t first = text.data[0];
+    return (first | 0x20) == '{' || first == '(' || /* the first test takes [ too */
+           (text.data[text.size - 1] == ')' && first == 's');
 }
 
 /* Returns false if the text is not a list, or if list->items has failed. With takes_bare_texts, [a

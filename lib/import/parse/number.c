@@ -127,7 +127,7 @@ static bool finish_number(struct scan *s, bool is_negative, bool has_exponent,
     return isfinite(size);
 }
 
-bool ps_number_parse(struct ps_span text, enum ps_import_mark mark, struct ps_number *number)
+static bool parse_any(struct ps_span text, enum ps_import_mark mark, struct ps_number *number)
 {
     struct scan s; /* clearing the digits would cost more than the parse */
     s.rest = text;
@@ -161,6 +161,24 @@ bool ps_number_parse(struct ps_span text, enum ps_import_mark mark, struct ps_nu
     if (has_exponent && !take_exponent(&s))
         return false;
     return s.rest.size == 0 && finish_number(&s, is_negative, has_exponent, number);
+}
+
+bool ps_number_parse(struct ps_span text, enum ps_import_mark mark, struct ps_number *number)
+{
+    int64_t count;
+    double f64;
+    struct ps_decimal decimal;
+    if (text.size == 0 || text.size > DIGITS_MAX ||
+        !ps_decimal_read(&decimal, text, mark == PS_MARK_COMMA ? ',' : '.'))
+        return parse_any(text, mark, number);
+    if (ps_decimal_has_fraction(decimal) && ps_decimal_to_f64(decimal, &f64))
+        *number =
+            (struct ps_number){.kind = PS_NUMBER_FLOAT, .has_fraction_mark = true, .f64 = f64};
+    else if (ps_number_parse_count(text, &count))
+        *number = ps_number_of_integer(count);
+    else
+        return parse_any(text, mark, number);
+    return true;
 }
 
 bool ps_number_parse_plain(struct ps_span text, struct ps_number *number)

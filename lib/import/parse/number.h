@@ -5,6 +5,7 @@
 #pragma once
 
 #include "import/import.h"
+#include "import/parse/decimal.h"
 #include "import/parse/strings.h"
 
 struct ps_number {
@@ -43,29 +44,44 @@ bool ps_number_parse_plain(struct ps_span text, struct ps_number *number);
 /* Whether the text is a number with either decimal mark. */
 bool ps_number_is_valid(struct ps_span text);
 
+/* Parses a text of `size` bytes, of which `word` has the first eight. Returns -1 unless the text is
+ * 1 to 8 digits without a leading zero. It has no branch, as the sizes are hard to predict. */
+static inline int64_t ps_number_of_word(uint64_t word, uint64_t size)
+{
+    uint64_t digits = ps_decimal_align(word, size);
+    uint64_t leading_zero = (((word & 0xff) ^ '0') - 1) & (1 - size) & (uint64_t)1 << 63;
+    uint64_t faults = ps_decimal_non_digits(digits) | leading_zero | (size - 1) >> 3;
+    return (int64_t)(ps_decimal_of_digits(digits) | -(uint64_t)(faults != 0));
+}
+
 /* The fast path for most cells: up to 18 digits, without a sign or a leading zero. */
 static inline bool ps_number_parse_count(struct ps_span text, int64_t *count)
 {
-    if (text.size - 1 >= 18 || (text.data[0] == '0' && text.size > 1))
+    if (text.size - 1 >= 18)
         return false;
-    int64_t value = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        unsigned digit = text.data[i] - (unsigned)'0';
-        if (digit > 9)
-            return false;
-        value = value * 10 + digit;
-    }
-    *count = value;
+    uint64_t value = 0;
+    if (text.size <= sizeof value)
+        value = (uint64_t)ps_number_of_word(ps_id_short_word(text), text.size);
+    else if (text.data[0] == '0' || !ps_decimal_append(&value, text))
+        return false;
+    if (value > INT64_MAX)
+        return false;
+    *count = (int64_t)value;
     return true;
 }
 
-/* As ps_number_parse_count, but allows the .0 that pandas adds, if the mark is a point. */
-static inline bool ps_number_parse_padded_count(struct ps_span text, enum ps_import_mark mark,
-                                                int64_t *count)
+/* As ps_number_parse_count, but allows a minus before anything but 0, and the .0 that pandas adds,
+ * if the mark is a point. The text must not be empty. */
+static inline bool ps_number_parse_integer(struct ps_span text, enum ps_import_mark mark,
+                                           int64_t *integer)
 {
     if (mark == PS_MARK_POINT && text.size > 2 && memcmp(text.data + text.size - 2, ".0", 2) == 0)
         text.size -= 2;
-    return ps_number_parse_count(text, count);
+    bool is_negative = text.data[0] == '-';
+    if (!ps_number_parse_count(ps_string_from(text, is_negative), integer))
+        return false;
+    *integer = is_negative ? -*integer : *integer;
+    return !(is_negative & (*integer == 0));
 }
 
 /* Reads array[index]. PS_MISSING_I64 gives NaN. */

@@ -15,7 +15,7 @@ struct ps_short_string ps_string_quote(struct ps_span text)
     return out;
 }
 
-struct ps_span ps_string_trim(struct ps_span text)
+struct ps_span ps_string_trim_blanks(struct ps_span text)
 {
     const uint8_t *start = text.data, *end = text.data + text.size;
     while (start < end && (*start == ' ' || *start == '\t' ||

@@ -27,7 +27,15 @@ static inline struct ps_span ps_string_from(struct ps_span text, size_t offset)
 struct ps_short_string ps_string_quote(struct ps_span text);
 
 /* Removes spaces, tabs and no-break spaces from both ends. */
-struct ps_span ps_string_trim(struct ps_span text);
+struct ps_span ps_string_trim_blanks(struct ps_span text);
+
+/* The same, with no call for a text that starts and ends with visible ASCII. */
+static inline struct ps_span ps_string_trim(struct ps_span text)
+{
+    bool is_bare =
+        text.size == 0 || ((int8_t)text.data[0] > ' ' && (int8_t)text.data[text.size - 1] > ' ');
+    return is_bare ? text : ps_string_trim_blanks(text);
+}
 
 /* Whether the text is valid UTF-8 without a zero byte. */
 bool ps_string_is_utf8(struct ps_span text);

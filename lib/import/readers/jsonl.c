@@ -1,6 +1,7 @@
 /* Reads JSON Lines: one object a line. The members of a nested object become columns named
  * outer.inner. */
 #include "base/json_parse.h"
+#include "import/parallel/text_blocks.h"
 #include "import/readers/json_number_rewrite.h"
 #include "import/readers/reader.h"
 
@@ -8,6 +9,7 @@
 
 struct reader {
     struct ps_sink *sink;
+    struct ps_lines *lines;
     struct ps_buffer name, items, line;
 };
 
@@ -175,18 +177,40 @@ static int take_line(struct reader *r, struct ps_span line)
     return result;
 }
 
+static int read_line(void *parser)
+{
+    struct reader *r = parser;
+    struct ps_span line;
+    int found = ps_lines_next(r->lines, &line, r->sink->err);
+    if (found <= 0)
+        return found;
+    r->sink->place = (struct ps_place){r->lines->text.name, "line", r->lines->number};
+    return take_line(r, line) < 0 ? -1 : 1;
+}
+
+static void fork_reader(void *copy, const void *parser, struct ps_lines *lines,
+                        struct ps_sink *sink)
+{
+    struct reader *fork = copy;
+    fork->sink = sink;
+    fork->lines = lines;
+}
+
+static void free_reader(void *parser)
+{
+    struct reader *r = parser;
+    ps_buffer_free(&r->name);
+    ps_buffer_free(&r->items);
+    ps_buffer_free(&r->line);
+}
+
 int ps_jsonl_read(struct ps_source *source, struct ps_lines *lines)
 {
-    struct reader r = {&source->sink};
+    static const struct ps_parser_methods methods = {
+        .size = sizeof(struct reader), .next = read_line, .fork = fork_reader, .free = free_reader};
+    struct reader r = {&source->sink, lines};
     r.sink->has_open_columns = true;
-    struct ps_span line;
-    int found = ps_lines_next(lines, &line, source->sink.err);
-    while (found > 0) {
-        r.sink->place = (struct ps_place){lines->text.name, "line", lines->number};
-        found = take_line(&r, line) < 0 ? -1 : ps_lines_next(lines, &line, source->sink.err);
-    }
-    ps_buffer_free(&r.name);
-    ps_buffer_free(&r.items);
-    ps_buffer_free(&r.line);
-    return found;
+    int result = ps_text_blocks_read(&methods, &r, lines, r.sink, false);
+    free_reader(&r);
+    return result;
 }

@@ -1,4 +1,5 @@
 /* Reads libsvm and libfm: each line has a label, perhaps qid:N, and id:value pairs. */
+#include "import/parallel/text_blocks.h"
 #include "import/readers/reader.h"
 
 #include <math.h>
@@ -15,6 +16,7 @@ struct first_pairs {
 
 struct reader {
     struct ps_sink *sink;
+    struct ps_lines *lines;
     struct ps_column *label, *ids, *weights;
     struct ps_buffer id_values, weight_values;
     struct ps_shape shape;
@@ -182,8 +184,9 @@ static int put_line(struct reader *r, struct ps_span line)
 }
 
 /* Without labels, a record that has no features is a blank line. */
-static int take_line(struct reader *r, const struct ps_lines *lines, struct ps_span line)
+static int take_line(struct reader *r, struct ps_span line)
 {
+    const struct ps_lines *lines = r->lines;
     struct ps_sink *sink = r->sink;
     struct ps_span rest = line, token = next_token(&rest);
     bool has_labels = r->label || !memchr(token.data, ':', token.size);
@@ -196,26 +199,71 @@ static int take_line(struct reader *r, const struct ps_lines *lines, struct ps_s
     return ps_sink_end_record(sink, put_line(r, line));
 }
 
+static int read_line(void *parser)
+{
+    struct reader *r = parser;
+    struct ps_span line;
+    int found = ps_lines_next(r->lines, &line, r->sink->err);
+    return found > 0 && take_line(r, line) < 0 ? -1 : found;
+}
+
+static void fork_reader(void *copy, const void *parser, struct ps_lines *lines,
+                        struct ps_sink *sink)
+{
+    const struct reader *r = parser;
+    struct reader *fork = copy;
+    fork->sink = sink;
+    fork->lines = lines;
+    fork->label = ps_sink_column(sink, r->label);
+    fork->ids = ps_sink_column(sink, r->ids);
+    fork->weights = ps_sink_column(sink, r->weights);
+    fork->first_pairs = (struct first_pairs){0};
+}
+
+static bool join_reader(void *parser, const void *copy)
+{
+    struct reader *r = parser;
+    const struct reader *fork = copy;
+    if (fork->label && !r->label)
+        return false;
+    struct first_pairs *pairs = &r->first_pairs;
+    pairs->first_ids |= fork->first_pairs.first_ids;
+    pairs->later_ids |= fork->first_pairs.later_ids;
+    pairs->has_weights |= fork->first_pairs.has_weights;
+    pairs->is_first_out_of_order |= fork->first_pairs.is_first_out_of_order;
+    pairs->are_later_out_of_order |= fork->first_pairs.are_later_out_of_order;
+    return true;
+}
+
+static void free_reader(void *parser)
+{
+    struct reader *r = parser;
+    ps_buffer_free(&r->id_values);
+    ps_buffer_free(&r->weight_values);
+}
+
+static const struct ps_parser_methods methods = {.size = sizeof(struct reader),
+                                                 .next = read_line,
+                                                 .fork = fork_reader,
+                                                 .join = join_reader,
+                                                 .free = free_reader};
+
 int ps_libsvm_read(struct ps_source *source, struct ps_lines *lines)
 {
     struct ps_sink *sink = &source->sink;
-    struct reader r = {sink};
+    struct reader r = {sink, lines};
     r.ids = ps_columns_get(sink, ps_text_span("ids"));
     r.weights = r.ids ? ps_columns_get(sink, ps_text_span("weights")) : NULL;
     if (!r.weights)
         return -1;
     r.ids->is_list = r.weights->is_list = sink->has_open_columns = true;
-    struct ps_span line;
-    int found = ps_lines_next(lines, &line, sink->err);
-    while (found > 0)
-        found = take_line(&r, lines, line) < 0 ? -1 : ps_lines_next(lines, &line, sink->err);
+    int found = ps_text_blocks_read(&methods, &r, lines, sink, false);
     if (found == 0 && !sink->import->format && has_label_weights(&r.first_pairs))
         found = ps_fail_usage(sink->err,
                               "%s: each line starts with what may be label:weight or id:value; "
                               "remove the weights, which are not read, or take them as ids and "
                               "values with --format libsvm",
                               lines->text.name);
-    ps_buffer_free(&r.id_values);
-    ps_buffer_free(&r.weight_values);
+    free_reader(&r);
     return found;
 }

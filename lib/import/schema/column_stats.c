@@ -4,12 +4,10 @@
 #include "import/parse/decimal.h"
 #include "import/schema/labels.h"
 
+#include <inttypes.h>
 #include <math.h>
 
-enum {
-    TEXT_LEAD = 256,       /* a column with this many more texts than other values is text */
-    EXACT_TOKEN_SIZE = 15, /* no integer of up to this many characters is rounded */
-};
+enum { EXACT_TOKEN_SIZE = 15 }; /* no integer of up to this many characters is rounded */
 
 static void note_example(struct ps_sink *sink, const char **example, struct ps_span token)
 {
@@ -54,8 +52,8 @@ bool ps_column_stats_add_number(struct ps_sink *sink, struct ps_column *column,
         if (!has_mark || (stats->proven_marks == mark && proving_marks))
             break;
     }
-    stats->number_count += fitting_marks != 0;
-    stats->fraction_count += has_fraction;
+    stats->counts.numbers += fitting_marks != 0;
+    stats->counts.fractions += has_fraction;
     if (!has_mark)
         return fitting_marks != 0;
     stats->proven_marks |= fitting_marks == proving_marks ? proving_marks : 0;
@@ -71,7 +69,7 @@ bool ps_column_stats_add_number(struct ps_sink *sink, struct ps_column *column,
 
 static void note_array(struct ps_column_stats *stats, enum ps_dtype dtype, struct ps_shape shape)
 {
-    if (stats->array_count++ == 0) {
+    if (stats->counts.arrays++ == 0) {
         stats->dtype = dtype;
         stats->shape = shape;
     }
@@ -105,7 +103,7 @@ static void scan_numbers(struct ps_sink *sink, struct ps_column *column)
     stats->has_native_lists |= shape.rank > 0;
     stats->has_noncanonical |= cell->is_boolean;
     if (holds_fraction(column, &shape)) {
-        stats->fraction_count++;
+        stats->counts.fractions++;
         stats->fraction_marks = PS_BOTH_MARKS;
     }
     for (size_t i = 0; i < count; i++) {
@@ -133,14 +131,14 @@ static void scan_numerals(struct ps_sink *sink, struct ps_column_stats *stats,
         note_number(sink, stats, &number, PS_BOTH_MARKS, item);
         note_example(sink, &stats->array_example, item);
     }
-    stats->fraction_count += has_fraction;
+    stats->counts.fractions += has_fraction;
     note_array(stats, has_fraction ? PS_F64 : PS_I64, *cell->shape);
 }
 
 static void scan_strings(struct ps_column_stats *stats, const struct ps_cell *cell)
 {
     stats->has_empty_lists |= cell->bytes.size == 0;
-    stats->text_list_count += cell->bytes.size > 0;
+    stats->counts.text_lists += cell->bytes.size > 0;
     for (struct ps_cursor items = {cell->bytes};
          items.rest.size > 0 && !stats->has_noncanonical_items;)
         stats->has_noncanonical_items = !ps_id_is_canonical(ps_get_span(&items));
@@ -152,11 +150,11 @@ static void scan_text(struct ps_sink *sink, struct ps_column *column, struct ps_
     struct ps_column_stats *stats = &column->stats;
     const struct ps_cell *list = &sink->list.cell;
     if (column->may_be_raw || !ps_list_literal_read(&sink->list, text, false)) {
-        stats->text_count++;
+        stats->counts.texts++;
         note_example(sink, &stats->text_example, text);
         return;
     }
-    stats->literal_count += list->bytes.size > 0;
+    stats->counts.literals += list->bytes.size > 0;
     if (list->kind == PS_CELL_NUMERALS)
         scan_numerals(sink, stats, list);
     else
@@ -187,6 +185,13 @@ static inline void note_spelling(const struct ps_sink *sink, struct ps_column_st
         stats->has_noncanonical_items = has_noncanonical_item(sink, text);
 }
 
+/* A fast filter for note_spelling, apart from its test of a token's items. */
+static inline bool may_have_other_spelling(const struct ps_sink *sink, struct ps_span token)
+{
+    return token.size > 0 && (ps_id_may_be_noncanonical(token) ||
+                              ps_sink_may_be_missing(sink, token) || ps_list_literal_may_be(token));
+}
+
 static void scan_token(struct ps_sink *sink, struct ps_column *column, struct ps_span token)
 {
     struct ps_column_stats *stats = &column->stats;
@@ -194,7 +199,7 @@ static void scan_token(struct ps_sink *sink, struct ps_column *column, struct ps
     if (ps_sink_is_missing(sink, token, false)) {
         stats->has_blank_tokens |= !ps_sink_is_missing(sink, token, true);
     } else if (ps_id_to_boolean(token, &(bool){0})) {
-        stats->boolean_count++;
+        stats->counts.booleans++;
         note_example(sink, &stats->boolean_example, token);
     } else if (!ps_column_stats_add_number(sink, column, token)) {
         scan_text(sink, column, token);
@@ -203,16 +208,15 @@ static void scan_token(struct ps_sink *sink, struct ps_column *column, struct ps
 
 static bool is_plainly_text(const struct ps_column_stats *stats)
 {
-    return stats->text_count >
-           stats->number_count + stats->array_count + stats->literal_count + TEXT_LEAD;
+    return ps_column_text_lead(&stats->counts) > PS_PLAIN_TEXT_LEAD;
 }
 
 static void note_image(struct ps_column_stats *stats, const struct ps_image *image)
 {
     size_t *sizes = stats->image_shape.sizes;
     bool is_same_size = sizes[0] == image->height && sizes[1] == image->width;
-    stats->has_varied_images |= stats->image_count > 0 && !is_same_size;
-    stats->image_count++;
+    stats->has_varied_images |= stats->counts.images > 0 && !is_same_size;
+    stats->counts.images++;
     stats->image_shape =
         (struct ps_shape){3, {image->height, image->width, PS_MAX(sizes[2], image->channels)}};
     stats->has_png |= !image->is_jpeg;
@@ -239,7 +243,7 @@ static int scan_string(struct ps_sink *sink, struct ps_column *column, struct ps
     if (is_plainly_text(stats))
         return 0;
     if (ps_number_parse_plain(string, &number)) {
-        stats->numeral_count++;
+        stats->counts.numerals++;
         note_number(sink, stats, &number, PS_BOTH_MARKS, string);
     } else {
         scan_text(sink, column, string);
@@ -247,45 +251,41 @@ static int scan_string(struct ps_sink *sink, struct ps_column *column, struct ps
     return 0;
 }
 
-static bool scan_number_fast(struct ps_column_stats *stats, struct ps_span token)
+static inline bool scan_number_fast(struct ps_column_stats *stats, struct ps_span token)
 {
     bool is_resolved =
         stats->proven_marks && stats->excluded_marks == (stats->proven_marks ^ PS_BOTH_MARKS);
     enum ps_import_mark mark = is_resolved ? stats->proven_marks : PS_MARK_AUTO;
     if (!(stats->fraction_marks & mark)) {
         int64_t count;
-        if (!ps_number_parse_padded_count(token, mark, &count))
+        if (!ps_number_parse_integer(token, mark, &count))
             return false;
         stats->has_noncanonical |= mark && token.size > 2 && token.data[token.size - 2] == '.';
-        return count <= PS_F64_INTEGER_MAX || stats->rounded_example;
+        return imaxabs(count) <= PS_F64_INTEGER_MAX || stats->rounded_example;
     }
     struct ps_decimal decimal;
     if (!ps_decimal_read(&decimal, token, mark == PS_MARK_COMMA ? ',' : '.'))
         return false;
     bool has_fraction = ps_decimal_has_fraction(decimal);
-    stats->fraction_count += has_fraction;
+    stats->counts.fractions += has_fraction;
     stats->has_noncanonical |=
         !has_fraction && (decimal.scale > 0 || (decimal.is_negative && !decimal.digits));
     return has_fraction || token.size <= EXACT_TOKEN_SIZE;
 }
 
-/* The fast path, for the tokens that change nothing but a count. */
-static bool scan_token_fast(const struct ps_sink *sink, struct ps_column *column)
+/* Most tokens change nothing but a count. */
+static inline void scan_feature_token(struct ps_sink *sink, struct ps_column *column,
+                                      struct ps_span token)
 {
     struct ps_column_stats *stats = &column->stats;
-    struct ps_span token = column->cell.bytes;
-    if (column->cell.kind != PS_CELL_TOKEN || column->role == PS_FIELD_LABEL)
-        return false;
     if (token.size == 0)
-        return true;
-    if (is_plainly_text(stats)) {
+        return;
+    if (is_plainly_text(stats))
         note_spelling(sink, stats, token, true);
-        return true;
-    }
-    if (sink->ends_missing[token.data[token.size - 1]] || !scan_number_fast(stats, token))
-        return false;
-    stats->number_count++;
-    return true;
+    else if (!ps_sink_may_be_missing(sink, token) && scan_number_fast(stats, token))
+        stats->counts.numbers++;
+    else
+        scan_token(sink, column, token);
 }
 
 static int scan_cell(struct ps_sink *sink, struct ps_column *column)
@@ -295,7 +295,7 @@ static int scan_cell(struct ps_sink *sink, struct ps_column *column)
     if (column->role == PS_FIELD_LABEL)
         return ps_labels_collect(sink, column);
     if (cell->kind == PS_CELL_TOKEN) {
-        scan_token(sink, column, cell->bytes);
+        scan_feature_token(sink, column, cell->bytes);
     } else if (cell->kind == PS_CELL_STRING) {
         return scan_string(sink, column, cell->bytes);
     } else if (cell->kind == PS_CELL_STRINGS) {
@@ -306,7 +306,7 @@ static int scan_cell(struct ps_sink *sink, struct ps_column *column)
         scan_numerals(sink, stats, cell);
     } else if (cell->is_boolean && !cell->shape) {
         stats->has_noncanonical = true;
-        stats->boolean_count++;
+        stats->counts.booleans++;
         const char *boolean = cell->bytes.data[0] ? "true" : "false";
         note_example(sink, &stats->boolean_example, ps_text_span(boolean));
     } else {
@@ -319,8 +319,72 @@ int ps_column_stats_update(struct ps_sink *sink)
 {
     for (size_t i = 0; i < sink->filled_count; i++) {
         struct ps_column *column = sink->filled[i];
-        if (!column->is_dropped && !scan_token_fast(sink, column) && scan_cell(sink, column) < 0)
+        if (!column->is_dropped && scan_cell(sink, column) < 0)
             return sink->place.unit ? ps_fail_prefix(sink->err, "`%s`", column->source) : -1;
+    }
+    return 0;
+}
+
+static int scan_labels(struct ps_sink *sink, struct ps_column *column, struct ps_tokens tokens)
+{
+    bool has_seen[256] = {0}; /* labels of one byte */
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < tokens.count; i++) {
+        struct ps_span token = ps_tokens_at(tokens, i);
+        if (token.size == 1 && has_seen[*token.data])
+            continue;
+        if (token.size == 1)
+            has_seen[*token.data] = true;
+        column->cell = ps_cell_of_bytes(PS_CELL_TOKEN, token);
+        result = ps_labels_collect(sink, column);
+    }
+    column->cell.kind = PS_CELL_ABSENT;
+    return result;
+}
+
+/* For a column that is plainly text, which no token undoes. */
+static void scan_spellings(const struct ps_sink *sink, struct ps_column_stats *stats,
+                           struct ps_tokens tokens)
+{
+    bool checks_items = sink->import->type.count > 0 && !stats->has_noncanonical_items;
+    for (size_t i = 0; i < tokens.count && !stats->has_noncanonical; i++) {
+        while (i + 1 < tokens.count && !checks_items &&
+               !may_have_other_spelling(sink, ps_tokens_at(tokens, i)))
+            i++;
+        note_spelling(sink, stats, ps_tokens_at(tokens, i), true);
+    }
+}
+
+static void scan_features(struct ps_sink *sink, struct ps_column *column, struct ps_tokens tokens)
+{
+    int64_t values[PS_TOKEN_ROWS_MAX];
+    bool takes_counts = !column->stats.fraction_marks && !sink->has_missing_counts;
+    if (takes_counts) {
+        struct ps_token_tally tally = ps_tokens_parse_counts(tokens, values);
+        column->stats.counts.numbers += tokens.count - tally.empty_count - tally.other_count;
+        if (tally.other_count == 0)
+            return;
+    }
+    for (size_t i = 0; i < tokens.count; i++)
+        if (!takes_counts || values[i] == PS_TOKEN_OTHER)
+            scan_feature_token(sink, column, ps_tokens_at(tokens, i));
+}
+
+int ps_column_stats_update_rows(struct ps_sink *sink, const struct ps_token_rows *rows)
+{
+    for (size_t i = 0; i < rows->width; i++) {
+        struct ps_column *column = rows->columns[i];
+        struct ps_tokens tokens = ps_token_rows_column(rows, column);
+        if (column->is_dropped)
+            continue;
+        if (column->role == PS_FIELD_LABEL) {
+            if (scan_labels(sink, column, tokens) < 0)
+                return -1;
+        } else if (is_plainly_text(&column->stats)) {
+            scan_spellings(sink, &column->stats, tokens);
+        } else {
+            scan_features(sink, column, tokens);
+        }
     }
     return 0;
 }

@@ -11,6 +11,7 @@ enum {
     NAMES_SIZE_MAX = 64 << 20,
     PLAUSIBLE_NUMBER_MAX = 1 << 16, /* of a class index, where most lower indices are unused */
     CLASSES_SHOWN = 10,
+    CACHED_TOKENS_MAX = 4096,
 };
 
 /* A label such as <=50K has an equals sign itself, so a rule is entered for each of its signs. */
@@ -86,11 +87,29 @@ static int read_label(struct ps_sink *sink, const struct ps_cell *cell,
     return ps_buffer_check(&sink->name, sink->err);
 }
 
+/* Reading a label costs as much as a dozen other cells, and most columns have few labels. These two
+ * keep the tokens that have been read, and return a token's number among them, or -1. */
+static int64_t find_cached(const struct ps_dictionary *tokens, const struct ps_cell *cell)
+{
+    return cell->kind == PS_CELL_TOKEN ? ps_dictionary_find(tokens, cell->bytes) : -1;
+}
+
+static int64_t cache(struct ps_sink *sink, struct ps_dictionary *tokens, const struct ps_cell *cell)
+{
+    if (cell->kind != PS_CELL_TOKEN || tokens->count == CACHED_TOKENS_MAX ||
+        cell->bytes.size > PS_NAME_SIZE_MAX)
+        return -1;
+    int64_t number = ps_dictionary_add(tokens, cell->bytes, sink->err);
+    sink->is_out_of_memory |= number < 0;
+    return number;
+}
+
 int ps_labels_collect(struct ps_sink *sink, struct ps_column *column)
 {
     struct ps_dictionary *labels = &column->stats.labels;
     struct ps_span label;
-    if (sink->import->classes || column->class_count)
+    if (sink->import->classes || column->class_count ||
+        find_cached(&column->stats.label_tokens, &column->cell) >= 0)
         return 0;
     if (read_label(sink, &column->cell, &(struct ps_dictionary){0}, &label) < 0)
         return -1;
@@ -107,7 +126,14 @@ int ps_labels_collect(struct ps_sink *sink, struct ps_column *column)
                              "the label is over the limit of %d classes or 64 MiB of names; "
                              "use --target for regression, or --classes N for numbers",
                              NAMED_CLASSES_MAX);
+    cache(sink, &column->stats.label_tokens, &column->cell);
     return 0;
+}
+
+bool ps_labels_may_merge(const struct ps_dictionary *labels, const struct ps_dictionary *more)
+{
+    return labels->count + more->count <= NAMED_CLASSES_MAX &&
+           labels->bytes.size + more->bytes.size <= NAMES_SIZE_MAX;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -314,8 +340,8 @@ static int64_t class_of_boolean(const struct ps_field *field,
     return field->class_names ? (int64_t)mapping->boolean_classes[boolean] - 1 : boolean;
 }
 
-int ps_labels_encode(struct ps_sink *sink, const struct ps_field *field,
-                     struct ps_field_mapping *mapping)
+static int find_class(struct ps_sink *sink, const struct ps_field *field,
+                      struct ps_field_mapping *mapping, int32_t *found)
 {
     struct ps_cell cell = cell_to_read(sink, field, mapping->columns[0]);
     struct ps_span label;
@@ -346,6 +372,24 @@ int ps_labels_encode(struct ps_sink *sink, const struct ps_field *field,
             return fail_unknown(sink, field, label);
         class = number.i64;
     }
-    ps_put_u32(&mapping->buffer, (uint64_t) class);
+    *found = (int32_t) class;
     return ps_label_check(field, class, sink->err);
+}
+
+int ps_labels_encode(struct ps_sink *sink, const struct ps_field *field,
+                     struct ps_field_mapping *mapping)
+{
+    struct ps_field_scratch *scratch = &mapping->scratch;
+    const struct ps_cell *cell = &mapping->columns[0]->cell;
+    int64_t number = find_cached(&scratch->label_tokens, cell);
+    int32_t class = 0;
+    if (number >= 0)
+        class = ((const int32_t *)scratch->label_classes.data)[number];
+    else if (find_class(sink, field, mapping, &class) < 0)
+        return -1;
+    else if (cache(sink, &scratch->label_tokens, cell) >= 0)
+        ps_put_bytes(&scratch->label_classes, &class, sizeof class);
+    ps_put_bytes_fast(&scratch->value, &class, sizeof class);
+    sink->is_out_of_memory |= scratch->label_classes.failed;
+    return sink->is_out_of_memory ? ps_fail(sink->err, "out of memory") : 0;
 }

@@ -12,10 +12,13 @@ PS_MUST_CHECK int ps_labels_parse_map(struct ps_sink *sink);
 /* In the first pass, adds the column's current label to its distinct values. */
 PS_MUST_CHECK int ps_labels_collect(struct ps_sink *sink, struct ps_column *column);
 
+/* Whether the labels that a fork has collected are sure to keep a column's within their limits. */
+bool ps_labels_may_merge(const struct ps_dictionary *labels, const struct ps_dictionary *more);
+
 /* Gives the field its classes: those of --classes, of the format, or of the first pass. */
 PS_MUST_CHECK int ps_labels_define_classes(struct ps_sink *sink, const struct ps_column *column,
                                            struct ps_field *field);
 
-/* Appends the class index of the current label to the mapping's buffer. */
+/* Appends the class index of the current label to the mapping's value. */
 PS_MUST_CHECK int ps_labels_encode(struct ps_sink *sink, const struct ps_field *field,
                                    struct ps_field_mapping *mapping);

@@ -25,8 +25,8 @@ static bool is_wanted(const struct ps_sink *sink, const struct ps_column *column
             column->name);
         return false;
     }
-    uint64_t value_count = stats->number_count + stats->numeral_count + stats->array_count +
-                           stats->boolean_count + stats->text_count + stats->text_list_count;
+    uint64_t value_count = stats->counts.numbers + stats->counts.numerals + stats->counts.arrays +
+                           stats->counts.booleans + stats->counts.texts + stats->counts.text_lists;
     if (column->is_tentative && column->role == PS_FIELD_FEATURE && value_count == 0)
         return false;
     return column->role == PS_FIELD_TARGET || (sink->fields.count == 0 && !column->is_optional);
@@ -167,7 +167,7 @@ static int type_field(struct ps_sink *sink, struct ps_field *field,
         return ps_fail_usage(sink->err, "--join makes `%s` of %zu numbers, which is not %s",
                              field->name, mapping->column_count, ps_field_type(field).text);
     field->spelling = ps_column_type_spelling(first, field, !type || *type != '[');
-    bool has_lists = first->stats.literal_count > 0 || first->stats.has_native_lists;
+    bool has_lists = first->stats.counts.literals > 0 || first->stats.has_native_lists;
     if (field->form == PS_FORM_TEXTS && !has_lists)
         ps_sink_store_option(sink, PS_ORIGIN_BARE_ITEMS, field->name);
     bool has_scalars = is_joined || (field->form == PS_FORM_ARRAY && field->shape.rank == 0);
@@ -214,9 +214,9 @@ int ps_schema_from_stats(struct ps_sink *sink)
     bool has_label = false, has_images = false;
     for (size_t i = 0; i < sink->column_count; i++) {
         const struct ps_column *column = sink->columns[i];
-        sink->proven_marks |= column->stats.text_count == 0 ? column->stats.proven_marks : 0;
+        sink->proven_marks |= column->stats.counts.texts == 0 ? column->stats.proven_marks : 0;
         has_label |= column->role == PS_FIELD_LABEL;
-        has_images |= column->stats.image_count > 0;
+        has_images |= column->stats.counts.images > 0;
     }
     if (ps_import_check_columns(sink) < 0 || choose_fields(sink) < 0)
         return -1;

@@ -51,8 +51,8 @@ static bool has_fractions(const struct ps_column *column)
 static enum ps_dtype number_dtype(const struct ps_column *column, bool has_gaps)
 {
     const struct ps_column_stats *stats = &column->stats;
-    bool has_untyped = stats->number_count + stats->numeral_count + stats->boolean_count > 0;
-    bool is_typed = stats->array_count > 0 && !has_untyped;
+    bool has_untyped = stats->counts.numbers + stats->counts.numerals + stats->counts.booleans > 0;
+    bool is_typed = stats->counts.arrays > 0 && !has_untyped;
     if (has_fractions(column))
         return is_typed ? stats->dtype : PS_F64;
     if (is_typed && ps_dtype_is_integer(stats->dtype))
@@ -66,7 +66,7 @@ static void type_numbers(const struct ps_sink *sink, const struct ps_column *col
                          struct ps_field *field)
 {
     const struct ps_column_stats *stats = &column->stats;
-    bool has_gaps = stats->array_count < sink->record_count;
+    bool has_gaps = stats->counts.arrays < sink->record_count;
     field->dtype = number_dtype(column, has_gaps);
     if (column->is_list || stats->has_varied_shapes || ps_shape_count(&stats->shape) == 0 ||
         (has_gaps && stats->shape.rank == 1) || (stats->has_empty_lists && stats->shape.rank == 0))
@@ -79,13 +79,13 @@ void ps_column_type_shape(const struct ps_sink *sink, const struct ps_column *co
                           struct ps_field *field)
 {
     const struct ps_column_stats *stats = &column->stats;
-    if (stats->text_list_count > 0)
+    if (stats->counts.text_lists > 0)
         field->form = PS_FORM_TEXTS;
-    else if (stats->image_count > 0)
+    else if (stats->counts.images > 0)
         type_images(sink, stats, field);
     else if (stats->has_binary)
         field->form = PS_FORM_BYTES;
-    else if (stats->array_count > 0)
+    else if (stats->counts.arrays > 0)
         type_numbers(sink, column, field);
     else
         field->dtype = PS_F64;
@@ -105,16 +105,16 @@ static int type_texts(const struct ps_sink *sink, const struct ps_column *column
 {
     const struct ps_column_stats *stats = &column->stats;
     const char *example = stats->text_example ? stats->text_example : stats->boolean_example;
-    uint64_t number_count = stats->number_count + stats->array_count,
-             text_count = stats->text_count + stats->boolean_count;
-    if (stats->literal_count > stats->text_count && stats->text_count > 0 &&
+    uint64_t number_count = stats->counts.numbers + stats->counts.arrays,
+             text_count = stats->counts.texts + stats->counts.booleans;
+    if (stats->counts.literals > stats->counts.texts && stats->counts.texts > 0 &&
         !stats->has_native_lists)
         return ps_fail_usage(sink->err,
                              "%s is not a list, though most of `%s` is lists; choose with --type "
                              "'%s=text[]' or '%s=text'",
                              example, column->source, column->source, column->source);
-    bool has_tensors = stats->array_count > 0 && stats->has_native_lists && stats->shape.rank > 1;
-    if (example && (has_tensors || 2 * stats->fraction_count > number_count + text_count))
+    bool has_tensors = stats->counts.arrays > 0 && stats->has_native_lists && stats->shape.rank > 1;
+    if (example && (has_tensors || 2 * stats->counts.fractions > number_count + text_count))
         return fail_mixed(sink, column, example);
     if (example && number_count >= text_count)
         ps_log_printf(
@@ -122,9 +122,9 @@ static int type_texts(const struct ps_sink *sink, const struct ps_column *column
             "%s is not a number, so `%s` is text, though %ju of its values are numbers; for "
             "numbers use --type '%s=f64' with --missing or --skip-bad",
             example, column->source, (uintmax_t)number_count, column->source);
-    bool has_lists = stats->literal_count > 0 || stats->has_empty_lists;
+    bool has_lists = stats->counts.literals > 0 || stats->has_empty_lists;
     bool is_list =
-        column->is_list || stats->has_native_lists || (has_lists && stats->text_count == 0);
+        column->is_list || stats->has_native_lists || (has_lists && stats->counts.texts == 0);
     field->form = is_list ? PS_FORM_TEXTS : PS_FORM_TEXT;
     return 0;
 }
@@ -132,12 +132,12 @@ static int type_texts(const struct ps_sink *sink, const struct ps_column *column
 static bool is_text(const struct ps_column *column)
 {
     const struct ps_column_stats *stats = &column->stats;
-    if (stats->text_count > 0 || stats->text_list_count > 0)
+    if (stats->counts.texts > 0 || stats->counts.text_lists > 0)
         return true;
-    if (stats->number_count + stats->array_count > 0)
-        return stats->boolean_count > 0;
-    if (stats->boolean_count > 0)
-        return stats->numeral_count > 0;
+    if (stats->counts.numbers + stats->counts.arrays > 0)
+        return stats->counts.booleans > 0;
+    if (stats->counts.booleans > 0)
+        return stats->counts.numerals > 0;
     return stats->has_blank_tokens || stats->has_strings || stats->has_empty_lists;
 }
 
@@ -145,7 +145,7 @@ int ps_column_type_infer(const struct ps_sink *sink, struct ps_column *column,
                          struct ps_field *field)
 {
     const struct ps_column_stats *stats = &column->stats;
-    if (stats->image_count > 0 || stats->has_binary) {
+    if (stats->counts.images > 0 || stats->has_binary) {
         if (stats->array_example && stats->text_example)
             return fail_mixed(sink, column, stats->text_example);
         ps_column_type_shape(sink, column, field);
@@ -178,5 +178,6 @@ enum ps_field_spelling ps_column_type_spelling(const struct ps_column *column,
     if (field->form == PS_FORM_BYTES)
         return stats->has_binary ? PS_SPELLING_UNSTATED : PS_SPELLING_VERBATIM;
     bool may_hold_ids = field->dtype == PS_F64 && field->shape.rank == 0 && !is_named;
-    return stats->literal_count > 0 || may_hold_ids ? PS_SPELLING_CANONICAL : PS_SPELLING_UNSTATED;
+    return stats->counts.literals > 0 || may_hold_ids ? PS_SPELLING_CANONICAL
+                                                      : PS_SPELLING_UNSTATED;
 }

@@ -52,7 +52,7 @@ static struct ps_column *find_folded(struct ps_sink *sink, struct ps_span name)
 {
     struct ps_span folded = ps_string_normalise(&sink->folded, name, true);
     int64_t number = ps_dictionary_find(&sink->folded_names, folded);
-    return number >= 0 ? sink->by_folded_name[number] : NULL;
+    return number >= 0 ? ps_sink_column(sink, sink->by_folded_name[number]) : NULL;
 }
 
 static void apply_options(const struct ps_sink *sink, struct ps_column *column)
@@ -92,6 +92,10 @@ struct ps_column *ps_columns_get(struct ps_sink *sink, struct ps_span source)
         number >= 0 ? sink->columns[number] : find_case_variant(sink, source);
     if (column)
         return column;
+    if (sink->block) {
+        ps_error_set(sink->err, PS_ERROR_USAGE, "a fork cannot add a column");
+        return NULL;
+    }
     if (sink->column_count == PS_COLUMNS_MAX || source.size > PS_NAME_SIZE_MAX ||
         !ps_string_is_utf8(source)) {
         ps_error_set(sink->err, PS_ERROR_FAILED,
@@ -106,6 +110,7 @@ struct ps_column *ps_columns_get(struct ps_sink *sink, struct ps_span source)
     if (!copy || !column)
         return NULL;
     column->source = copy;
+    column->index = sink->column_count;
     apply_options(sink, column);
     if (index_name(sink, column, column->name) < 0 ||
         index_name(sink, column, column->source) < 0 ||

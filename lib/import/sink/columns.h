@@ -11,6 +11,7 @@ enum { PS_COLUMNS_MAX = 1 << 16, PS_NAME_SIZE_MAX = 1024 };
 
 struct ps_column {
     const char *source, *name; /* as the input calls the column, and after --rename */
+    size_t index;              /* in the sink's `columns` */
     enum ps_field_role role;
     bool is_dropped;     /* by --drop */
     struct ps_cell cell; /* in the current record */

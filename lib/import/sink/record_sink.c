@@ -4,12 +4,23 @@
 #include "import/encode/record.h"
 #include "import/schema/labels.h"
 #include "import/schema/reference_schema.h"
+#include "os/thread_pool.h"
 
-enum { SKIPS_NAMED_MAX = 10 };
+enum {
+    SKIPS_NAMED_MAX = 10,
+    /* A fork collects about as many tokens as the first-level cache holds with their text. */
+    TOKENS_WANTED = 2048,
+    ROWS_UNIT = 32,
+    BLOCK_RECORDS_SIZE_MAX = 16 << 20, /* missing values can make short lines into huge records */
+};
 
 int ps_sink_open(struct ps_sink *sink)
 {
     sink->is_inferring = !sink->import->like;
+    sink->thread_count = sink->import->thread_count ? sink->import->thread_count : ps_core_count();
+    sink->tasks = ps_task_queue_new(sink->thread_count, sink->err);
+    if (!sink->tasks)
+        return -1;
     sink->filled =
         ps_arena_allocate(&sink->arena, PS_COLUMNS_MAX, sizeof(struct ps_column *), sink->err);
     if (!sink->filled || ps_sink_parse_options(sink) < 0 || ps_labels_parse_map(sink) < 0)
@@ -30,7 +41,7 @@ int ps_sink_finish(struct ps_sink *sink, int result)
         result = ps_reference_check_mapped(sink);
     if (has_run_out_of_memory(sink)) /* any other error is a consequence */
         result = ps_fail(sink->err, "out of memory");
-    return sink->writer ? ps_shard_writer_close(sink->writer, result, sink->err) : result;
+    return sink->chunks ? ps_chunk_queue_close(sink->chunks, result, sink->err) : result;
 }
 
 int ps_sink_put_copy(struct ps_sink *sink, struct ps_column *column, struct ps_cell cell)
@@ -44,17 +55,6 @@ int ps_sink_put_copy(struct ps_sink *sink, struct ps_column *column, struct ps_c
         return -1;
     ps_sink_put(sink, column, cell);
     return 0;
-}
-
-void ps_sink_put_tokens(struct ps_sink *sink, struct ps_column *const *columns,
-                        const struct ps_span *tokens, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        columns[i]->cell.kind = PS_CELL_TOKEN;
-        columns[i]->cell.bytes = tokens[i];
-    }
-    memcpy(sink->filled, columns, count * sizeof(struct ps_column *));
-    sink->filled_count = count;
 }
 
 static void clear_cells(struct ps_sink *sink)
@@ -80,8 +80,11 @@ int ps_sink_reject(struct ps_sink *sink, uint64_t count)
                             (uintmax_t)budget);
         return -1;
     }
-    if (!sink->is_inferring && sink->skipped_count < SKIPS_NAMED_MAX)
+    if (!sink->is_inferring && sink->skipped_count < SKIPS_NAMED_MAX) {
+        if (sink->block) /* a fork does not know the line */
+            return -1;
         ps_log_printf(sink->log, PS_LOG_WARNING, "skipping %s", sink->err->text);
+    }
     sink->skipped_count += count;
     return 0;
 }
@@ -91,17 +94,38 @@ static int prepare_writer(struct ps_sink *sink)
     if (sink->import->like && (!sink->mappings || sink->mapped_column_count < sink->column_count) &&
         ps_reference_map_columns(sink) < 0)
         return -1;
-    if (sink->writer)
+    if (sink->chunks)
         return 0;
     ps_encode_prepare(sink);
     sink->values =
         ps_arena_allocate(&sink->arena, sink->schema.field_count, sizeof *sink->values, sink->err);
+    struct ps_chunk_queue_config config = {.file = sink->out,
+                                           .schema = &sink->schema,
+                                           .tasks = sink->tasks,
+                                           .thread_count = sink->thread_count,
+                                           .is_live = sink->is_live};
     if (sink->values)
-        sink->writer = ps_shard_writer_open(sink->out, &sink->schema, sink->err);
-    return sink->writer ? 0 : -1;
+        sink->chunks = ps_chunk_queue_open(config, sink->err);
+    return sink->chunks ? 0 : -1;
 }
 
-int ps_sink_end_record(struct ps_sink *sink, int result)
+static int check_block_size(const struct ps_sink *sink)
+{
+    return sink->block->records.size > BLOCK_RECORDS_SIZE_MAX
+               ? ps_fail(sink->err, "the block's records are too large")
+               : 0;
+}
+
+static int store_record(struct ps_sink *sink)
+{
+    if (!sink->block)
+        return ps_chunk_queue_add(sink->chunks, sink->values, sink->err);
+    return ps_chunk_builder_add(&sink->block->records, sink->values, sink->err) < 0
+               ? -1
+               : check_block_size(sink);
+}
+
+static int end_record(struct ps_sink *sink, int result)
 {
     if (result == 0 && !sink->is_inferring && prepare_writer(sink) < 0)
         return -1;
@@ -114,5 +138,100 @@ int ps_sink_end_record(struct ps_sink *sink, int result)
     errno = 0;
     clear_cells(sink);
     sink->record_count++;
-    return sink->is_inferring ? 0 : ps_shard_writer_add(sink->writer, sink->values, sink->err);
+    return sink->is_inferring ? 0 : store_record(sink);
+}
+
+int ps_sink_end_record(struct ps_sink *sink, int result)
+{
+    if (result == 0 && sink->block && ps_sink_flush_rows(sink) < 0)
+        return -1;
+    return end_record(sink, result);
+}
+
+static int take_row(struct ps_sink *sink, struct ps_column *const *columns,
+                    const struct ps_span *tokens, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        columns[i]->cell.kind = PS_CELL_TOKEN;
+        columns[i]->cell.bytes = tokens[i];
+    }
+    memcpy(sink->filled, columns, count * sizeof(struct ps_column *));
+    sink->filled_count = count;
+    return end_record(sink, 0);
+}
+
+static int take_rows(struct ps_sink *sink, const struct ps_token_rows *rows)
+{
+    int result = sink->is_inferring ? ps_column_stats_update_rows(sink, rows)
+                                    : ps_encode_rows(sink, rows, &sink->block->records);
+    if (result < 0 || has_run_out_of_memory(sink))
+        return -1;
+    if (result == 0) {
+        sink->record_count += rows->count;
+        return check_block_size(sink);
+    }
+    for (size_t i = 0; i < rows->count; i++) /* some are bad */
+        if (take_row(sink, rows->columns, rows->tokens + i * rows->width, rows->width) < 0)
+            return -1;
+    return 0;
+}
+
+int ps_sink_flush_rows(struct ps_sink *sink)
+{
+    struct ps_token_rows *rows = &sink->block->rows;
+    if (rows->count == 0)
+        return 0;
+    int result = take_rows(sink, rows);
+    rows->count = 0;
+    ps_arena_free(&rows->copies);
+    return result;
+}
+
+static int prepare_rows(struct ps_sink *sink, struct ps_column *const *columns, size_t width)
+{
+    struct ps_token_rows *rows = &sink->block->rows;
+    rows->width = width;
+    rows->capacity = PS_MIN(ps_round_up(TOKENS_WANTED / width + 1, ROWS_UNIT), PS_TOKEN_ROWS_MAX);
+    rows->columns = ps_arena_allocate(&sink->arena, width, sizeof(struct ps_column *), sink->err);
+    rows->positions =
+        ps_arena_allocate(&sink->arena, sink->column_count, sizeof *rows->positions, sink->err);
+    if (!rows->columns || !rows->positions)
+        return -1;
+    for (size_t i = 0; i < width; i++) {
+        rows->columns[i] = ps_sink_column(sink, columns[i]);
+        rows->positions[columns[i]->index] = i + 1;
+    }
+    rows->tokens =
+        ps_arena_allocate(&sink->arena, rows->capacity * width, sizeof *rows->tokens, sink->err);
+    return rows->tokens ? 0 : -1;
+}
+
+static int copy_scratch(struct ps_sink *sink, struct ps_span *row, struct ps_span scratch)
+{
+    struct ps_token_rows *rows = &sink->block->rows;
+    uint8_t *copy = ps_arena_allocate(&rows->copies, scratch.size + PS_TOKEN_PADDING, 1, sink->err);
+    if (!copy)
+        return -1;
+    memcpy(copy, scratch.data, scratch.size);
+    for (size_t i = 0; i < rows->width; i++) {
+        uintptr_t offset = (uintptr_t)row[i].data - (uintptr_t)scratch.data;
+        if (offset < scratch.size)
+            row[i].data = copy + offset;
+    }
+    return 0;
+}
+
+int ps_sink_add_row(struct ps_sink *sink, struct ps_column *const *columns,
+                    const struct ps_span *tokens, size_t count, struct ps_span scratch)
+{
+    if (!sink->block)
+        return take_row(sink, columns, tokens, count);
+    struct ps_token_rows *rows = &sink->block->rows;
+    if (!rows->tokens && prepare_rows(sink, columns, count) < 0)
+        return -1;
+    struct ps_span *row = rows->tokens + rows->count++ * count;
+    memcpy(row, tokens, count * sizeof *row);
+    if (scratch.size > 0 && copy_scratch(sink, row, scratch) < 0)
+        return -1;
+    return rows->count == rows->capacity ? ps_sink_flush_rows(sink) : 0;
 }

@@ -27,9 +27,15 @@ static inline void ps_sink_put(struct ps_sink *sink, struct ps_column *column, s
 PS_MUST_CHECK int ps_sink_put_copy(struct ps_sink *sink, struct ps_column *column,
                                    struct ps_cell cell);
 
-/* Sets all cells of the current record. The columns must be distinct. */
-void ps_sink_put_tokens(struct ps_sink *sink, struct ps_column *const *columns,
-                        const struct ps_span *tokens, size_t count);
+/* Adds a whole record of tokens, as ps_sink_end_record does. The columns must be distinct, and a
+ * fork must always get the same ones. A fork takes the record later, so each token must lie within
+ * `scratch`, or else last as long as the block and be followed by PS_TOKEN_PADDING bytes. */
+PS_MUST_CHECK int ps_sink_add_row(struct ps_sink *sink, struct ps_column *const *columns,
+                                  const struct ps_span *tokens, size_t count,
+                                  struct ps_span scratch);
+
+/* Makes a fork take the rows that it has put off. */
+PS_MUST_CHECK int ps_sink_flush_rows(struct ps_sink *sink);
 
 /* Ends the current record. If `result` is -1, the record is bad and err holds the cause. A bad
  * record fails the import, unless --skip-bad allows it. */

@@ -37,8 +37,10 @@ static int add_missing(struct ps_sink *sink, const char *list)
     if (ps_string_split(&tokens, &sink->arena, list, ",", sink->err) < 0)
         return -1;
     for (size_t i = 0; i < tokens.count; i++) {
-        sink->ends_missing[(uint8_t)tokens.items[i][strlen(tokens.items[i]) - 1]] = true;
-        if (ps_dictionary_add(&sink->missing, ps_text_span(tokens.items[i]), sink->err) < 0)
+        struct ps_span token = ps_text_span(tokens.items[i]);
+        sink->missing_sizes[token.data[token.size - 1]] |= 1U << (token.size % 32);
+        sink->has_missing_counts |= ps_number_parse_count(token, &(int64_t){0});
+        if (ps_dictionary_add(&sink->missing, token, sink->err) < 0)
             return -1;
     }
     return 0;
@@ -87,24 +89,36 @@ int ps_sink_parse_options(struct ps_sink *sink)
     return resize ? parse_resize(sink, resize) : 0;
 }
 
-void ps_sink_free(struct ps_sink *sink)
+void ps_sink_free_private(struct ps_sink *sink)
 {
-    for (size_t i = 0; i < sink->column_count; i++)
+    for (size_t i = 0; i < sink->column_count; i++) {
         ps_dictionary_free(&sink->columns[i]->stats.labels);
-    for (size_t f = 0; sink->mappings && f < sink->schema.field_count; f++) {
-        ps_buffer_free(&sink->mappings[f].buffer);
-        ps_dictionary_free(&sink->mappings[f].classes);
+        ps_dictionary_free(&sink->columns[i]->stats.label_tokens);
     }
-    ps_dictionary_free(&sink->sources);
-    ps_dictionary_free(&sink->folded_names);
-    ps_dictionary_free(&sink->missing);
-    ps_dictionary_free(&sink->mapped_labels);
+    for (size_t f = 0; sink->mappings && f < sink->schema.field_count; f++) {
+        struct ps_field_scratch *scratch = &sink->mappings[f].scratch;
+        ps_buffer_free(&scratch->value);
+        ps_dictionary_free(&scratch->label_tokens);
+        ps_buffer_free(&scratch->label_classes);
+    }
     ps_image_free(&sink->image);
     ps_buffer_free(&sink->list.items);
     ps_buffer_free(&sink->name);
     ps_buffer_free(&sink->folded);
     ps_arena_free(&sink->record_arena);
     ps_arena_free(&sink->arena);
+}
+
+void ps_sink_free(struct ps_sink *sink)
+{
+    ps_task_queue_free(sink->tasks);
+    for (size_t f = 0; sink->mappings && f < sink->schema.field_count; f++)
+        ps_dictionary_free(&sink->mappings[f].classes);
+    ps_dictionary_free(&sink->sources);
+    ps_dictionary_free(&sink->folded_names);
+    ps_dictionary_free(&sink->missing);
+    ps_dictionary_free(&sink->mapped_labels);
+    ps_sink_free_private(sink);
 }
 
 int ps_sink_locate(const struct ps_sink *sink, struct ps_error *err)

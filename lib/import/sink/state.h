@@ -1,24 +1,36 @@
 /* The state of the record sink, which type inference and the encoders share.
  *
  * The state lies below those modules, and sink/record_sink.h above them, so that no call goes in a
- * circle. A sink belongs to one thread. */
+ * circle. A sink belongs to one thread; other threads get forks (parallel/sink_fork.h). */
 #pragma once
 
-#include "data/shard_writer.h"
 #include "image/image_file.h"
+#include "import/parallel/chunk_queue.h"
 #include "import/parse/list_literal.h"
 #include "import/parse/number.h"
-#include "import/sink/columns.h"
+#include "import/sink/token_rows.h"
 
 /* A key of a schema's import options. Its value names a field whose lists have no brackets. */
 #define PS_ORIGIN_BARE_ITEMS "bare-items"
+
+/* What each fork of the sink has for itself, to encode one field. */
+struct ps_field_scratch {
+    struct ps_buffer value;
+    union ps_scalar {
+        int64_t i64;
+        double f64;
+    } number;                          /* the value, on a fast path */
+    struct ps_dictionary label_tokens; /* a cache of the tokens that have been seen */
+    struct ps_buffer label_classes;    /* the i32 class of each */
+    uint64_t missing_count;            /* the mapping's, before the rows that are being encoded */
+};
 
 /* Which columns fill one field of the schema, and the encoder's state for that field. */
 struct ps_field_mapping {
     struct ps_column **columns; /* NULL for a column that the input has not shown */
     size_t column_count;
-    size_t size;             /* as ps_field_size gives it */
-    struct ps_buffer buffer; /* the encoded value */
+    size_t size; /* as ps_field_size gives it */
+    struct ps_field_scratch scratch;
     struct ps_dictionary classes;
     bool has_numeral_classes;
     size_t boolean_classes[2]; /* 1 + the indices of the classes named false and true, or 0 */
@@ -26,10 +38,6 @@ struct ps_field_mapping {
     bool canonicalises;        /* a text may differ from its canonical id */
     uint64_t missing_count;
     enum { PS_FAST_PATH_NONE, PS_FAST_PATH_TEXT, PS_FAST_PATH_I64, PS_FAST_PATH_F64 } fast_path;
-    union {
-        int64_t i64;
-        double f64;
-    } scalar; /* the fast path's value */
 };
 
 /* Where the current record is in the input, for error messages. */
@@ -39,6 +47,12 @@ struct ps_place {
     uint64_t number;
     bool has_offset;
     uint64_t offset;
+};
+
+/* Where a fork of the sink keeps the records of its block. */
+struct ps_sink_block {
+    struct ps_token_rows rows;       /* not yet counted or encoded */
+    struct ps_chunk_builder records; /* encoded */
 };
 
 /* Starts zeroed but for its first four members. A function that takes the sink, or a struct that
@@ -73,8 +87,9 @@ struct ps_sink {
     struct ps_texts label_replacements; /* numbered as `mapped_labels` */
     size_t missing_text_count; /* how many of the first of `missing` also apply to text columns */
     bool has_given_missing;
-    bool ends_missing[256];     /* whether a byte ends one of `missing` */
-    const char *item_separator; /* or NULL */
+    bool has_missing_counts;     /* one of `missing` is digits, such as 999 */
+    uint32_t missing_sizes[256]; /* by last byte: a bit for each size in `missing`, modulo 32 */
+    const char *item_separator;  /* or NULL */
     size_t resize_height, resize_width, resize_side;
     enum ps_import_mark decimal;
 
@@ -84,9 +99,14 @@ struct ps_sink {
     struct ps_field_mapping *mappings; /* [schema.field_count] */
     struct ps_span *values;            /* [schema.field_count]: the encoded record */
     size_t mapped_column_count;
-    struct ps_shard_writer *writer;
+    struct ps_chunk_queue *chunks;
+    bool is_live; /* the input is a pipe, whose records may be slow to come */
     uint64_t record_count, skipped_count;
     bool is_out_of_memory; /* a function without a result has failed; ps_sink_finish reports that */
+
+    struct ps_task_queue *tasks;
+    size_t thread_count;
+    struct ps_sink_block *block; /* NULL unless the sink is a fork */
 
     /* Scratch space. */
     struct ps_image image;
@@ -96,6 +116,16 @@ struct ps_sink {
 
 PS_MUST_CHECK int ps_sink_parse_options(struct ps_sink *sink);
 void ps_sink_free(struct ps_sink *sink);
+
+/* Frees only what a fork does not share with its parent. */
+void ps_sink_free_private(struct ps_sink *sink);
+
+/* The sink's own copy of a column of its parent, or of its own. NULL gives NULL. */
+static inline struct ps_column *ps_sink_column(const struct ps_sink *sink,
+                                               const struct ps_column *column)
+{
+    return column ? sink->columns[column->index] : NULL;
+}
 
 /* Returns `given`, or else the value of `key` that --like's data was imported with, or NULL. */
 const char *ps_sink_option(const struct ps_sink *sink, const char *given, const char *key);
@@ -112,23 +142,34 @@ int ps_sink_locate(const struct ps_sink *sink, struct ps_error *err);
 #define ps_sink_fail(sink, err, ...)                                                               \
     (ps_error_set(err, PS_ERROR_FAILED, __VA_ARGS__), ps_sink_locate(sink, err))
 
+/* A fast filter that is true for every missing value. The token must not be empty. */
+static inline bool ps_sink_may_be_missing(const struct ps_sink *sink, struct ps_span token)
+{
+    return sink->missing_sizes[token.data[token.size - 1]] >> (token.size % 32) & 1;
+}
+
 /* Whether a token is a missing value in a column of text, or of numbers. */
 static inline bool ps_sink_is_missing(const struct ps_sink *sink, struct ps_span token,
                                       bool is_text)
 {
-    if (token.size == 0 || !sink->ends_missing[token.data[token.size - 1]])
+    if (token.size == 0 || !ps_sink_may_be_missing(sink, token))
         return token.size == 0;
     int64_t number = ps_dictionary_find(&sink->missing, token);
     return number >= 0 && (!is_text || (size_t)number < sink->missing_text_count);
 }
 
 /* In a text field NA is a text, unless --missing lists it or the field is of an older shard. */
+static inline bool ps_sink_has_missing_texts(const struct ps_sink *sink,
+                                             const struct ps_field *field)
+{
+    return field->spelling == PS_SPELLING_UNSTATED || sink->has_given_missing;
+}
+
 static inline bool ps_sink_is_missing_text(const struct ps_sink *sink, const struct ps_field *field,
                                            struct ps_span token)
 {
-    if (field->spelling != PS_SPELLING_UNSTATED && !sink->has_given_missing)
-        return token.size == 0;
-    return ps_sink_is_missing(sink, token, true);
+    return ps_sink_has_missing_texts(sink, field) ? ps_sink_is_missing(sink, token, true)
+                                                  : token.size == 0;
 }
 
 /* Removes and returns the first item of a list of texts that has no brackets. */

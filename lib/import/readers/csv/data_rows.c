@@ -1,24 +1,30 @@
 #include "import/readers/csv/data_rows.h"
 
+#include "import/parallel/text_blocks.h"
 #include "import/schema/reference_schema.h"
 
 #include <ctype.h>
 
 enum {
-    TAIL_SIZE = 1024,
-    MANY_LINES = 8,         /* so many lines seldom have the right width by chance */
-    MANY_SINGLE_LINES = 32, /* with one column any line fits, so only a blank line is evidence */
+    TAIL_SIZE_MAX = 64 << 10, /* of the padding that may follow a row of totals */
+    MANY_LINES = 8,           /* so many lines seldom have the right width by chance */
+    MANY_SINGLE_LINES = 32,   /* with one column any line fits, so only a blank line is evidence */
 };
 
 struct reader {
     const struct ps_csv_file *file;
     struct ps_sink *sink;
-    struct ps_stream *text;
+    struct ps_lines *lines;
+    struct ps_stream *text;           /* of `lines` */
     struct ps_csv_row row, plain_row; /* the second takes quotes as text */
     bool has_label;
+    bool may_start_other[256];              /* whether a byte may start a row that is no record */
     uint64_t blank_count, first_blank_line; /* these are records if another row follows */
     int64_t row_number;                     /* the last value of an unnamed first column, or -1 */
+    int64_t number_before; /* in a fork, the number that its first row must follow */
 };
+
+enum { NUMBER_UNKNOWN = -2 }; /* a fork's row number, before its first row or header */
 
 /* Files that were joined with cat have a header each. */
 static bool repeats_header(const struct reader *r)
@@ -43,10 +49,12 @@ static bool permutes_header(const struct reader *r)
         if (number < 0 && cells[i].size > 0)
             return false;
         count += number >= 0;
-        moved_count += number >= 0 && r->sink->columns[number] != r->file->columns[i];
+        moved_count += number >= 0 && (size_t)number != r->file->columns[i]->index;
     }
     return moved_count > 1 && count + 1 >= r->row.width;
 }
+
+#define TOTALS_STARTS "tgs"
 
 static bool is_totals(const struct ps_csv_row *row)
 {
@@ -58,16 +66,23 @@ static bool is_totals(const struct ps_csv_row *row)
             ps_string_is(first, "grand total") || ps_string_is(first, "sum"));
 }
 
-static bool ends_with_totals(const struct reader *r)
+/* Whether the row starts like totals, and only padding follows it in the text at hand. */
+static bool may_end_with_totals(const struct reader *r)
 {
     const struct ps_csv_row *row = &r->row;
     struct ps_span rest = r->text->ahead;
-    if (!r->text->has_ended || !is_totals(row))
+    if (!is_totals(row) || rest.size - row->size > TAIL_SIZE_MAX)
         return false;
     for (size_t i = row->size; i < rest.size; i++)
         if (rest.data[i] > ' ' && rest.data[i] != (uint8_t)row->dialect.separator)
             return false;
-    return rest.data[0] != '"' || ps_csv_row_filled_count(row) < row->width;
+    return true;
+}
+
+static bool ends_with_totals(const struct reader *r)
+{
+    return r->text->has_ended && may_end_with_totals(r) &&
+           (r->text->ahead.data[0] != '"' || ps_csv_row_filled_count(&r->row) < r->row.width);
 }
 
 /* For a line that has the table's width. */
@@ -148,7 +163,7 @@ static int check_row(const struct reader *r, bool fits)
         return ps_fail(
             err, "it has %zu cells, where %s has %zu; a separator within a cell needs quotes",
             row->count, r->file->has_header ? "the header" : "the list of columns", row->width);
-    if (r->file->is_numeric[0] && PS_STARTS_WITH(r->text->ahead, "# "))
+    if (r->file->is_numeric[0] && ps_csv_starts_comment(r->text->ahead))
         return ps_fail(err, "it starts with # and has a record's cells; --skip-bad leaves it out, "
                             "and quotes around the first cell keep it");
     if (ends_with_totals(r))
@@ -167,7 +182,7 @@ static int check_row(const struct reader *r, bool fits)
  * anew. */
 static void note_row_number(struct reader *r)
 {
-    struct ps_column *column = r->file->columns[0];
+    struct ps_column *column = ps_sink_column(r->sink, r->file->columns[0]);
     int64_t number = 0;
     if (!column->holds_row_numbers || !r->sink->is_inferring)
         return;
@@ -175,6 +190,8 @@ static void note_row_number(struct reader *r)
     bool may_start = number <= 1 || r->sink->record_count > 0;
     column->holds_row_numbers =
         is_count && (r->row_number < 0 ? may_start : number == r->row_number + 1);
+    if (r->row_number == NUMBER_UNKNOWN)
+        r->number_before = number - 1;
     r->row_number = number;
 }
 
@@ -204,6 +221,13 @@ static int take_empty_row(struct reader *r, struct ps_span line)
     return 0;
 }
 
+static int take_record(struct reader *r)
+{
+    note_row_number(r);
+    return ps_sink_add_row(r->sink, r->file->columns, r->row.cells, r->row.width,
+                           ps_buffer_span(&r->row.unquoted));
+}
+
 static int take_row(struct reader *r)
 {
     const struct ps_csv_row *row = &r->row;
@@ -221,43 +245,129 @@ static int take_row(struct reader *r)
         return 0;
     if (r->blank_count > 0 && take_blanks(r) < 0)
         return -1;
-    int result = check_row(r, fits);
-    if (result == 0) {
-        note_row_number(r);
-        ps_sink_put_tokens(r->sink, r->file->columns, row->cells, row->width);
-    }
-    return ps_sink_end_record(r->sink, result);
+    return check_row(r, fits) < 0 ? ps_sink_end_record(r->sink, -1) : take_record(r);
 }
 
-static int read_rows(struct reader *r)
+static void note_start(struct reader *r, uint8_t first)
 {
-    struct ps_lines *lines = r->file->lines;
-    struct ps_stream *text = &lines->text;
+    r->may_start_other[tolower(first)] = r->may_start_other[toupper(first)] = true;
+}
+
+/* Comments, totals and headers are known by their first cells. */
+static void find_other_starts(struct reader *r)
+{
+    for (const char *first = PS_COMMENT_STARTS TOTALS_STARTS; *first; first++)
+        note_start(r, (uint8_t)*first);
+    note_start(r, (uint8_t)r->file->names.items[0][0]);
+    for (size_t i = 0; i < r->sink->sources.count; i++)
+        note_start(r, *ps_dictionary_key(&r->sink->sources, i).data);
+}
+
+/* A shortcut past take_row's tests, which would cost more than all the rest of a short row. */
+static bool is_surely_record(const struct reader *r)
+{
+    const struct ps_csv_row *row = &r->row;
+    return !row->error && row->count == row->width && row->line_count == 1 &&
+           row->cells[0].size > 0 && !r->may_start_other[*row->cells[0].data] &&
+           r->blank_count == 0;
+}
+
+/* Returns 1, 0 at the end of the text, or -1. */
+static int split_row(struct reader *r, uint64_t line)
+{
+    const struct ps_stream *text = r->text;
+    bool is_data = line >= r->file->data_line;
+    r->row.dialect.has_no_quotes =
+        r->sink->import->no_quotes || (!is_data && line != r->file->header_line);
     for (;;) {
-        uint64_t line = lines->number + 1;
-        bool is_data = line >= r->file->data_line;
-        r->row.dialect.has_no_quotes =
-            r->sink->import->no_quotes || (!is_data && line != r->file->header_line);
-        int found = is_data && takes_any_comment(r)
+        int found = ps_csv_starts_comment(text->ahead) && is_data && takes_any_comment(r)
                         ? ps_csv_row_split_comment(&r->row, text->ahead, text->has_ended)
                         : ps_csv_row_split(&r->row, text->ahead, text->has_ended);
         /* Totals wait until it is known whether they are the last row. */
-        if (found > 0 && is_totals(&r->row) && text->ahead.size < r->row.size + TAIL_SIZE &&
-            !text->has_ended)
-            found = 0;
-        if (found < 0 || (found == 0 && text->has_ended))
+        if (found < 0 || text->has_ended ||
+            (found > 0 && (is_surely_record(r) || !may_end_with_totals(r))))
             return found;
-        r->sink->place = (struct ps_place){text->name, "line", line};
-        if (found == 0 && ps_lines_extend(lines, r->sink->err) < 0)
+        if (ps_lines_extend(r->lines, r->sink->err) < 0)
             return -1;
-        if (found == 0)
-            continue;
-        if (is_data && take_row(r) < 0)
-            return -1;
-        ps_stream_skip(text, r->row.size);
-        lines->number += r->row.line_count;
     }
 }
+
+static int read_row(void *parser)
+{
+    struct reader *r = parser;
+    uint64_t line = r->lines->number + 1;
+    int found = split_row(r, line);
+    if (found <= 0)
+        return found;
+    r->sink->place = (struct ps_place){r->text->name, "line", line};
+    if (line >= r->file->data_line && (is_surely_record(r) ? take_record(r) : take_row(r)) < 0)
+        return -1;
+    ps_stream_skip(r->text, r->row.size);
+    r->lines->number += r->row.line_count;
+    return 1;
+}
+
+static void attach(struct reader *r, const struct ps_csv_file *file, struct ps_lines *lines,
+                   struct ps_sink *sink)
+{
+    r->file = file;
+    r->sink = sink;
+    r->lines = lines;
+    r->text = &lines->text;
+    r->row.dialect = r->plain_row.dialect = file->dialect;
+    r->row.width = r->plain_row.width = file->names.count;
+    r->row.err = r->plain_row.err = sink->err;
+    r->plain_row.dialect.has_no_quotes = true;
+}
+
+static bool may_fork(const void *parser)
+{
+    const struct reader *r = parser;
+    return r->lines->number + 1 >= r->file->data_line && r->blank_count == 0;
+}
+
+static void fork_reader(void *copy, const void *parser, struct ps_lines *lines,
+                        struct ps_sink *sink)
+{
+    const struct reader *r = parser;
+    struct reader *fork = copy;
+    attach(fork, r->file, lines, sink);
+    fork->row.dialect = r->row.dialect;
+    fork->row.has_met_doubled_backslash = r->row.has_met_doubled_backslash;
+    fork->has_label = r->has_label;
+    memcpy(fork->may_start_other, r->may_start_other, sizeof r->may_start_other);
+    fork->blank_count = 0;
+    fork->row_number = fork->number_before = NUMBER_UNKNOWN;
+}
+
+static bool join_reader(void *parser, const void *copy)
+{
+    struct reader *r = parser;
+    const struct reader *fork = copy;
+    bool continues_count = r->row_number < 0 || fork->number_before == NUMBER_UNKNOWN ||
+                           fork->number_before == r->row_number;
+    if (fork->blank_count > 0 || !continues_count ||
+        fork->row.dialect.quotes != r->row.dialect.quotes ||
+        fork->row.has_met_doubled_backslash != r->row.has_met_doubled_backslash)
+        return false;
+    if (fork->row_number != NUMBER_UNKNOWN)
+        r->row_number = fork->row_number;
+    return true;
+}
+
+static void free_reader(void *parser)
+{
+    struct reader *r = parser;
+    ps_csv_row_free(&r->row);
+    ps_csv_row_free(&r->plain_row);
+}
+
+static const struct ps_parser_methods methods = {.size = sizeof(struct reader),
+                                                 .next = read_row,
+                                                 .fork = fork_reader,
+                                                 .may_fork = may_fork,
+                                                 .join = join_reader,
+                                                 .free = free_reader};
 
 int ps_csv_read_rows(const struct ps_csv_file *file)
 {
@@ -271,17 +381,15 @@ int ps_csv_read_rows(const struct ps_csv_file *file)
                        "the line, or write \"\" for a missing value",
                        sink->csv_with_blank_end);
     sink->csv_with_blank_end = NULL;
-    struct reader r = {.file = file, .sink = sink, .text = &file->lines->text, .row_number = -1};
-    r.row = (struct ps_csv_row){file->dialect, width, sink->err};
-    r.plain_row = r.row;
-    r.plain_row.dialect.has_no_quotes = true;
+    struct reader r = {.row_number = -1};
+    attach(&r, file, file->lines, sink);
+    find_other_starts(&r);
     r.has_label = sink->import->like && ps_reference_finds_label(sink);
     for (size_t i = 0; !sink->import->like && i < width; i++)
         r.has_label |= file->columns[i]->role != PS_FIELD_FEATURE && !file->columns[i]->is_dropped;
-    int result = read_rows(&r);
+    int result = ps_text_blocks_read(&methods, &r, file->lines, sink, !sink->import->no_quotes);
     if (result == 0 && r.blank_count > 0 && !r.has_label)
         ps_sink_keep_first(sink, &sink->csv_with_blank_end, r.text->name);
-    ps_csv_row_free(&r.row);
-    ps_csv_row_free(&r.plain_row);
+    free_reader(&r);
     return result;
 }

@@ -49,7 +49,7 @@ static void find_width(struct ps_csv_sample *sample)
 static int split_row(struct ps_csv_row *row, struct ps_span text, bool is_complete)
 {
     int found = ps_csv_row_split_comment(row, text, is_complete);
-    if (found <= 0 || !row->error || !PS_STARTS_WITH(text, "# "))
+    if (found <= 0 || !row->error || !ps_csv_starts_comment(text))
         return found;
     row->dialect.has_no_quotes = true;
     return ps_csv_row_split(row, text, true);

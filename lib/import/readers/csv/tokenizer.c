@@ -4,8 +4,11 @@
 #include "import/sink/columns.h"
 
 #include <stdlib.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
-enum { STRIDE = 64 };
+enum { STRIDE = 64, RATING_MAX = 4 };
 
 const char PS_CSV_TOO_WIDE[] = "the row is over the limit of 65536 columns";
 static const char UNCLOSED_QUOTE[] = "a quote is never closed; --no-quotes takes quotes as text";
@@ -14,55 +17,100 @@ static const char TEXT_AFTER_QUOTE[] =
 static const char AMBIGUOUS_BACKSLASH[] = "a backslash in the table may be text or an escape; say "
                                           "which with --quotes double or --quotes backslash";
 
-/* A line feed is known to come. */
-static const uint8_t *find_cell_end(const uint8_t *at, uint8_t separator)
+typedef int8_t bytes16 __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* One bit for each lane of a comparison's result. */
+static inline uint64_t lane_bits(bytes16 lanes)
 {
-    uint8_t other = separator == ' ' ? '\t' : separator;
-    while (*at != separator && *at != other && *at != '\n')
+#ifdef __SSE2__
+    return (uint16_t)_mm_movemask_epi8((__m128i)lanes);
+#else
+    const uint64_t ones = 0x0101010101010101U, gather = 0x0102040810204080U;
+    uint64_t words[2];
+    memcpy(words, &lanes, sizeof words);
+    return (words[0] & ones) * gather >> 56 | ((words[1] & ones) * gather >> 56) << 8;
+#endif
+}
+
+/* Finds the first of three bytes, one of which is known to come before `end`. */
+static inline const uint8_t *find_first(const uint8_t *at, const uint8_t *end, char a, char b,
+                                        char c)
+{
+    for (; end - at >= (ptrdiff_t)sizeof(bytes16); at += sizeof(bytes16)) {
+        bytes16 bytes = *(const bytes16 *)at;
+        uint64_t bits =
+            lane_bits((bytes == (int8_t)a) | (bytes == (int8_t)b) | (bytes == (int8_t)c));
+        if (bits)
+            return at + __builtin_ctzll(bits);
+    }
+    while (*at != (uint8_t)a && *at != (uint8_t)b && *at != (uint8_t)c)
         at++;
     return at;
 }
 
-/* Returns a bit for each of STRIDE bytes that is the separator. Notes any byte that a trim may
- * remove. */
-static uint64_t find_separators(const uint8_t *bytes, uint8_t separator, uint8_t *has_blanks)
+/* These two return a bit for each of STRIDE bytes. */
+static inline uint64_t find_equal(const uint8_t *text, char wanted)
 {
-    uint8_t found[STRIDE], blanks = 0;
-    for (size_t i = 0; i < STRIDE; i++) {
-        found[i] = bytes[i] == separator;
-        blanks |= (bytes[i] == ' ') | (bytes[i] == 0xa0) | ((bytes[i] == '\t') & !found[i]);
-    }
-    *has_blanks |= blanks;
-    uint64_t bits = 0, word;
-    for (size_t i = 0; i < STRIDE; i += 8) {
-        memcpy(&word, found + i, 8);
-        bits |= (word * 0x0102040810204080U >> 56) << i; /* gathers each byte's low bit */
-    }
+    uint64_t bits = 0;
+    for (size_t i = 0; i < STRIDE; i += sizeof(bytes16))
+        bits |= lane_bits(*(const bytes16 *)(text + i) == (int8_t)wanted) << i;
     return bits;
 }
 
-/* The fast path, for a line without quotes. row->cells has room for line.size + 1 cells. */
-static void split_unquoted(struct ps_csv_row *row, struct ps_span line)
+/* Finds line feeds, quotes and all that a trim may remove, and with them the other controls and
+ * the bytes beyond ASCII, which are negative here. */
+static inline uint64_t find_special(const uint8_t *text)
 {
-    struct ps_span *cell = row->cells;
-    uint8_t has_blanks = 0, last[STRIDE] = {0};
-    size_t start = 0;
-    for (size_t at = 0; at < line.size; at += STRIDE) {
-        const uint8_t *bytes = line.data + at;
-        if (line.size - at < STRIDE)
-            bytes = memcpy(last, bytes, line.size - at);
-        for (uint64_t bits = find_separators(bytes, (uint8_t)row->dialect.separator, &has_blanks);
-             bits; bits &= bits - 1) {
-            size_t end = at + (size_t)__builtin_ctzll(bits);
-            *cell++ = (struct ps_span){line.data + start, end - start};
+    uint64_t bits = 0;
+    for (size_t i = 0; i < STRIDE; i += sizeof(bytes16))
+        bits |= lane_bits(*(const bytes16 *)(text + i) < '"' + 1) << i;
+    return bits;
+}
+
+/* All bits up to the lowest that is set, or all if none is. */
+static uint64_t through_first(uint64_t bits)
+{
+    return bits ^ (bits - 1);
+}
+
+/* The fast path, for a complete line without quotes. Returns 1, 0 for any other text, or -1. */
+static int split_unquoted(struct ps_csv_row *row, struct ps_span text)
+{
+    const char separator = row->dialect.separator;
+    const uint8_t *start = text.data;
+    bool has_blanks = false;
+    size_t count = 0;
+    for (size_t at = 0; at < text.size && count + STRIDE <= PS_COLUMNS_MAX; at += STRIDE) {
+        uint8_t last[STRIDE];
+        const uint8_t *stride = text.data + at, *bytes = stride;
+        if (text.size - at < STRIDE)
+            bytes = memcpy(memset(last, 'x', STRIDE), stride, text.size - at);
+        uint64_t ends = find_equal(bytes, separator), line_feeds = find_special(bytes) & ~ends;
+        if (line_feeds && bytes[__builtin_ctzll(line_feeds)] != '\n') {
+            line_feeds = find_equal(bytes, '\n');
+            if (!row->dialect.has_no_quotes && find_equal(bytes, '"') & through_first(line_feeds))
+                return 0;
+            has_blanks = true;
+        }
+        if (count + STRIDE > row->capacity &&
+            ps_grow(&row->cells, &row->capacity, count + STRIDE, sizeof *row->cells, row->err) < 0)
+            return -1;
+        struct ps_span *cell = row->cells + count;
+        for (ends = (ends | line_feeds) & through_first(line_feeds); ends; ends &= ends - 1) {
+            const uint8_t *end = stride + (unsigned)__builtin_ctzll(ends);
+            *cell++ = ps_string_between(start, end);
             start = end + 1;
         }
+        count = (size_t)(cell - row->cells);
+        if (line_feeds) {
+            row->count = count;
+            row->size = (size_t)(start - text.data);
+            for (size_t i = 0; has_blanks && i < count; i++)
+                row->cells[i] = ps_string_trim(row->cells[i]);
+            return 1;
+        }
     }
-    *cell++ = (struct ps_span){line.data + start, line.size - start};
-    row->count = (size_t)(cell - row->cells);
-    row->size = line.size + 1;
-    for (size_t i = 0; has_blanks && i < row->count; i++)
-        row->cells[i] = ps_string_trim(row->cells[i]);
+    return 0;
 }
 
 static const uint8_t *skip_blanks(const uint8_t *at, char separator)
@@ -86,9 +134,15 @@ static struct ps_span unescape(struct ps_csv_row *row, struct ps_span cell, size
         row->unquoted.size = 0;
     uint8_t *out = ps_buffer_extend(&row->unquoted, cell.size);
     size_t size = 0;
-    for (size_t i = 0; out && i < cell.size; i++) {
-        i += is_escape(cell.data + i, row->dialect.quotes == PS_QUOTES_BACKSLASH);
-        out[size++] = cell.data[i];
+    const uint8_t *at = cell.data, *end = at + cell.size; /* where the closing quote is */
+    while (out && at < end) {
+        const uint8_t *stop = find_first(at, end + 1, '"', '\\', '\\');
+        memcpy(out + size, at, (size_t)(stop - at));
+        size += (size_t)(stop - at);
+        if (stop == end)
+            break;
+        at = stop + is_escape(stop, row->dialect.quotes == PS_QUOTES_BACKSLASH);
+        out[size++] = *at++;
     }
     return (struct ps_span){out, size};
 }
@@ -127,33 +181,41 @@ static const uint8_t *take_quoted(struct ps_csv_row *row, const uint8_t *at, str
                                   struct ps_span *cell)
 {
     const uint8_t *end = text.data + text.size;
+    const uint8_t *start = at;
+    at = find_first(at, end, '"', '\\', '\n');
+    if (at[0] == '"' && at[1] != '"') { /* as in most cells, there is nothing to count or undo */
+        *cell = ps_string_between(start, at);
+        return at + 1;
+    }
     bool has_escapes = false;
     const uint8_t *quote = row->dialect.quotes == PS_QUOTES_BACKSLASH
                                ? find_unescaped_quote(at, end, &has_escapes)
                                : find_closing_quote(row, at, end, &has_escapes);
     if (!quote)
         return NULL;
-    *cell = (struct ps_span){at, (size_t)(quote - at)};
-    bool has_doubled_backslash = false;
-    for (; at < quote; at++) {
+    *cell = ps_string_between(start, quote);
+    for (; at < quote; at = find_first(at + 1, end, '"', '\\', '\n')) {
         row->line_count += *at == '\n';
-        has_doubled_backslash |= (at[0] == '\\') & (at[1] == '\\');
+        row->has_met_doubled_backslash |= at[0] == '\\' && at[1] == '\\';
     }
-    row->has_met_doubled_backslash |= has_doubled_backslash;
     if (has_escapes)
         *cell = unescape(row, *cell, text.size);
-    /* Quotes keep the spaces of a text, but do not make a text of a number. */
+    return quote + 1;
+}
+
+/* Quotes keep the spaces of a text, but do not make a text of a number. */
+static void trim_quoted(struct ps_span *cell)
+{
     struct ps_span bare = ps_string_trim(*cell);
     if (bare.size < cell->size && (bare.size == 0 || ps_number_is_valid(bare)))
         *cell = bare;
-    return quote + 1;
 }
 
 int ps_csv_row_reject(struct ps_csv_row *row, struct ps_span text, const char *error)
 {
     row->error = error;
     row->line_count = 1;
-    row->size = (size_t)(find_cell_end(text.data, '\n') - text.data) + 1;
+    row->size = ps_string_between(text.data, rawmemchr(text.data, '\n')).size + 1;
     return 1;
 }
 
@@ -170,6 +232,7 @@ static int split_general(struct ps_csv_row *row, struct ps_span text, bool is_la
 {
     const uint8_t *at = text.data;
     uint8_t separator = (uint8_t)row->dialect.separator;
+    char other = separator == ' ' ? '\t' : '\n';
     start_row(row);
     for (;; at++) {
         if (row->count > PS_COLUMNS_MAX)
@@ -180,12 +243,13 @@ static int split_general(struct ps_csv_row *row, struct ps_span text, bool is_la
         struct ps_span *cell = &row->cells[row->count++];
         const uint8_t *start = skip_blanks(at, row->dialect.separator);
         if (*start != '"' || row->dialect.has_no_quotes) {
-            at = find_cell_end(start, separator);
+            at = find_first(start, text.data + text.size, (char)separator, other, '\n');
             *cell = ps_string_trim(ps_string_between(start, at));
         } else {
             at = take_quoted(row, start + 1, text, cell);
             if (!at)
                 return is_last ? ps_csv_row_reject(row, text, UNCLOSED_QUOTE) : 0;
+            trim_quoted(cell);
             if (separator != ' ')
                 at = skip_blanks(at, row->dialect.separator);
             if (separator == ' ' ? *at > ' ' : *at != separator && *at != '\n')
@@ -224,6 +288,12 @@ static int split_detecting_quotes(struct ps_csv_row *row, struct ps_span text, b
         backslash_rating = rate_split(row, other_found);
     if (other_found < 0 || (backslash_rating > double_rating && !has_misread_backslash))
         return other_found;
+    /* More text could still change the choice, which must not depend on how much is at hand. */
+    if (other_found == 0 && row->width > 0 && double_rating < RATING_MAX) {
+        row->dialect.quotes = PS_QUOTES_AUTO;
+        row->has_met_doubled_backslash = has_misread_backslash;
+        return 0;
+    }
     row->dialect.quotes = double_rating > backslash_rating ? PS_QUOTES_DOUBLE : PS_QUOTES_AUTO;
     if (backslash_rating > 0 && backslash_rating >= double_rating)
         return ps_csv_row_reject(row, text, AMBIGUOUS_BACKSLASH);
@@ -232,29 +302,30 @@ static int split_detecting_quotes(struct ps_csv_row *row, struct ps_span text, b
     return found;
 }
 
-int ps_csv_row_split(struct ps_csv_row *row, struct ps_span text, bool is_last)
+/* Inlined, it would slow the fast path down. */
+__attribute__((noinline)) static int split_any(struct ps_csv_row *row, struct ps_span text,
+                                               bool is_last)
 {
-    const uint8_t *end = text.size ? memchr(text.data, '\n', text.size) : NULL;
+    const uint8_t *end = text.size ? memrchr(text.data, '\n', text.size) : NULL;
     if (!end)
         return 0;
-    struct ps_span line = {text.data, (size_t)(end - text.data)};
-    if (row->dialect.separator == ' ' || line.size >= PS_COLUMNS_MAX ||
-        (!row->dialect.has_no_quotes && memchr(line.data, '"', line.size))) {
-        end = memrchr(end, '\n', text.size - line.size);
-        text.size = (size_t)(end + 1 - text.data);
-        return row->dialect.quotes ? split_general(row, text, is_last)
-                                   : split_detecting_quotes(row, text, is_last);
-    }
+    text = ps_string_between(text.data, end + 1);
+    return row->dialect.quotes ? split_general(row, text, is_last)
+                               : split_detecting_quotes(row, text, is_last);
+}
+
+int ps_csv_row_split(struct ps_csv_row *row, struct ps_span text, bool is_last)
+{
     start_row(row);
-    if (ps_grow(&row->cells, &row->capacity, line.size + 1, sizeof *row->cells, row->err) < 0)
-        return -1;
-    split_unquoted(row, line);
-    return 1;
+    char separator = row->dialect.separator;
+    bool is_usual = separator != ' ' && separator != '\n' && separator != '"';
+    int found = is_usual ? split_unquoted(row, text) : 0;
+    return found != 0 ? found : split_any(row, text, is_last);
 }
 
 int ps_csv_row_split_comment(struct ps_csv_row *row, struct ps_span text, bool is_last)
 {
-    const uint8_t *end = PS_STARTS_WITH(text, "# ") ? memchr(text.data, '\n', text.size) : NULL;
+    const uint8_t *end = ps_csv_starts_comment(text) ? memchr(text.data, '\n', text.size) : NULL;
     return ps_csv_row_split(row, end ? ps_string_between(text.data, end + 1) : text,
                             end || is_last);
 }
@@ -265,19 +336,6 @@ size_t ps_csv_row_filled_count(const struct ps_csv_row *row)
     for (size_t i = 0; i < row->count; i++)
         count += row->cells[i].size > 0;
     return count;
-}
-
-size_t ps_csv_row_used_count(const struct ps_csv_row *row)
-{
-    size_t count = row->count;
-    while (count > 0 && row->cells[count - 1].size == 0)
-        count--;
-    return count;
-}
-
-bool ps_csv_row_fits(const struct ps_csv_row *row)
-{
-    return !row->error && row->count >= row->width && ps_csv_row_used_count(row) <= row->width;
 }
 
 void ps_csv_row_free(struct ps_csv_row *row)

@@ -37,15 +37,30 @@ PS_MUST_CHECK int ps_csv_row_split(struct ps_csv_row *row, struct ps_span text, 
 /* Marks the first row of the text as malformed. Returns 1, as a split of such a row does. */
 int ps_csv_row_reject(struct ps_csv_row *row, struct ps_span text, const char *error);
 
+static inline bool ps_csv_starts_comment(struct ps_span text)
+{
+    return text.size > 1 && text.data[0] == '#' && text.data[1] == ' ';
+}
+
 /* As ps_csv_row_split, but a line that starts with "# " is one row even with an open quote. */
 PS_MUST_CHECK int ps_csv_row_split_comment(struct ps_csv_row *row, struct ps_span text,
                                            bool is_last);
 
 /* The number of non-empty cells, and the number of cells up to the last non-empty one. */
 size_t ps_csv_row_filled_count(const struct ps_csv_row *row);
-size_t ps_csv_row_used_count(const struct ps_csv_row *row);
+static inline size_t ps_csv_row_used_count(const struct ps_csv_row *row)
+{
+    size_t count = row->count;
+    while (count > 0 && row->cells[count - 1].size == 0)
+        count--;
+    return count;
+}
 
 /* Whether the row has `width` cells, and only empty cells beyond. */
-bool ps_csv_row_fits(const struct ps_csv_row *row);
+static inline bool ps_csv_row_fits(const struct ps_csv_row *row)
+{
+    return !row->error && (row->count == row->width ||
+                           (row->count > row->width && ps_csv_row_used_count(row) <= row->width));
+}
 
 void ps_csv_row_free(struct ps_csv_row *row);

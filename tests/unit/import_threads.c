@@ -1,0 +1,262 @@
+/* An import gives the same shard, log and error on any number of threads, wherever its blocks end.
+ * The reference is an import whose block is larger than its input, so that it forks nothing. */
+#include "check.h"
+
+#include "base/random.h"
+#include "data/shard_reader.h"
+#include "import/import.h"
+#include "os/install_paths.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { ROW_COUNT = 1500, SEED_COUNT = 40, NO_BLOCKS = 1 << 30 };
+
+static struct ps_error err;
+static uint64_t seed, draw_count;
+
+static size_t draw(size_t count)
+{
+    return ps_random_draw(seed, draw_count++) % count;
+}
+
+#define PICK(...)                                                                                  \
+    ((const char *[]){__VA_ARGS__}[draw(PS_COUNT_OF(((const char *[]){__VA_ARGS__})))])
+
+struct input {
+    struct ps_file file;
+    char path[32];
+    FILE *text;
+};
+
+static void open_input(struct input *input)
+{
+    input->file = (struct ps_file){memfd_create("input", 0), "input"};
+    snprintf(input->path, sizeof input->path, "/proc/self/fd/%d", input->file.descriptor);
+    input->text = fdopen(input->file.descriptor, "w");
+    require(input->text);
+}
+
+struct outcome {
+    int result;
+    struct ps_buffer shard, messages;
+    struct ps_shard_reader reader; /* open if result is 0 */
+};
+
+static void note_message(void *context, enum ps_log_level level, const char *text)
+{
+    ps_put_bytes(context, text, strlen(text));
+    ps_put_u8(context, '\n');
+}
+
+static void run_import(struct outcome *outcome, struct input *input, struct ps_import import)
+{
+    const struct ps_importer *importer = ps_install_load_module("import", "ps_importer", &err);
+    require(importer && fflush(input->text) == 0);
+    *outcome = (struct outcome){0};
+    import.paths = (struct ps_texts){&(const char *){input->path}, 1};
+    import.unpack_ratio = 1;
+    struct ps_file out = {memfd_create("out", 0), "out"};
+    struct ps_log log = {.context = &outcome->messages, .line = note_message};
+    outcome->result = importer->run(&import, &out, &log, &err);
+    note_message(&outcome->messages, PS_LOG_NOTE, outcome->result < 0 ? err.text : "");
+    ps_put_u8(&outcome->messages, 0);
+    size_t size = (size_t)ps_file_size(&out);
+    assert_succeeds(ps_file_read_at(&out, ps_buffer_extend(&outcome->shard, size), size, 0, &err));
+    lseek(out.descriptor, 0, SEEK_SET);
+    if (outcome->result == 0)
+        assert_succeeds(ps_shard_reader_start(&outcome->reader, out, &err));
+    else
+        ps_file_close(&out);
+}
+
+static void free_outcome(struct outcome *outcome)
+{
+    if (outcome->result == 0)
+        ps_shard_reader_close(&outcome->reader);
+    ps_buffer_free(&outcome->shard);
+    ps_buffer_free(&outcome->messages);
+}
+
+static void compare_threads(struct outcome *reference, struct input *input, struct ps_import import)
+{
+    static const size_t thread_counts[] = {1, 2, 7};
+    import.thread_count = 1;
+    import.block_size = NO_BLOCKS;
+    run_import(reference, input, import);
+    for (size_t i = 0; i < PS_COUNT_OF(thread_counts); i++) {
+        struct outcome found;
+        import.thread_count = thread_counts[i];
+        import.block_size = 40 + draw((size_t)100 << draw(7));
+        run_import(&found, input, import);
+        if (strcmp((char *)found.messages.data, (char *)reference->messages.data) != 0 ||
+            found.shard.size != reference->shard.size ||
+            memcmp(found.shard.data, reference->shard.data, found.shard.size) != 0)
+            fail_msg("seed %ju differs on %zu threads with blocks of %zu bytes:\n%s\n%s",
+                     (uintmax_t)seed, import.thread_count, import.block_size,
+                     reference->messages.data, found.messages.data);
+        free_outcome(&found);
+    }
+}
+
+/* `write` makes a text with an oddity in about one of `rarity` cells or lines. Each text is also
+ * imported --like the one before it. */
+static void compare_random_texts(void (*write)(FILE *text, size_t rarity))
+{
+    struct outcome last = {.result = -1};
+    size_t success_count = 0;
+    for (seed = 0; seed < SEED_COUNT; seed++) {
+        struct input input;
+        struct outcome inferred, like;
+        draw_count = 0;
+        open_input(&input);
+        write(input.text, (size_t)50 << draw(8));
+        struct ps_import import = {.skip_bad = seed % 3 ? (size_t)1 << draw(12) : 0};
+        compare_threads(&inferred, &input, import);
+        if (last.result == 0) {
+            import.like = &last.reader.schema;
+            compare_threads(&like, &input, import);
+            free_outcome(&like);
+        }
+        free_outcome(&last);
+        last = inferred;
+        success_count += inferred.result == 0;
+        fclose(input.text);
+    }
+    free_outcome(&last);
+    assert_in_range(success_count, SEED_COUNT / 4, SEED_COUNT - 1);
+}
+
+static void write_csv(FILE *text, size_t rarity)
+{
+    const char *end = PICK("\n", "\n", "\r\n"), *escape = PICK("\"\"", "\"\"", "\\\"");
+    const char *header = PICK(",label,count,id,real,note,tags", ",class,count,id,real,note,tags");
+    size_t number_share = draw(4); /* of the ids, in quarters */
+    fprintf(text, "%s%s", header, end);
+    for (size_t row = 0, number = 0; row < ROW_COUNT; row++, number++) {
+        if (draw(rarity) == 0)
+            fprintf(text, "%s%s",
+                    PICK("", ",,,,,,", "# a comment", "1,2", "Total,1,2,3,4.5,x,", header), end);
+        number += draw(20 * rarity) == 0;
+        fprintf(text, "%zu,%s,", number, draw(rarity) ? PICK("a", "b") : PICK("c", "d", "True"));
+        if (draw(rarity))
+            fprintf(text, "%d,", (int)draw(2000) - 100);
+        else
+            fprintf(text, "%s,", PICK("", "NA", "7.0", " 5 ", "1.5", "007", "-0", "x"));
+        if (draw(rarity))
+            fprintf(text, draw(4) < number_share ? "%zu," : "u%zx,", draw(1 << 20));
+        else
+            fprintf(text, "%s,", PICK("", "NA", "12.0", "TRUE", "caf\xc3\xa9", "12\""));
+        fprintf(text, draw(rarity) ? "%.3f," : "%e,", (double)draw(100000) / 64);
+        if (draw(8))
+            fprintf(text, "%s,", PICK("plain", "\"a, b\"", ""));
+        else if (row > ROW_COUNT / 3 && draw(2))
+            fprintf(text, "\"say %shi%s now\",", escape, escape);
+        else
+            fprintf(text, "\"one%s%stwo\",", end, PICK("", "\n", "1,2\n"));
+        fprintf(text, "%s%s", PICK("\"['x', 'y']\"", "[]", "['z']"), end);
+    }
+    fputs(draw(4) ? "" : PICK("Total,a,1,2,3.5,x,\n", "1,\"open", "1,\xff\n"), text);
+}
+
+static void write_one_column(FILE *text, size_t rarity)
+{
+    fputs("x\n", text);
+    for (size_t row = 0; row < ROW_COUNT; row++)
+        fprintf(text, "%s\n", draw(rarity) ? PICK("1", "22", "", " ") : PICK("2,3", "NA", "4.5"));
+}
+
+static void write_jsonl(FILE *text, size_t rarity)
+{
+    for (size_t row = 0; row < ROW_COUNT; row++) {
+        if (row > 0 && draw(rarity) == 0)
+            fprintf(text, "%s\n", PICK("", "// a comment", "{", "{\"label\": [1, 2]}"));
+        fprintf(text, "{\"label\": %zu, \"id\": \"%s%zu\", \"items\": [%zu%s]%s}\n",
+                draw(2 + row / 100), PICK("u", "v", ""), draw(1000), draw(50),
+                draw(rarity) ? ", 1" : PICK("", ", 2.5", ", \"x\""),
+                draw(rarity) ? "" : PICK(", \"new\": 1", ", \"more\": {\"a\": true}"));
+    }
+}
+
+static void write_libsvm(FILE *text, size_t rarity)
+{
+    bool has_labels = draw(3);
+    for (size_t row = 0; row < ROW_COUNT; row++) {
+        if (row > 0 && draw(20) == 0)
+            fputs(PICK("\n", " \n", "\n\n", "# a comment\n"), text);
+        fprintf(text, "%s%zu:%.2f %zu:1%s\n", has_labels ? PICK("+1 ", "-1 ") : "", 2 + draw(50),
+                (double)draw(400) / 8, 60 + draw(1000),
+                draw(rarity) ? "" : PICK(" qid:3", " x", " 99999999999999999999:1"));
+    }
+}
+
+static void csv_is_the_same_on_any_threads(void **state)
+{
+    compare_random_texts(write_csv);
+}
+
+static void blank_records_are_the_same_on_any_threads(void **state)
+{
+    compare_random_texts(write_one_column);
+}
+
+static void jsonl_is_the_same_on_any_threads(void **state)
+{
+    compare_random_texts(write_jsonl);
+}
+
+static void libsvm_is_the_same_on_any_threads(void **state)
+{
+    compare_random_texts(write_libsvm);
+}
+
+/* Of every length that an i64 has, with both signs. */
+static int64_t integer_of_row(size_t row)
+{
+    int64_t size = (int64_t)(ps_random_draw(1, row) >> (1 + row % 63));
+    return row % 5 ? size : -size;
+}
+
+static void assert_value(struct ps_span found, const void *wanted, size_t size)
+{
+    assert_int_equal(found.size, size);
+    assert_memory_equal(found.data, wanted, size);
+}
+
+static void blocks_give_the_right_values_and_lines(void **state)
+{
+    enum { COUNT = 9000 }; /* several chunks */
+    struct input input;
+    struct outcome outcome;
+    open_input(&input);
+    fputs("label,integer,late,note\n", input.text);
+    for (size_t row = 0; row < COUNT; row++)
+        fprintf(input.text, "%zu,%jd,%zu%s,\"say \"\"%zu\"\"\nagain\"\n", row / 1000,
+                (intmax_t)integer_of_row(row), row, row == COUNT - 100 ? ".5" : "", row);
+    struct ps_import import = {.thread_count = 7, .block_size = 1000};
+    run_import(&outcome, &input, import);
+    assert_succeeds(outcome.result);
+    assert_int_equal(outcome.reader.schema.fields[0].class_count, COUNT / 1000);
+    for (size_t row = 0; row < COUNT; row++) {
+        char note[32];
+        assert_int_equal(ps_shard_reader_next(&outcome.reader, &err), 1);
+        const struct ps_span *values = outcome.reader.values;
+        assert_value(values[0], &(int32_t){(int32_t)(row / 1000)}, 4);
+        assert_value(values[1], &(int64_t){integer_of_row(row)}, 8);
+        assert_value(values[2], &(double){(double)row + (row == COUNT - 100 ? 0.5 : 0)}, 8);
+        assert_value(values[3], note, (size_t)sprintf(note, "say \"%zu\"\nagain", row));
+    }
+    assert_int_equal(ps_shard_reader_next(&outcome.reader, &err), 0);
+    free_outcome(&outcome);
+
+    for (size_t row = 0; row < COUNT; row++)
+        fputs(row % 100 == 50 ? "1,2\n" : "1,2,3,x\n", input.text);
+    run_import(&outcome, &input, import);
+    assert_fails(outcome.result, "line 18052: it has 2 cells");
+    free_outcome(&outcome);
+    fclose(input.text);
+}
+
+RUN_TESTS(TEST(blocks_give_the_right_values_and_lines), TEST(csv_is_the_same_on_any_threads),
+          TEST(blank_records_are_the_same_on_any_threads), TEST(jsonl_is_the_same_on_any_threads),
+          TEST(libsvm_is_the_same_on_any_threads))
