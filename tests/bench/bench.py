@@ -7,7 +7,7 @@ that has torch. All but `recipe`, which is a whole training run, take minutes.
   PS_BENCH_ROUNDS    how often the sides take turns (default: 5)
   PS_BENCH_CLICKS    a folder of click logs from peers/click_peer.py (default: made in the build)
   PS_BENCH_FULL      if set, `clicks` trains its deep model on all of the logs, not a quarter
-  PS_BENCH_BASELINE  the bin folder of another build, which `click_shapes` compares with
+  PS_BENCH_BASELINE  the bin folder of an installed build, for `click_shapes` and `click_inference`
 """
 
 import io
@@ -23,6 +23,7 @@ import compute
 import faults
 import figure
 import imports
+import inference
 import network
 import recipe
 import sparse
@@ -39,6 +40,7 @@ WITH_DATA = [
     network.model,
     clicks.clicks,
     clicks.click_shapes,
+    inference.click_inference,
     recipe.recipe,
 ]
 OTHERS = [
