@@ -184,7 +184,10 @@ static int run(struct ps_predictor *p, size_t count, struct ps_values *outputs,
 {
     const struct ps_model *model = &p->executor.model;
     size_t batch_size = p->executor.config.rules.batch_size;
-    ps_unknown_keys_clear(&p->unknown_keys);
+    if (count > 0)
+        ps_unknown_keys_reset(&p->unknown_keys);
+    else
+        ps_unknown_keys_clear(&p->unknown_keys);
     for (size_t i = 0; i < model->output_count; i++)
         if (ps_grow(&p->results[i].values, &p->results[i].capacity, PS_MAX(count, 1),
                     model->outputs[i].count * sizeof(float), err) < 0)

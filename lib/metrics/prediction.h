@@ -52,10 +52,11 @@ static inline bool ps_prediction_is_correct(const struct ps_prediction *p)
 {
     if (p->kind == PS_OUTPUT_CLASSES)
         return p->argmax == p->label && !isnan(p->outputs[p->argmax]);
+    bool is_correct = true; /* with no early exit, whose branch is as hard to predict as a label */
     for (size_t i = 0; i < p->count; i++)
-        if (isnan(p->outputs[i]) || (p->outputs[i] > 0) != ps_prediction_has_label(p, i))
-            return false;
-    return true;
+        is_correct &=
+            !isnan(p->outputs[i]) & ((p->outputs[i] > 0) == ps_prediction_has_label(p, i));
+    return is_correct;
 }
 
 /* How many classes of a softmax rank above the label's class. Among ties the last class ranks

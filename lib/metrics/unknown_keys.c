@@ -35,6 +35,12 @@ int ps_unknown_keys_merge(struct ps_unknown_keys *keys, const struct ps_unknown_
     return 0;
 }
 
+void ps_unknown_keys_reset(struct ps_unknown_keys *keys)
+{
+    for (size_t i = 0; i < keys->field_count; i++)
+        keys->fields[i].count = keys->fields[i].unknown_count = 0;
+}
+
 void ps_unknown_keys_clear(struct ps_unknown_keys *keys)
 {
     for (size_t i = 0; i < keys->field_count; i++)

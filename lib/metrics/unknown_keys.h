@@ -20,6 +20,10 @@ PS_MUST_CHECK int ps_unknown_keys_merge(struct ps_unknown_keys *keys,
 /* Frees the names, and zeroes the struct. */
 void ps_unknown_keys_clear(struct ps_unknown_keys *keys);
 
+/* Zeroes the counts and keeps the fields, so that counting the same ones again allocates nothing.
+ */
+void ps_unknown_keys_reset(struct ps_unknown_keys *keys);
+
 /* 0 for a field without values, such as a list that is always empty. */
 double ps_unknown_keys_fraction(const struct ps_field_keys *field);
 
