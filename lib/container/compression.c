@@ -71,10 +71,10 @@ static double estimate_entropy(struct ps_span plane)
 static enum ps_compression_effort choose_effort(struct ps_span plane)
 {
     double entropy = estimate_entropy(plane);
-    if (entropy > 7) /* not even an eighth is to be gained */
+    if (entropy > 6.5) /* less than a fifth is to be gained */
         return PS_EFFORT_STORE;
-    return entropy < 1 ? PS_EFFORT_MATCH
-                       : PS_EFFORT_HUFFMAN; /* a Huffman code has at least one bit */
+    /* A Huffman code has at least one bit, and only matches get below that. */
+    return entropy < 1 ? PS_EFFORT_MATCH : PS_EFFORT_HUFFMAN;
 }
 
 int ps_compress_words(struct ps_compressor *compressor, struct ps_buffer *out, struct ps_span words,

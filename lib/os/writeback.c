@@ -4,9 +4,9 @@
 
 enum { STEP_SIZE = 4 << 20 };
 
-/* A file's start stays in the page cache, as a small file is often read again at once. The rest is
- * dropped once it is on disk, or a large one would push out everything else. */
-enum { CACHED_SIZE = 256 << 20, DROP_WINDOW_SIZE = 128 << 20 };
+/* A small file stays in the page cache. Beyond its start, a large one is dropped once it is on
+ * disk, so that it pushes nothing else out, and the next writes take the same few pages again. */
+enum { CACHED_SIZE = 16 << 20, DROP_WINDOW_SIZE = 128 << 20 };
 
 void ps_writeback_advance(struct ps_writeback *w, const struct ps_file *file, size_t size)
 {
