@@ -182,6 +182,24 @@ struct ps_dataset *ps_dataset_attach(struct ps_span catalog, struct ps_chunk_fet
     return NULL;
 }
 
+struct ps_dataset *ps_dataset_proxy(const struct ps_catalog *catalog,
+                                    struct ps_chunk_fetcher fetcher, struct ps_error *err)
+{
+    struct ps_dataset *d = ps_allocate(1, sizeof *d, err);
+    if (!d)
+        return NULL;
+    d->catalog = *catalog;
+    d->fetcher = fetcher;
+    d->shards = ps_allocate(catalog->shard_count, sizeof *d->shards, err);
+    if (!d->shards) {
+        ps_dataset_close(d);
+        return NULL;
+    }
+    for (size_t i = 0; i < catalog->shard_count; i++)
+        d->shards[i].place = ELSEWHERE;
+    return d;
+}
+
 void ps_dataset_close(struct ps_dataset *d)
 {
     if (!d)

@@ -42,6 +42,12 @@ PS_MUST_CHECK struct ps_dataset *ps_dataset_attach(struct ps_span catalog,
                                                    struct ps_shard_supplier supplier,
                                                    struct ps_error *err);
 
+/* For another thread: a data set whose chunks all come from the fetcher. The catalog is borrowed.
+ */
+PS_MUST_CHECK struct ps_dataset *ps_dataset_proxy(const struct ps_catalog *catalog,
+                                                  struct ps_chunk_fetcher fetcher,
+                                                  struct ps_error *err);
+
 void ps_dataset_close(struct ps_dataset *dataset);
 
 const struct ps_catalog *ps_dataset_catalog(const struct ps_dataset *dataset);

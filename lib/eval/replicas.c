@@ -82,13 +82,8 @@ static int fetch_chunk(void *context, size_t chunk, struct ps_span *packed, stru
 
 static int attach_data(struct replica *replica, struct ps_error *err)
 {
-    struct ps_buffer catalog = {0};
-    ps_catalog_put(&catalog, ps_dataset_catalog(replica->all->data));
-    if (ps_buffer_check(&catalog, err) == 0)
-        replica->data = ps_dataset_attach(ps_buffer_span(&catalog),
-                                          (struct ps_chunk_fetcher){fetch_chunk, replica},
-                                          (struct ps_shard_supplier){0}, err);
-    ps_buffer_free(&catalog);
+    replica->data = ps_dataset_proxy(ps_dataset_catalog(replica->all->data),
+                                     (struct ps_chunk_fetcher){fetch_chunk, replica}, err);
     return replica->data ? 0 : -1;
 }
 
