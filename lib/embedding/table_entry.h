@@ -118,7 +118,7 @@ static inline void ps_table_entry_put(struct ps_buffer *page, const struct ps_ta
                                       size_t row_size)
 {
     size_t size = PS_ENTRY_HEAD_SIZE + (entry->frequency ? 0 : row_size);
-    if (size <= page->capacity - page->size)
+    if (page->data && size <= page->capacity - page->size)
         page->size += size;
     else if (!ps_buffer_extend(page, size))
         return;

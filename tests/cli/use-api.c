@@ -114,11 +114,15 @@ static void predict(struct ps_predictor *predictor, struct ps_records *records)
     uint64_t *numbers = (uint64_t *)room(count * sizeof(uint64_t));
     for (size_t i = 0; i < count; i++)
         numbers[i] = i;
-    if (getenv("BY_COLUMNS"))
+    if (getenv("BY_COLUMNS")) {
         run_on_columns(predictor, records, numbers, count, outputs);
-    else
+    } else {
+        /* The first run must leave no trace in the second's outputs or unknown keys. */
+        checked(
+            ps_predictor_run_records(predictor, records, numbers, 1, outputs, output_count, &err));
         checked(ps_predictor_run_records(predictor, records, numbers, count, outputs, output_count,
                                          &err));
+    }
     setlocale(LC_ALL, "C");
     for (size_t i = 0; i < count; i++) {
         for (size_t k = 0; k < output_count; k++) {
