@@ -103,14 +103,6 @@ void ps_compressor_free(struct ps_compressor *compressor)
     compressor->context = NULL;
 }
 
-int ps_zstd_compress(struct ps_buffer *out, struct ps_span raw, struct ps_error *err)
-{
-    struct ps_compressor compressor = {0};
-    int result = ps_compress(&compressor, out, raw, err);
-    ps_compressor_free(&compressor);
-    return result;
-}
-
 int ps_zstd_decompress(struct ps_decompressor *decompressor, struct ps_span packed, size_t raw_size,
                        struct ps_error *err)
 {

@@ -30,9 +30,6 @@ PS_MUST_CHECK int ps_compress_words(struct ps_compressor *compressor, struct ps_
                                     struct ps_span words, struct ps_error *err);
 void ps_compressor_free(struct ps_compressor *compressor);
 
-/* ps_compress, for a caller with one frame to make. */
-PS_MUST_CHECK int ps_zstd_compress(struct ps_buffer *out, struct ps_span raw, struct ps_error *err);
-
 /* Starts zeroed. */
 struct ps_decompressor {
     struct ZSTD_DCtx_s *context;

@@ -106,11 +106,8 @@ uint64_t ps_item_column_plain_size(const struct ps_item_column *c, const struct 
     return size + strings_size(c);
 }
 
-static void join_numbers(const struct ps_item_column *c, size_t width, uint32_t *ends,
-                         uint8_t *values)
+static void join_numbers(const struct ps_item_column *c, size_t width, uint8_t *values)
 {
-    for (size_t r = 0; ends && r < c->record_count; r++)
-        ends[r] = (uint32_t)(c->item_ends[r] * width);
     if (!c->codes) {
         memcpy(values, c->entries, c->item_count * width);
     } else if (width == 4) {
@@ -143,15 +140,19 @@ struct ps_chunk_column ps_item_column_join(const struct ps_item_column *c,
                                            const struct ps_field *field, uint8_t *room)
 {
     if (field->form == PS_FORM_ARRAY) {
-        join_numbers(c, ps_dtype_size(field->dtype), NULL, room);
+        join_numbers(c, ps_dtype_size(field->dtype), room);
         return (struct ps_chunk_column){.values = room, .value_size = ps_field_size(field)};
     }
     uint32_t *ends = (void *)room;
     uint8_t *values = room + c->record_count * sizeof *ends;
-    if (ps_field_has_strings(field))
+    if (ps_field_has_strings(field)) {
         join_strings(c, ends, values);
-    else
-        join_numbers(c, ps_dtype_size(field->dtype), ends, values);
+    } else {
+        size_t width = ps_dtype_size(field->dtype);
+        for (size_t r = 0; r < c->record_count; r++)
+            ends[r] = (uint32_t)(c->item_ends[r] * width);
+        join_numbers(c, width, values);
+    }
     return (struct ps_chunk_column){values, ends, ps_field_size(field)};
 }
 

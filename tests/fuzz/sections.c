@@ -126,11 +126,11 @@ static void fold(struct folder *f, struct ps_cursor head, struct ps_span content
         section.meta = ps_buffer_span(&f->index);
     }
     section.packed = contents;
-    section.raw_size = PS_MIN(ps_chunk_plain_size(contents), PS_SECTION_SIZE_MAX / 2);
-    fuzz_must(flags & IS_PACKED
-                  ? ps_sections_write_packed(&f->sections, &section, &err)
-                  : ps_sections_write(&f->sections, &section,
-                                      pad(f, contents, size, flags & IS_IN_PLANES), &err),
+    section.raw_size = ps_chunk_plain_size(contents);
+    bool is_packed = flags & IS_PACKED && section.raw_size <= PADDED_SIZE_MAX;
+    fuzz_must(is_packed ? ps_sections_write_packed(&f->sections, &section, &err)
+                        : ps_sections_write(&f->sections, &section,
+                                            pad(f, contents, size, flags & IS_IN_PLANES), &err),
               &err);
     f->format = section.tag == PS_TAG_SHARD ? first : f->format;
     f->chunk_count += section.tag == PS_TAG_CHUNK;

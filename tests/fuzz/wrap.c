@@ -46,7 +46,9 @@ static void put_deflated(struct ps_buffer *out, struct ps_span in, unsigned is_g
 static void put_zstd(struct ps_buffer *out, struct ps_span in, unsigned unused)
 {
     struct ps_error err;
-    fuzz_must(ps_zstd_compress(out, in, &err), &err);
+    struct ps_compressor compressor = {0};
+    fuzz_must(ps_compress(&compressor, out, in, &err), &err);
+    ps_compressor_free(&compressor);
 }
 
 static void put_snappy(struct ps_buffer *out, struct ps_span in, unsigned is_framed)

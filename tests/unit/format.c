@@ -175,13 +175,14 @@ static void sizes_that_disagree_with_their_chunk_are_damage(void **state)
     static const char *const contents[] = {"\4\0\0\0abcd", "\x08\0\0\0abcd", "\0\0\0\0abcd",
                                            "\2\0\0\0abcd"};
     struct ps_field list = {"x", .dtype = PS_I32, .form = PS_FORM_LIST};
+    struct ps_compressor compressor = {0};
     struct ps_chunk_decoder decoder = {0};
     struct ps_chunk chunk = {0};
     struct ps_error err;
     for (size_t i = 0; i < PS_COUNT_OF(contents); i++) {
         struct ps_buffer packed = {0};
-        assert_succeeds(
-            ps_zstd_compress(&packed, (struct ps_span){(const uint8_t *)contents[i], 8}, &err));
+        assert_succeeds(ps_compress(&compressor, &packed,
+                                    (struct ps_span){(const uint8_t *)contents[i], 8}, &err));
         int result = ps_chunk_decode(&chunk, &decoder, &(struct ps_schema){&list, 1},
                                      ps_buffer_span(&packed), 1, 0, &err);
         if (i == 0)
@@ -190,6 +191,7 @@ static void sizes_that_disagree_with_their_chunk_are_damage(void **state)
             assert_fails(result, "damaged");
         ps_buffer_free(&packed);
     }
+    ps_compressor_free(&compressor);
     ps_chunk_free(&chunk);
     ps_chunk_decoder_free(&decoder);
 }
