@@ -10,7 +10,9 @@
 #include <stdlib.h>
 
 enum {
+    /* Each thread has two chunks, and more where they are small, so that it need not wait. */
     CHUNKS_PER_THREAD = 2,
+    SIZE_PER_THREAD = 1 << 20,
     PENDING_SIZE_MAX = 64 << 20, /* so that huge records are not held once for each thread */
     KEPT_SIZE_MAX = 4 << 20,
     LIVE_RECORDS_MAX = 1024,
@@ -125,7 +127,11 @@ static int submit_if_full(struct ps_chunk_queue *queue, struct chunk *chunk, str
 struct ps_chunk_queue *ps_chunk_queue_open(struct ps_chunk_queue_config config,
                                            struct ps_error *err)
 {
-    size_t count = config.thread_count == 1 ? 1 : CHUNKS_PER_THREAD * config.thread_count;
+    struct ps_chunk_limits limits = ps_chunk_limits(config.schema);
+    if (config.is_live)
+        limits = (struct ps_chunk_limits){LIVE_RECORDS_MAX, LIVE_SIZE};
+    size_t share = PS_MAX(SIZE_PER_THREAD / limits.size, CHUNKS_PER_THREAD);
+    size_t count = config.thread_count == 1 ? 1 : share * config.thread_count;
     struct ps_chunk_queue *queue =
         ps_allocate(1, sizeof *queue + count * sizeof(struct chunk), err);
     if (!queue)
@@ -140,9 +146,7 @@ struct ps_chunk_queue *ps_chunk_queue_open(struct ps_chunk_queue_config config,
     }
     pthread_mutex_init(&queue->lock, NULL);
     queue->config = config;
-    queue->limits = ps_chunk_limits(config.schema);
-    if (config.is_live)
-        queue->limits = (struct ps_chunk_limits){LIVE_RECORDS_MAX, LIVE_SIZE};
+    queue->limits = limits;
     queue->chunk_count = count;
     for (size_t i = 0; i < count; i++)
         queue->chunks[i] = (struct chunk){
