@@ -257,6 +257,45 @@ static void blocks_give_the_right_values_and_lines(void **state)
     fclose(input.text);
 }
 
-RUN_TESTS(TEST(blocks_give_the_right_values_and_lines), TEST(csv_is_the_same_on_any_threads),
-          TEST(blank_records_are_the_same_on_any_threads), TEST(jsonl_is_the_same_on_any_threads),
-          TEST(libsvm_is_the_same_on_any_threads))
+/* Up to 19 digits, with the point anywhere. Every fourth lies midway between two doubles, or next
+ * to such a place. */
+static void spell_float(char *text, size_t row)
+{
+    uint64_t bits = ps_random_draw(2, row), digits = bits % 10000000000000000000U >> row % 61;
+    int scale = 1 + (int)(ps_random_draw(3, row) % 26);
+    if (row % 4 == 0) {
+        scale = 3;
+        digits = (bits >> 11 | (uint64_t)1 << 53 | 1) * 125 + row / 4 % 3 - 1;
+    }
+    int size = sprintf(text, "%s%0*ju", bits & 1 ? "-" : "", scale + 1, (uintmax_t)digits);
+    memmove(text + size - scale + 1, text + size - scale, (size_t)scale + 1);
+    text[size - scale] = '.';
+}
+
+static void floats_are_the_nearest_doubles(void **state)
+{
+    enum { COUNT = 200000 };
+    struct input input;
+    struct outcome outcome;
+    char text[48];
+    open_input(&input);
+    fputs("x\n", input.text);
+    for (size_t row = 0; row < COUNT; row++) {
+        spell_float(text, row);
+        fprintf(input.text, "%s\n", text);
+    }
+    struct ps_settings type = {.items = &(struct ps_setting){"x", "f64"}, .count = 1};
+    run_import(&outcome, &input, (struct ps_import){.type = type, .thread_count = 2});
+    assert_succeeds(outcome.result);
+    for (size_t row = 0; row < COUNT; row++) {
+        spell_float(text, row);
+        assert_int_equal(ps_shard_reader_next(&outcome.reader, &err), 1);
+        assert_value(outcome.reader.values[0], &(double){strtod(text, NULL)}, sizeof(double));
+    }
+    free_outcome(&outcome);
+    fclose(input.text);
+}
+
+RUN_TESTS(TEST(blocks_give_the_right_values_and_lines), TEST(floats_are_the_nearest_doubles),
+          TEST(csv_is_the_same_on_any_threads), TEST(blank_records_are_the_same_on_any_threads),
+          TEST(jsonl_is_the_same_on_any_threads), TEST(libsvm_is_the_same_on_any_threads))

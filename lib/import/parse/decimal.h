@@ -74,11 +74,61 @@ static inline bool ps_decimal_read(struct ps_decimal *decimal, struct ps_span to
     return ps_decimal_append(&decimal->digits, (struct ps_span){at + 1, decimal->scale});
 }
 
+/* Whether the token is a decimal that ends with a long fraction's nonzero digit. It saves reading
+ * the value, and a branch on the number of digits, which varies among floats that are printed in
+ * full. The token must not be empty. */
+static inline bool ps_decimal_has_long_fraction(struct ps_span token, uint8_t mark)
+{
+    const uint8_t *start = token.data + (*token.data == '-'), *end = token.data + token.size,
+                  *at = start;
+    if (token.size < 10 || token.size > 26 || end[-1] == '0')
+        return false;
+    while (at < end - 9 && *at - 48U <= 9)
+        at++;
+    if (at == start || *at != mark)
+        return false;
+    const uint8_t *words[] = {at + 1, PS_MIN(at + 9, end - 8), end - 8};
+    uint64_t non_digits = 0, word;
+    for (size_t i = 0; i < PS_COUNT_OF(words); i++) {
+        memcpy(&word, words[i], sizeof word);
+        non_digits |= ps_decimal_non_digits(ps_decimal_align(word, sizeof word));
+    }
+    return !non_digits;
+}
+
 static inline bool ps_decimal_has_fraction(struct ps_decimal decimal)
 {
     for (; decimal.scale > 0 && decimal.digits % 10 == 0; decimal.scale--)
         decimal.digits /= 10;
     return decimal.scale > 0;
+}
+
+/* Divides by 10^scale, for a scale of 1 to 27 and digits above 0, as Eisel and Lemire do. A product
+ * with a truncated reciprocal bounds the quotient from both sides, and if the two bounds round to
+ * one double, so does the quotient. They differ about once in 200 times. */
+static inline bool ps_decimal_divide(double *out, uint64_t digits, size_t scale)
+{
+    __extension__ typedef unsigned __int128 u128;
+#define RECIPROCAL(p)                                                                              \
+    {                                                                                              \
+        (uint64_t)(((u128)1 << (127 - __builtin_clzll(p))) / (p)), 64 - __builtin_clzll(p)         \
+    }
+#define THREE(p) RECIPROCAL(p), RECIPROCAL((p)*5), RECIPROCAL((p)*25)
+#define NINE(p) THREE(p), THREE((p)*125), THREE((p)*15625)
+    static const struct {
+        uint64_t bits; /* 2^(63 + width) / 5^scale */
+        int width;     /* of 5^scale */
+    } reciprocals[] = {NINE(5ULL), NINE(9765625ULL), NINE(19073486328125ULL)};
+#undef NINE
+#undef THREE
+#undef RECIPROCAL
+    int shift = __builtin_clzll(digits);
+    int64_t low = (int64_t)((u128)(digits << shift) * reciprocals[scale - 1].bits >> 66);
+    int exponent = 3 - shift - reciprocals[scale - 1].width - (int)scale;
+    double power;
+    memcpy(&power, &(uint64_t){(uint64_t)(1023 + exponent) << 52}, sizeof power);
+    *out = (double)low * power;
+    return (double)low == (double)(low + 2);
 }
 
 /* Gives the double nearest to digits * 10^exponent, or false where that takes more precision. */
@@ -88,20 +138,13 @@ static inline bool ps_decimal_round(double *out, uint64_t digits, int exponent)
                                     1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                     1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
     size_t size = (size_t)(exponent < 0 ? -exponent : exponent);
-    if (size >= PS_COUNT_OF(powers))
+    if (exponent < 0 && size <= 27 && digits > 0 && ps_decimal_divide(out, digits, size))
+        return true;
+    if (size >= PS_COUNT_OF(powers) || digits > (uint64_t)1 << 53)
         return false;
     /* Both operands are exact, so there is one rounding. */
-    if (digits <= (uint64_t)1 << 53) {
-        *out = exponent < 0 ? (double)digits / powers[size] : (double)digits * powers[size];
-        return true;
-    }
-    /* With more digits there are two roundings, which err only if the first lands midway between
-     * two doubles. */
-    long double value = (long double)digits;
-    long double wide = exponent < 0 ? value / powers[size] : value * powers[size];
-    *out = (double)wide;
-    long double beyond = wide + (wide - *out);
-    return beyond == wide || (double)beyond != beyond;
+    *out = exponent < 0 ? (double)digits / powers[size] : (double)digits * powers[size];
+    return true;
 }
 
 static inline bool ps_decimal_to_f64(struct ps_decimal decimal, double *out)

@@ -264,7 +264,12 @@ static inline bool scan_number_fast(struct ps_column_stats *stats, struct ps_spa
         return imaxabs(count) <= PS_F64_INTEGER_MAX || stats->rounded_example;
     }
     struct ps_decimal decimal;
-    if (!ps_decimal_read(&decimal, token, mark == PS_MARK_COMMA ? ',' : '.'))
+    uint8_t mark_byte = mark == PS_MARK_COMMA ? ',' : '.';
+    if (ps_decimal_has_long_fraction(token, mark_byte)) {
+        stats->counts.fractions++;
+        return true;
+    }
+    if (!ps_decimal_read(&decimal, token, mark_byte))
         return false;
     bool has_fraction = ps_decimal_has_fraction(decimal);
     stats->counts.fractions += has_fraction;
