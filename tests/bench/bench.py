@@ -41,6 +41,8 @@ WITH_DATA = [
     clicks.clicks,
     clicks.click_shapes,
     inference.click_inference,
+    imports.import_clicks,
+    imports.text_to_linear,
     recipe.recipe,
 ]
 OTHERS = [

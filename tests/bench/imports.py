@@ -1,22 +1,31 @@
-"""The importers, beside pandas and on long inputs.
+"""The importers: beside polars, Vowpal Wabbit and pandas, and on long inputs.
 
-`import_speed` needs pandas in this interpreter. `import_memory` pipes PS_STREAM_GB gigabytes, by
-default 10, and needs as much room in TMPDIR.
+The peers must be in this interpreter. A peer is timed from within, so the start of Python and the
+loading of its package do not count; our tools are timed as whole commands. `import_memory` pipes
+PS_STREAM_GB gigabytes, by default 10, and needs as much room in TMPDIR.
 """
 
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+from click_logs import ROW_COUNT, click_logs
 from compute import peak_mib
-from harness import ROUNDS
+from harness import ROUNDS, alternate, compare, events, shell
 
 MB = 10**6
+POLARS_FORMS = ["scan_csv(path).sink_parquet", "read_csv(path).write_parquet"]
+# With fewer bits the ids collide, and the loss is worse. The last form has only Adagrad's state.
+VW_FORMS = ["-b 20", "-b 22", "-b 20 --adaptive -l 0.05", "-b 22 --adaptive -l 0.05"]
+LINEAR_JOB = "--model linear --optimizer adagrad --lr 0.03 --schedule constant"
+LINEAR_JOB += " --batch 1024 --epochs 1 --mode async"
 
 
 def click_rows(generator: random.Random) -> str:
@@ -50,10 +59,76 @@ def import_seconds(path: str) -> float:
     return time.perf_counter() - start
 
 
+def run_peer(package: str, code: str, path: str | Path, result: str = "0") -> tuple[float, float]:
+    """The seconds that the code takes in a new interpreter, and then the value of `result`."""
+    script = f"import sys, time, {package}; path = sys.argv[1]; start = time.perf_counter(); "
+    script += f"{code}; print(time.perf_counter() - start, {result})"
+    command = [sys.executable, "-W", "ignore", "-c", script, str(path)]
+    seconds, value = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()
+    return float(seconds), float(value)
+
+
 def pandas_seconds(path: str) -> float:
-    code = "t = time.perf_counter(); pandas.read_csv(sys.argv[1]); print(time.perf_counter() - t)"
-    command = [sys.executable, "-W", "ignore", "-c", f"import pandas, sys, time; {code}", path]
-    return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return run_peer("pandas", "pandas.read_csv(path)", path)[0]
+
+
+def shell_seconds(command: str) -> float:
+    start = time.perf_counter()
+    shell(command)
+    return time.perf_counter() - start
+
+
+def import_logs_seconds() -> float:
+    Path("shard").unlink(missing_ok=True)
+    return shell_seconds(f'ps-shard import -q --label label "{click_logs()}/clicks.csv" -o shard')
+
+
+def polars_seconds(form: str) -> float:
+    Path("parquet").unlink(missing_ok=True)
+    return run_peer("polars", f"polars.{form}('parquet')", click_logs() / "clicks.csv")[0]
+
+
+def import_clicks() -> None:
+    """The click logs' CSV to a shard, which is synced, and to Parquet, which is not."""
+    size = (click_logs() / "clicks.csv").stat().st_size / MB
+    form = min(POLARS_FORMS, key=lambda form: min(polars_seconds(form) for _ in range(2)))
+    sides = alternate(import_logs_seconds, partial(polars_seconds, form))
+    ours, theirs = ([size / seconds for seconds in side] for side in sides)
+    compare("import_clicks", ours, theirs, f"MB/s of polars.{form}", 2)
+    shard, parquet = (Path(name).stat().st_size / MB for name in ("shard", "parquet"))
+    print(f"import_clicks: the shard has {shard:.1f} MB, and the Parquet file {parquet:.1f} MB")
+
+
+def train_linear() -> tuple[float, float]:
+    """The seconds from the CSV to a saved model, and the progressive loss."""
+    shutil.rmtree("run", ignore_errors=True)
+    seconds = import_logs_seconds()
+    seconds += shell_seconds(f"ps-run -q {LINEAR_JOB} --train shard --dir run")
+    steps = events("step")
+    if sum(step["records"] for step in steps) != ROW_COUNT:
+        raise RuntimeError("the job's steps do not cover the logs once")
+    return seconds, sum(step["loss"] * step["records"] for step in steps) / ROW_COUNT
+
+
+def train_vw(form: str) -> tuple[float, float]:
+    """Likewise from its own text, in which the counts are already in buckets."""
+    options = f"--quiet --loss_function logistic {form} -f vw.model".split()
+    code = f"vw = vowpalwabbit.Workspace(arg_list=['-d', path, *{options}]); "
+    code += "loss = vw.get_sum_loss() / vw.get_weighted_examples(); vw.finish()"
+    return run_peer("vowpalwabbit", code, click_logs() / "clicks.vw", "loss")
+
+
+def text_to_linear() -> None:
+    """One pass of logistic regression over the click logs, from text, on all cores."""
+    trials = {form: train_vw(form) for form in VW_FORMS}
+    for form, (seconds, loss) in trials.items():
+        print(f"text_to_linear: Vowpal Wabbit {form}: {seconds:.2f} s, loss {loss:.4f}")
+    form = min(trials, key=lambda form: trials[form])
+    sides = alternate(train_linear, partial(train_vw, form))
+    ours, theirs = ([ROW_COUNT / seconds for seconds, _ in side] for side in sides)
+    compare("text_to_linear", ours, theirs, f"records/s of Vowpal Wabbit {form}", 1.5)
+    our_loss, their_loss = (statistics.median(loss for _, loss in side) for side in sides)
+    print(f"text_to_linear: the loss over the pass is {our_loss:.4f} against {their_loss:.4f}")
 
 
 def import_speed() -> None:
