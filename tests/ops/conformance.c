@@ -20,6 +20,15 @@ static struct ps_cpu_runner *open_cpu(struct op_trial *t, const struct ps_cpu_is
     return runner;
 }
 
+static struct ps_cpu_schedule schedule_of(struct op_trial *t, struct ps_run_config config)
+{
+    struct ps_cpu_schedule s;
+    struct ps_error err;
+    assert_succeeds(
+        ps_cpu_schedule_make(&s, &t->arena, ps_cpu_isa_at(0), &t->model.graph, config, &err));
+    return s;
+}
+
 /* With threads it runs twice, with room for more records, so that what is left in memory shows. */
 static struct ps_pass run_cpu(struct op_trial *t, const struct ps_cpu_isa *isa, size_t thread_count,
                               enum ps_precision precision)
@@ -125,6 +134,7 @@ static void sixteen_lanes_in_plain_c_agree_with_the_reference(void **state)
 
 static void a_run_that_overlaps_its_transfers_gives_the_same_bits(void **state)
 {
+    size_t overlap_count = 0;
     for (size_t i = 0; i < op_listed_count() + 30; i++) {
         struct op_case c = op_case_at(i);
         struct op_trial t;
@@ -138,10 +148,18 @@ static void a_run_that_overlaps_its_transfers_gives_the_same_bits(void **state)
         ps_cpu_runner_close(runner);
         op_transfer_check(&trickle);
         op_assert_same_bits(&t, &pass, &plain);
-        assert_true(trickle.early_count > 0 || trickle.rows_offer_count > 0);
+        /* A small model may end all its gradients together, in a last stage without tasks. */
+        struct ps_cpu_schedule s = schedule_of(&t, (struct ps_run_config){c.count, 1});
+        size_t last = s.stage_count - 1, first = s.stages[last].first;
+        bool can_overlap = s.details[last].needs.task_count > 0 ||
+                           (first > 0 && s.ops.items[first - 1].gradient_end < s.ops.gradient_end);
+        overlap_count += can_overlap;
+        if (can_overlap && trickle.early_count == 0 && trickle.rows_offer_count == 0)
+            fail_msg("no gradient is offered early in: %s", c.body);
         assert_int_equal(trickle.rows_offer_count, t.model.layout.table_count > 0);
         op_trial_close(&t);
     }
+    assert_true(overlap_count > 40);
 }
 
 static void the_cases_hold_both_kinds_of_convolution(void **state)
@@ -179,11 +197,8 @@ static void a_factorization_machine_is_one_stage_of_fused_ops(void **state)
         "(v | dense(400) | relu | dense(400) | relu | dense(1))",
         .count = 1};
     struct op_trial t;
-    struct ps_cpu_schedule s;
-    struct ps_error err;
     op_trial_open(&t, &deepfm, PS_MODEL_TRAIN, 3);
-    assert_succeeds(ps_cpu_schedule_make(&s, &t.arena, ps_cpu_isa_at(0), &t.model.graph,
-                                         (struct ps_run_config){1 << 20, 2}, &err));
+    struct ps_cpu_schedule s = schedule_of(&t, (struct ps_run_config){1 << 20, 2});
     size_t pooling_count = 0, step_counts[PS_CHAIN_STEP_COUNT] = {0};
     for (const struct ps_fused_op *op = s.ops.items; op < s.ops.items + s.ops.count; op++) {
         pooling_count += op->pooling != NULL;

@@ -133,9 +133,14 @@ static inline struct ps_dense_epilogue ps_dense_epilogue_of(const struct ps_cpu_
 static inline void ps_dense_epilogue_apply(struct ps_dense_epilogue e, float *product, size_t at,
                                            size_t column, size_t count)
 {
-    for (size_t k = at; k < at + count; k++) {
-        float value = e.bias ? product[k] + e.bias[column + k - at] : product[k];
-        bool is_cut = (e.has_relu && value < 0) || (e.relu_y && !(e.relu_y[k] > 0));
-        product[k] = is_cut ? 0 : value;
-    }
+    float *y = product + at;
+    if (e.bias)
+        for (size_t k = 0; k < count; k++)
+            y[k] += e.bias[column + k];
+    if (e.has_relu)
+        for (size_t k = 0; k < count; k++)
+            y[k] = y[k] < 0 ? 0 : y[k];
+    if (e.relu_y)
+        for (size_t k = 0; k < count; k++)
+            y[k] = e.relu_y[at + k] > 0 ? y[k] : 0;
 }

@@ -289,7 +289,7 @@ static void run_task(void *context, size_t task, size_t thread)
     r->pending_counts[k]--;
 }
 
-/* All ops' tasks share one loop, but that a lookup's gradient must follow one that it adds to. */
+/* All ops' tasks share one loop, except that a lookup's gradient waits for one that it adds to. */
 static void run_tasks(struct ps_cpu_runner *r)
 {
     const struct ps_cpu_step *steps = r->schedule.steps;
@@ -320,7 +320,7 @@ static size_t count_groups(const struct ps_cpu_runner *r)
 
 static size_t count_rounds(const struct ps_cpu_runner *r)
 {
-    if (!r->details->needs.stash)
+    if (!r->details->needs.stash || r->group_count == 1)
         return 1;
     size_t group_records = 2 * ps_divide_up(ps_divide_up(r->pass->batch.count, 2), r->group_count);
     size_t most = PS_MIN(r->details->round_records / group_records, PS_CPU_GROUPS_MAX);
@@ -330,7 +330,7 @@ static size_t count_rounds(const struct ps_cpu_runner *r)
 static void run_by_sub_batch(struct ps_cpu_runner *r)
 {
     const struct ps_cpu_needs *needs = &r->details->needs;
-    r->group_count = count_groups(r);
+    r->group_count = PS_MAX(count_groups(r), 1);
     run_in_parts(r, needs->prepared, false);
     for (size_t round = 0, count = count_rounds(r); round < count; round++) {
         size_t end = r->group_count * (round + 1) / count;

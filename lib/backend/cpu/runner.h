@@ -5,7 +5,8 @@
  * sub-batch, so the intermediates never leave that thread's cache.
  *
  * Sums over records are taken in groups that depend only on the shapes and the batch size, and the
- * groups are added in order. That keeps the bits the same on any number of threads. */
+ * groups are added in order. A sum that a kernel's tasks take is in the batch's order. That keeps
+ * the bits the same on any number of threads. */
 #pragma once
 
 #include "backend/backend.h"

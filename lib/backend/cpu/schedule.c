@@ -9,8 +9,7 @@ enum {
 /* Parts of the L3 cache, for a stage's streamed weights and for a round's stash. */
 enum { STREAMED_WEIGHTS_SIZE = 8 << 20, STASH_SIZE = 1 << 20 };
 
-/* Each sub-batch passes over the streamed weights, so with many of those it may outgrow the cache.
- */
+/* Each sub-batch reads all streamed weights, so with many of those it may outgrow the cache. */
 enum { STREAMED_PER_VALUE = 8, STREAMING_RECORDS_MIN = 16 };
 
 /* With so many sub-batches each, threads seldom wait long at the end of a round. */

@@ -2,8 +2,9 @@
  * plan.
  *
  * A new stage begins wherever an op needs a result of the whole batch, such as batch norm's
- * moments, and wherever a stage's weights would outgrow the cache. A schedule lives in the caller's
- * arena, and is only read once it is made. */
+ * moments, and wherever a stage's weights would outgrow the cache. Those of a large dense layer
+ * are streamed from the L3 cache, so a tower of such layers is one stage. A schedule lives in the
+ * caller's arena, and is only read once it is made. */
 #pragma once
 
 #include "backend/backend.h"

@@ -20,8 +20,7 @@ bool PS_PER_ISA(ps_winograd_wins)(const struct ps_fused_op *fused);
 /* For a dense layer or one of its gradients. */
 ps_cpu_chooser PS_PER_ISA(ps_matmul_choose);
 
-/* For a dense layer with at most PS_NARROW_OUTPUTS outputs, and for its weight gradient. */
-enum { PS_NARROW_OUTPUTS = 4 };
+/* For a dense layer with few outputs, and for its weight gradient. */
 extern const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_narrow_dense),
     PS_PER_ISA(ps_cpu_narrow_weight_gradient);
 

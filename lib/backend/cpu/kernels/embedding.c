@@ -9,7 +9,7 @@
 
 /* The loops take a strip of a row's columns at a time. A strip's width is a power of two that is
  * known once the loop is inlined, so its sums stay in registers. */
-enum { STRIP_MAX = PS_WIDEST * PS_LANES };
+enum { STRIP_MAX = PS_LANES >= 8 ? 64 : 32, STRIP_VECTORS = STRIP_MAX / PS_LANES };
 
 static size_t strip_width(size_t remaining)
 {
@@ -46,7 +46,10 @@ PS_INLINE ps_vector load(const float *floats, size_t v, size_t strip)
 
 PS_INLINE void store(float *floats, size_t v, ps_vector vector, size_t strip)
 {
-    ps_simd_store_exactly(floats + v * PS_LANES, vector, PS_MIN(strip, PS_LANES));
+    if (strip >= PS_LANES)
+        PS_VECTOR_AT(floats, v) = vector;
+    else
+        ps_simd_store_exactly(floats, vector, strip);
 }
 
 /* One strip of a lookup. `slots` or `pooled` may be NULL. */
@@ -73,7 +76,7 @@ PS_INLINE void add_entry(ps_vector *sums, const struct gather *g, const struct p
 PS_INLINE void gather_sums(const struct gather *g, bool squares, size_t strip)
 {
     for (size_t r = 0; r < g->record_count; r++) {
-        ps_vector even[PS_WIDEST] = {0}, odd[PS_WIDEST] = {0};
+        ps_vector even[STRIP_VECTORS] = {0}, odd[STRIP_VECTORS] = {0};
         const struct ps_bag_entry *entry = g->bags[r].first, *end = g->bags[r].end;
         for (; end - entry >= 2; entry += 2) {
             add_entry(even, g, entry, squares, strip);
@@ -92,10 +95,10 @@ PS_INLINE void gather_slots(const struct gather *g, bool squares, size_t strip)
 {
     float *y = g->slots;
     for (size_t r = 0; r < g->record_count; r++) {
-        ps_vector totals[PS_WIDEST] = {0}, products[PS_WIDEST] = {0};
+        ps_vector totals[STRIP_VECTORS] = {0}, products[STRIP_VECTORS] = {0};
         const struct ps_bag_entry *entry = g->bags[r].first, *end = g->bags[r].end;
         for (size_t slot = 0; slot < g->slot_count; slot++, y += g->width) {
-            ps_vector sums[PS_WIDEST] = {0};
+            ps_vector sums[STRIP_VECTORS] = {0};
             for (; entry < end && entry->slot == slot; entry++)
                 add_entry(sums, g, entry, squares, strip);
             FOR_VECTORS (v, strip) {
@@ -153,7 +156,7 @@ PS_INLINE void unpool_strip(struct unpool u, size_t k, size_t strip)
 {
     size_t size = u.slot_count * u.width;
     for (size_t r = 0, first = k; r < u.record_count; r++, first += size) {
-        ps_vector totals[PS_WIDEST] = {0}, dy[PS_WIDEST];
+        ps_vector totals[STRIP_VECTORS] = {0}, dy[STRIP_VECTORS];
         FOR_VECTORS (v, strip)
             dy[v] = load(u.dy + r * u.width + k, v, strip);
         for (size_t at = first; u.x && at < first + size; at += u.width)

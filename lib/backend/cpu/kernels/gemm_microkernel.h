@@ -7,6 +7,8 @@
 
 #define ps_product_run PS_PER_ISA(ps_product_run)
 
+enum { PS_PRODUCT_ROWS_MAX = PS_SUB_BATCH_MAX };
+
 /* result [rows, columns] = epilogue(left [rows, depth] * right [depth, columns]). Steps are in
  * floats. With bf16, each float of both operands is a pair, and `depth` counts pairs. */
 struct ps_product {

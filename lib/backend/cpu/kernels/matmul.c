@@ -11,6 +11,7 @@
 enum {
     CACHED_WEIGHTS = 16 << 10, /* so many need no prefetching */
     BLAS_WEIGHTS = 1 << 20,    /* with more, packing all at once outgrows the cache */
+    NARROW_OUTPUTS = 4,        /* for so few, a dot product each beats the tiles */
     UNPACKED_RECORDS = 12,     /* so few do not repay the packing */
     PACK_ROWS = 32,            /* of the weights, in cache while each panel takes its columns */
     TASK_INS = 48,
@@ -25,7 +26,7 @@ static struct ps_gemm shape_of(const struct ps_fused_op *fused)
 /* A narrow layer's other kernels keep to fp32, and so does its dx. */
 static bool rounds(const struct ps_cpu_call *c)
 {
-    return c->is_bf16 && c->a->out.channels > PS_NARROW_OUTPUTS;
+    return c->is_bf16 && c->a->out.channels > NARROW_OUTPUTS;
 }
 
 /* In floats, of a left operand's row in bf16. */
@@ -205,12 +206,10 @@ const struct ps_cpu_kernel *PS_PER_ISA(ps_matmul_choose)(const struct ps_fused_o
         {.needs = bf16_needs, .sub_batch = stash_operands, .task = correlate}};
     size_t ins = ps_extent_count(fused->attributes->in), outs = fused->attributes->out.channels;
     enum ps_op_code op = fused->node->op;
-    if (outs <= PS_NARROW_OUTPUTS) {
-        if (op == PS_OP_DENSE_GRADIENT)
-            return &products[false];
-        return op == PS_OP_DENSE ? &PS_PER_ISA(ps_cpu_narrow_dense)
-                                 : &PS_PER_ISA(ps_cpu_narrow_weight_gradient);
-    }
+    if (op == PS_OP_DENSE_WEIGHT_GRADIENT && outs < PS_BLOCK_FLOATS)
+        return &PS_PER_ISA(ps_cpu_narrow_weight_gradient);
+    if (outs <= NARROW_OUTPUTS)
+        return op == PS_OP_DENSE ? &PS_PER_ISA(ps_cpu_narrow_dense) : &products[false];
     if (!is_bf16 && ins * outs > BLAS_WEIGHTS)
         return ps_cpu_blas_kernel();
     return op == PS_OP_DENSE_WEIGHT_GRADIENT ? &weight_gradients[is_bf16] : &products[is_bf16];

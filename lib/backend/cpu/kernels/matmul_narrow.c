@@ -46,8 +46,9 @@ static void dense(const struct ps_cpu_call *c)
     for (size_t r = 0; r < c->record_count; r++)
         for (size_t out = 0; out < outs; out++)
             y[r * outs + out] = dot(x + r * ins, weights + out * ps_whole_vectors(ins), ins);
+    const struct ps_dense_epilogue epilogue = ps_dense_epilogue_of(c);
     for (size_t r = 0; r < c->record_count; r++)
-        ps_dense_epilogue_apply(ps_dense_epilogue_of(c), y, r * outs, 0, outs);
+        ps_dense_epilogue_apply(epilogue, y, r * outs, 0, outs);
 }
 
 static struct ps_cpu_needs weight_gradient_needs(const struct ps_fused_op *fused)
