@@ -5,7 +5,7 @@
 enum { ROWS_PER_BUCKET = 4, SCAN_COUNT = 8 };
 
 /* How many keys are searched for side by side, and at most how much of a row is prefetched. */
-enum { GROUP = 64, PREFETCH_SIZE_MAX = 256 };
+enum { GROUP = 128, PREFETCH_SIZE_MAX = 256 };
 
 enum { HUGE_PAGE_SIZE = 2 << 20 };
 
@@ -118,6 +118,7 @@ static void find_keys(const struct ps_frozen_table *t, const uint64_t *keys, siz
     for (size_t i = 0; i < count; i++) {
         buckets[i] = t->starts + bucket_of(t, keys[i]);
         __builtin_prefetch(buckets[i]);
+        __builtin_prefetch(buckets[i] + 1);
     }
     for (size_t i = 0; i < count; i++) {
         __builtin_prefetch(t->keys + *buckets[i]);
