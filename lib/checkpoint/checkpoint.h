@@ -77,6 +77,10 @@ PS_MUST_CHECK int ps_checkpoint_read_weights(struct ps_checkpoint *checkpoint, f
 PS_MUST_CHECK int ps_checkpoint_rows(struct ps_checkpoint *checkpoint, struct ps_entry_stream *rows,
                                      struct ps_error *err);
 
+/* Likewise for rows that nobody is likely to read again, which then do not fill the page cache. */
+PS_MUST_CHECK int ps_checkpoint_rows_once(struct ps_checkpoint *checkpoint,
+                                          struct ps_entry_stream *rows, struct ps_error *err);
+
 /* Call this where ps_checkpoint_rows would come first, and then any number of those calls may
  * follow. A pipe is copied to a temporary file. */
 PS_MUST_CHECK int ps_checkpoint_hold_rows(struct ps_checkpoint *checkpoint, struct ps_error *err);
@@ -99,11 +103,6 @@ struct ps_table_counts {
 /* counts has room for each table, or is NULL. */
 PS_MUST_CHECK int ps_checkpoint_verify(struct ps_checkpoint *checkpoint,
                                        struct ps_table_counts *counts, struct ps_error *err);
-
-/* Several times quicker, as it does not decode the rows. It finds any damage that a disk or a copy
- * has done, but not rows that were malformed when their checksums were made. */
-PS_MUST_CHECK int ps_checkpoint_verify_checksums(struct ps_checkpoint *checkpoint,
-                                                 struct ps_error *err);
 
 struct ps_state_hash {
     char text[65];

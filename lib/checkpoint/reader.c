@@ -270,12 +270,13 @@ int ps_checkpoint_rows(struct ps_checkpoint *c, struct ps_entry_stream *rows, st
     return c->table_reader ? 0 : -1;
 }
 
-int ps_checkpoint_verify_checksums(struct ps_checkpoint *c, struct ps_error *err)
+int ps_checkpoint_rows_once(struct ps_checkpoint *c, struct ps_entry_stream *rows,
+                            struct ps_error *err)
 {
-    struct ps_entry_stream rows;
-    if (ps_checkpoint_read_weights(c, NULL, err) < 0 || ps_checkpoint_rows(c, &rows, err) < 0)
+    if (ps_checkpoint_rows(c, rows, err) < 0)
         return -1;
-    return ps_table_reader_skip(c->table_reader, err);
+    ps_table_reader_drop_behind(c->table_reader);
+    return 0;
 }
 
 static int all_rows(void *checkpoint, uint32_t version_min, struct ps_entry_stream *rows,

@@ -1,6 +1,7 @@
 #include "checkpoint/table_file.h"
 
 #include "os/future.h"
+#include "os/page_cache.h"
 
 #include <stdlib.h>
 
@@ -95,6 +96,7 @@ struct page {
 struct merge_input {
     struct ps_row_file name;
     struct ps_sections sections;
+    bool drops_behind;
     struct page page;
     struct ps_cursor rest;
     enum { AT_START, AT_ENTRY, AT_SPENT_ENTRY, AT_END } state;
@@ -128,6 +130,8 @@ static int read_section(struct merge_input *p, struct page *page, uint32_t tag,
     page->offset = p->sections.offset;
     if (ps_sections_read(&p->sections, &page->section, err) < 0)
         return -1;
+    if (p->drops_behind)
+        ps_page_cache_drop(&p->sections.file, page->offset, p->sections.offset);
     size_t size = page->section.raw_size;
     if (page->section.tag != tag || size % WORD_SIZE || size > 2 * PS_PAGE_SIZE)
         return reject(p, page, err);
@@ -274,24 +278,10 @@ static int next_merged(void *context, struct ps_table_entry *entry, struct ps_er
     }
 }
 
-static int skip_table(struct merge_input *p, struct ps_error *err)
+void ps_table_reader_drop_behind(struct ps_table_reader *r)
 {
-    int result = read_section(p, &p->page, TAG_TABLE, err);
-    while (result == 0 && p->page.section.raw_size > 0)
-        result = read_section(p, &p->page, TAG_PAGE, err);
-    return result;
-}
-
-int ps_table_reader_skip(struct ps_table_reader *r, struct ps_error *err)
-{
-    for (struct merge_input *p = r->inputs; p < r->inputs + r->manifest->row_files.count; p++) {
-        int result = read_name(p, err);
-        for (size_t t = 0; result == 0 && t < r->manifest->layout.table_count; t++)
-            result = skip_table(p, err);
-        if (result < 0 || ps_sections_read_end(&p->sections, err) < 0)
-            return -1;
-    }
-    return 0;
+    for (size_t i = 0; i < r->manifest->row_files.count; i++)
+        r->inputs[i].drops_behind = true;
 }
 
 struct ps_table_reader *ps_table_reader_new(struct ps_entry_stream *rows,

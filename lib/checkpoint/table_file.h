@@ -27,5 +27,5 @@ PS_MUST_CHECK struct ps_table_reader *ps_table_reader_new(struct ps_entry_stream
                                                           uint64_t start, struct ps_error *err);
 void ps_table_reader_free(struct ps_table_reader *reader);
 
-/* In place of reading the tables: checks every section's checksums, and decompresses nothing. */
-PS_MUST_CHECK int ps_table_reader_skip(struct ps_table_reader *reader, struct ps_error *err);
+/* Before the first table: what has been read is not to stay in the page cache. */
+void ps_table_reader_drop_behind(struct ps_table_reader *reader);

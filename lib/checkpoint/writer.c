@@ -98,7 +98,7 @@ static int write_file(struct writer *w, const char *name,
     file.name = w->final.name;
     if (ps_dirfd_path_open(&w->sections.file, file, O_WRONLY | O_CREAT | O_EXCL, err) < 0)
         return -1;
-    w->writeback = (struct ps_writeback){0};
+    w->writeback = (struct ps_writeback){.drops_behind = true};
     w->sections.writeback = &w->writeback;
     int result = write ? write(w, err) : 0;
     if (result == 0 && fsync(w->sections.file.descriptor) < 0)

@@ -1,12 +1,13 @@
 #include "os/writeback.h"
 
+#include "os/page_cache.h"
+
 #include <fcntl.h>
 
 enum { STEP_SIZE = 4 << 20 };
 
-/* A small file stays in the page cache. Beyond its start, a large one is dropped once it is on
- * disk, so that it pushes nothing else out, and the next writes take the same few pages again. */
-enum { CACHED_SIZE = 16 << 20, DROP_WINDOW_SIZE = 128 << 20 };
+/* A page can be dropped only once it is on disk, so each is tried until it is this far behind. */
+enum { DROP_WINDOW_SIZE = 128 << 20 };
 
 void ps_writeback_advance(struct ps_writeback *w, const struct ps_file *file, size_t size)
 {
@@ -17,7 +18,6 @@ void ps_writeback_advance(struct ps_writeback *w, const struct ps_file *file, si
         return;
     sync_file_range(file->descriptor, start, end - start, SYNC_FILE_RANGE_WRITE);
     w->started_size = (uint64_t)end;
-    off_t first = PS_MAX(start - DROP_WINDOW_SIZE, CACHED_SIZE);
-    if (first < start)
-        posix_fadvise(file->descriptor, first, start - first, POSIX_FADV_DONTNEED);
+    if (w->drops_behind)
+        ps_page_cache_drop(file, (uint64_t)PS_MAX(start - DROP_WINDOW_SIZE, 0), (uint64_t)start);
 }

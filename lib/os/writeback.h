@@ -4,8 +4,9 @@
 
 #include "os/file.h"
 
-/* Starts zeroed for each file. */
+/* Starts zeroed for each file, but for its first member. */
 struct ps_writeback {
+    bool drops_behind; /* as os/page_cache.h does, for a file that is not soon read again */
     uint64_t written_size, started_size;
 };
 

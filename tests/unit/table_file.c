@@ -94,14 +94,6 @@ static int read_rows(const struct ps_file *file, size_t table_count, size_t coun
     return got < 0 ? -1 : 0;
 }
 
-static int skip_rows(const struct ps_file *file, struct ps_error *err)
-{
-    struct ps_table_reader *reader = open_rows(&(struct ps_entry_stream){0}, file);
-    int result = ps_table_reader_skip(reader, err);
-    ps_table_reader_free(reader);
-    return result;
-}
-
 static void many_pages_come_back_and_damage_in_any_is_found(void **state)
 {
     struct ps_error err;
@@ -112,19 +104,16 @@ static void many_pages_come_back_and_damage_in_any_is_found(void **state)
     assert_true(size > 3 * (off_t)PS_PAGE_SIZE);
     assert_succeeds(read_rows(&file, TABLE_COUNT, SIZE_MAX, &err));
     assert_succeeds(read_rows(&file, 1, 10, &err)); /* while a page is being read ahead */
-    assert_succeeds(skip_rows(&file, &err));
 
     for (off_t at = size / 11; at < size; at += size / 5) {
         uint8_t byte;
         assert_succeeds(ps_file_read_at(&file, &byte, 1, (uint64_t)at, &err));
         require(pwrite(file.descriptor, &(uint8_t){byte ^ 4}, 1, at) == 1);
         assert_fails(read_rows(&file, TABLE_COUNT, SIZE_MAX, &err), "is damaged");
-        assert_fails(skip_rows(&file, &err), "is damaged");
         require(pwrite(file.descriptor, &byte, 1, at) == 1);
     }
     require(ftruncate(file.descriptor, size - PS_SECTION_OVERHEAD) == 0); /* the last section */
     assert_fails(read_rows(&file, TABLE_COUNT, SIZE_MAX, &err), "is truncated");
-    assert_fails(skip_rows(&file, &err), "is truncated");
     ps_file_close(&file);
 }
 

@@ -144,13 +144,13 @@ int ps_checkpointer_save(const struct ps_checkpointer *checkpointer,
     return ps_checkpointer_prune(setup, position, checkpointer->trained_version, err);
 }
 
-static int verify(struct ps_dirfd_path location, bool decodes_rows, struct ps_error *err)
+static int verify(struct ps_dirfd_path location, bool reads_rows, struct ps_error *err)
 {
     struct ps_checkpoint *checkpoint = ps_checkpoint_open_at(location, err);
     if (!checkpoint)
         return -1;
-    int result = decodes_rows ? ps_checkpoint_verify(checkpoint, NULL, err)
-                              : ps_checkpoint_verify_checksums(checkpoint, err);
+    int result = reads_rows ? ps_checkpoint_verify(checkpoint, NULL, err)
+                            : ps_checkpoint_read_weights(checkpoint, NULL, err);
     ps_checkpoint_close(checkpoint);
     return result;
 }
@@ -159,7 +159,8 @@ static int verify(struct ps_dirfd_path location, bool decodes_rows, struct ps_er
 static int skip_damaged(struct ps_versions *versions, struct ps_dirfd_path run,
                         struct ps_arena *arena, struct ps_error *warning, struct ps_error *err)
 {
-    /* The restore decodes the rows anyway, so here they need to be only if it has found damage. */
+    /* Tables may be far larger than the page cache, and the restore verifies them as it loads them.
+     * So they are read here only once it has found damage. */
     bool has_found_damage = *warning->text && warning->kind == PS_ERROR_DAMAGED;
     if (verify(ps_run_folder_checkpoint(run, versions->items[versions->count - 1], arena, err),
                has_found_damage, err) == 0)
@@ -207,7 +208,7 @@ static int load_tables(struct ps_blocking_client *client, struct ps_checkpoint *
                        const struct ps_job *job, struct ps_error *err)
 {
     struct ps_entry_stream rows;
-    if (ps_checkpoint_rows(checkpoint, &rows, err) < 0)
+    if (ps_checkpoint_rows_once(checkpoint, &rows, err) < 0)
         return -1;
     for (size_t t = 0; t < job->layout.table_count; t++) {
         struct ps_table_state state;

@@ -41,8 +41,8 @@ PS_MUST_CHECK int ps_checkpointer_read_position(struct ps_training_state *positi
 
 /* Opens a run's newest checkpoint, or gives NULL if there is none. Given `warning`, first verifies
  * the checkpoint; damaged ones that have an intact predecessor are set aside, and `warning` says
- * so. It starts zeroed, or as the damage that a restore has found.
- */
+ * so. It starts zeroed, which leaves the newest's rows to the restore, or as the damage that a
+ * restore has found. */
 PS_MUST_CHECK int ps_checkpointer_open_newest(struct ps_checkpoint **checkpoint,
                                               struct ps_dirfd_path run, struct ps_error *warning,
                                               struct ps_error *err);
