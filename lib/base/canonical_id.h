@@ -26,22 +26,27 @@ static inline uint64_t ps_id_short_word(struct ps_span text)
     return first | (uint64_t)last << 8 * (size - sizeof last);
 }
 
+/* The top bit of the word's first byte that is below '0', and perhaps of later bytes. */
+static inline uint64_t ps_id_low_bytes(uint64_t word)
+{
+    return (word - 0x3030303030303030U) & ~word & 0x8080808080808080U;
+}
+
 /* A fast filter that is true for every non-canonical text: the text has a byte below '0', such as a
  * point or a sign, or may be a boolean. It rejects hashed ids with no branch on their bytes. */
 static inline bool ps_id_may_be_noncanonical(struct ps_span text)
 {
-    const uint64_t ones = 0x0101010101010101U;
     uint64_t low_bits = 0, word;
     if (text.size == 0)
         return false;
     if (text.size <= sizeof word) {
         word = ps_id_short_word(text);
-        low_bits = ((word - '0' * ones) & ~word & ones << 7) << 8 * (sizeof word - text.size);
+        low_bits = ps_id_low_bytes(word) << 8 * (sizeof word - text.size);
         return low_bits || (text.size - 4 < 2 && (text.data[text.size - 1] | 0x20) == 'e');
     }
     for (size_t at = 0; at < text.size; at += sizeof word) {
         memcpy(&word, text.data + PS_MIN(at, text.size - sizeof word), sizeof word);
-        low_bits |= (word - '0' * ones) & ~word & ones << 7;
+        low_bits |= ps_id_low_bytes(word);
     }
     return low_bits;
 }

@@ -209,7 +209,9 @@ static bool are_plain_texts(const struct ps_sink *sink, size_t f, struct ps_toke
         if (ps_tokens_at(tokens, i).size > 0 &&
             ps_sink_is_missing(sink, ps_tokens_at(tokens, i), true))
             return false;
-    for (size_t i = 0; sink->mappings[f].canonicalises && i < tokens.count; i++)
+    if (!sink->mappings[f].canonicalises || ps_tokens_are_hashes(tokens))
+        return true;
+    for (size_t i = 0; i < tokens.count; i++)
         if (!ps_id_is_canonical(ps_tokens_at(tokens, i)))
             return false;
     return true;
@@ -245,6 +247,15 @@ static int encode_column(struct ps_sink *sink, size_t f, const struct ps_token_r
     return 0;
 }
 
+/* Another core has read these lines last, and there are too many columns for the processor to find
+ * the pattern. */
+static void prefetch_room(const struct ps_buffer *buffer, size_t size)
+{
+    size_t end = PS_MIN(buffer->size + size, buffer->capacity);
+    for (size_t at = buffer->size; at < end; at += PS_CACHE_LINE_SIZE)
+        __builtin_prefetch(buffer->data + at, 1);
+}
+
 int ps_encode_rows(struct ps_sink *sink, const struct ps_token_rows *rows,
                    struct ps_chunk_builder *records)
 {
@@ -253,7 +264,10 @@ int ps_encode_rows(struct ps_sink *sink, const struct ps_token_rows *rows,
     for (; are_good && begun_count < sink->schema.field_count; begun_count++) {
         struct ps_field_mapping *mapping = &sink->mappings[begun_count];
         mapping->scratch.missing_count = mapping->missing_count;
-        are_good = encode_column(sink, begun_count, rows, &records->columns[begun_count]) == 0;
+        struct ps_column_buffers *out = &records->columns[begun_count];
+        are_good = encode_column(sink, begun_count, rows, out) == 0;
+        prefetch_room(&out->values, rows->count * sizeof(int64_t));
+        prefetch_room(&out->ends, rows->count * sizeof(uint32_t));
     }
     for (size_t f = 0; !are_good && f < begun_count; f++)
         sink->mappings[f].missing_count = sink->mappings[f].scratch.missing_count;

@@ -352,6 +352,8 @@ static void scan_spellings(const struct ps_sink *sink, struct ps_column_stats *s
                            struct ps_tokens tokens)
 {
     bool checks_items = sink->import->type.count > 0 && !stats->has_noncanonical_items;
+    if (stats->has_noncanonical || (!checks_items && ps_tokens_are_hashes(tokens)))
+        return;
     for (size_t i = 0; i < tokens.count && !stats->has_noncanonical; i++) {
         while (i + 1 < tokens.count && !checks_items &&
                !may_have_other_spelling(sink, ps_tokens_at(tokens, i)))

@@ -48,6 +48,11 @@ struct ps_token_tally {
  * and else PS_TOKEN_OTHER. */
 struct ps_token_tally ps_tokens_parse_counts(struct ps_tokens tokens, int64_t *values);
 
+/* Whether each token is empty, or is like a 32-bit hash: 6 to 8 bytes, none below '0', and no
+ * bracket in front. Such a token is a canonical id, and no list, boolean or default missing value.
+ */
+bool ps_tokens_are_hashes(struct ps_tokens tokens);
+
 /* Appends the tokens to `bytes`, and to `ends` the u32 size of `bytes` after each. Returns how many
  * are empty. */
 size_t ps_tokens_append(struct ps_tokens tokens, struct ps_buffer *bytes, struct ps_buffer *ends);

@@ -8,7 +8,7 @@
 #include <emmintrin.h>
 #endif
 
-enum { STRIDE = 64, RATING_MAX = 4 };
+enum { STRIDE = 64, PREFETCH_DISTANCE = 2048, RATING_MAX = 4 };
 
 const char PS_CSV_TOO_WIDE[] = "the row is over the limit of 65536 columns";
 static const char UNCLOSED_QUOTE[] = "a quote is never closed; --no-quotes takes quotes as text";
@@ -74,7 +74,7 @@ static uint64_t through_first(uint64_t bits)
 }
 
 /* The fast path, for a complete line without quotes. Returns 1, 0 for any other text, or -1. */
-static int split_unquoted(struct ps_csv_row *row, struct ps_span text)
+PS_FOR_EACH_ISA static int split_unquoted(struct ps_csv_row *row, struct ps_span text)
 {
     const char separator = row->dialect.separator;
     const uint8_t *start = text.data;
@@ -85,6 +85,7 @@ static int split_unquoted(struct ps_csv_row *row, struct ps_span text)
         const uint8_t *stride = text.data + at, *bytes = stride;
         if (text.size - at < STRIDE)
             bytes = memcpy(memset(last, 'x', STRIDE), stride, text.size - at);
+        __builtin_prefetch(stride + PREFETCH_DISTANCE); /* another core may have read the text in */
         uint64_t ends = find_equal(bytes, separator), line_feeds = find_special(bytes) & ~ends;
         if (line_feeds && bytes[__builtin_ctzll(line_feeds)] != '\n') {
             line_feeds = find_equal(bytes, '\n');
