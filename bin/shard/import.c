@@ -153,6 +153,7 @@ static int import(struct cli *cli)
         (o->id && add_id(cli, &like, o->id) < 0))
         return -1;
     const struct ps_file *out = cli_open_output(cli, true);
+    request.is_output_atomic = *cli->output.target;
     return out ? importer->run(&request, out, &cli->log, &cli->err) : -1;
 }
 

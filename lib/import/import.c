@@ -143,7 +143,8 @@ static int visit(void *context, const struct ps_walk_entry *entry)
         return collect(run, entry);
     if (ps_ignored_note_imported(&run->ignored, entry) < 0)
         return -1;
-    source->sink.is_live = source->import->like && entry->stream->pipe;
+    source->sink.is_live =
+        source->import->like && entry->stream->pipe && !source->import->is_output_atomic;
     if (format->read_file)
         return format->read_file(source, entry);
     struct ps_lines lines;

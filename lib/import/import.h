@@ -64,8 +64,9 @@ struct ps_import {
     uint64_t header_line, data_line;
     bool no_quotes;
 
-    size_t thread_count; /* by default, one for each core */
-    size_t block_size;   /* of the text that a thread parses at once; tests make it small */
+    bool is_output_atomic; /* so nobody can read it before it is complete */
+    size_t thread_count;   /* by default, one for each core */
+    size_t block_size;     /* of the text that a thread parses at once; tests make it small */
 };
 
 struct ps_importer {

@@ -146,7 +146,8 @@ static void write_csv(FILE *text, size_t rarity)
         if (draw(rarity))
             fprintf(text, draw(4) < number_share ? "%zu," : "u%zx,", draw(1 << 20));
         else
-            fprintf(text, "%s,", PICK("", "NA", "12.0", "1234.00", "[12345]", "TRUE", "caf\xc3\xa9", "12\""));
+            fprintf(text, "%s,",
+                    PICK("", "NA", "12.0", "1234.00", "[12345]", "TRUE", "caf\xc3\xa9", "12\""));
         fprintf(text, draw(rarity) ? "%.3f," : "%e,", (double)draw(100000) / 64);
         if (draw(8))
             fprintf(text, "%s,", PICK("plain", "\"a, b\"", ""));

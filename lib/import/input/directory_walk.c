@@ -4,10 +4,11 @@
 #include "import/detect/file_format.h"
 #include "import/input/archive.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { NESTING_MAX = 16, FOLDER_DEPTH_MAX = 32 };
+enum { NESTING_MAX = 16, FOLDER_DEPTH_MAX = 32, PIPE_SIZE = 1 << 20 };
 #define UNPACKED_SIZE_FREE ((uint64_t)64 << 20) /* --unpack-ratio applies beyond this size */
 
 /* A file that is read from its start on each walk. */
@@ -178,6 +179,9 @@ static int walk_file(struct ps_walk *walk, struct ps_walk_input *input, const ch
         /* Standard input may be a file whose start the shell has read already. */
         input->is_pipe = ps_file_size(&input->file) < 0 ||
                          (is_first_walk && lseek(input->file.descriptor, 0, SEEK_CUR) > 0);
+        /* With the default size, the writer would stall whenever we parse a block. */
+        if (input->is_pipe && fcntl(input->file.descriptor, F_GETPIPE_SZ) < PIPE_SIZE)
+            fcntl(input->file.descriptor, F_SETPIPE_SZ, PIPE_SIZE);
     }
     input->offset = 0;
     walk->input_size += input->is_pipe ? 0 : (uint64_t)ps_file_size(&input->file);

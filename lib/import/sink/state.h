@@ -100,7 +100,7 @@ struct ps_sink {
     struct ps_span *values;            /* [schema.field_count]: the encoded record */
     size_t mapped_column_count;
     struct ps_chunk_queue *chunks;
-    bool is_live; /* the input is a pipe, whose records may be slow to come */
+    bool is_live; /* records may be slow to come, and a reader may be waiting for them */
     uint64_t record_count, skipped_count;
     bool is_out_of_memory; /* a function without a result has failed; ps_sink_finish reports that */
 
