@@ -1,6 +1,6 @@
 #include "coordinator/state.h"
 
-enum { TASK_RECORDS_MIN = 256 };
+enum { TASK_RECORDS_MIN = 256, SPARSE_TASK_RECORDS_MAX = 16384, TASKS_PER_WORKER = 8 };
 
 static void send_learning_rate(struct ps_coordinator *c)
 {
@@ -26,10 +26,13 @@ void ps_validation_start(struct ps_coordinator *c)
         send_learning_rate(c);
 }
 
-/* A task is whole batches, so the result does not depend on which worker takes it. */
+/* A task is whole batches, so the result does not depend on which worker takes it. A model
+ * with tables is quick, so its tasks are longer: each must fill a pipeline and decode chunks. */
 static uint64_t task_records(const struct ps_job *job)
 {
-    return ps_round_up(TASK_RECORDS_MIN, job->options.eval_batch);
+    uint64_t share = job->eval_record_count / (TASKS_PER_WORKER * job->options.workers);
+    uint64_t count = job->layout.table_count > 0 ? PS_MIN(share, SPARSE_TASK_RECORDS_MAX) : 0;
+    return ps_round_up(PS_MAX(count, TASK_RECORDS_MIN), job->options.eval_batch);
 }
 
 void ps_validation_begin(struct ps_coordinator *c, bool is_check)

@@ -93,9 +93,6 @@ static int build(struct ps_executor *e, struct ps_error *err)
         return -1;
     if (ps_layout_check_same(config->layout, &e->model.layout, err) < 0)
         return ps_fail_prefix(err, "the weights do not fit the model %s", config->source.name);
-    if (e->model.layout.table_count > 0 && config->purpose != PS_MODEL_TRAIN && !config->rows.fetch)
-        return ps_fail(err, "%s has embedding tables, and no source of their rows",
-                       config->source.name);
     if ((config->data && open_data(e, capacity, err) < 0) || allocate_buffers(e, capacity, err) < 0)
         return -1;
     e->capacity = capacity;
@@ -240,47 +237,48 @@ struct ps_batch_rows *ps_executor_load(struct ps_executor *e, size_t input, uint
     return load_batch(e, input, count, err) < 0 ? NULL : in->row_sets;
 }
 
-int ps_executor_train(struct ps_executor *e, size_t input, const float *weights, float *gradient,
-                      struct ps_metrics *metrics, struct ps_error *err)
+struct ps_batch_rows *ps_executor_load_range(struct ps_executor *e, size_t input, uint64_t first,
+                                             size_t count, struct ps_error *err)
 {
-    struct ps_pass pass = {.weights = weights, .gradient = gradient};
-    return run(e, &e->inputs[input], pass, metrics, err);
-}
-
-int ps_executor_load_range(struct ps_executor *e, uint64_t first, size_t count,
-                           struct ps_error *err)
-{
-    double start_ms = ps_clock_ms();
+    struct ps_executor_input *in = &e->inputs[input];
+    if (open_input(e, in, err) < 0)
+        return NULL;
     for (size_t i = 0; i < count; i++)
-        e->inputs->records[i] = first + i;
-    int result = load_batch(e, 0, count, err);
-    add_time(e, PS_PHASE_INPUT, ps_clock_ms() - start_ms);
-    return result;
+        in->records[i] = first + i;
+    return load_batch(e, input, count, err) < 0 ? NULL : in->row_sets;
 }
 
-static int infer(struct ps_executor *e, const float *weights, struct ps_metrics *metrics,
-                 struct ps_unknown_keys *unknown_keys, struct ps_error *err)
+int ps_executor_compute(struct ps_executor *e, size_t input, const float *weights, float *gradient,
+                        struct ps_metrics *metrics, struct ps_error *err)
 {
-    const struct ps_executor_input *in = e->inputs;
-    if (fetch_rows(e, err) < 0 ||
-        run(e, in, (struct ps_pass){.weights = weights}, metrics, err) < 0)
+    const struct ps_executor_input *in = &e->inputs[input];
+    bool is_training = e->config.purpose == PS_MODEL_TRAIN;
+    struct ps_pass pass = {.weights = weights, .gradient = is_training ? gradient : NULL};
+    if (run(e, in, pass, metrics, err) < 0)
         return -1;
-    return ps_features_count_unknown(in->features, in->row_sets, unknown_keys, err);
+    if (is_training)
+        return 0;
+    return ps_features_count_unknown(in->features, in->row_sets, &metrics->unknown_keys, err);
 }
 
 int ps_executor_evaluate(struct ps_executor *e, uint64_t first, size_t count, const float *weights,
                          struct ps_metrics *metrics, struct ps_error *err)
 {
-    if (ps_executor_load_range(e, first, count, err) < 0)
+    double start_ms = ps_clock_ms();
+    bool is_loaded = ps_executor_load_range(e, 0, first, count, err) != NULL;
+    add_time(e, PS_PHASE_INPUT, ps_clock_ms() - start_ms);
+    if (!is_loaded || fetch_rows(e, err) < 0)
         return -1;
-    return infer(e, weights, metrics, &metrics->unknown_keys, err);
+    return ps_executor_compute(e, 0, weights, NULL, metrics, err);
 }
 
 int ps_executor_predict(struct ps_executor *e, struct ps_batch batch, const float *weights,
                         struct ps_unknown_keys *unknown_keys, struct ps_error *err)
 {
-    e->inputs->batch = batch;
-    if (preprocess(e, e->inputs, err) < 0)
+    struct ps_executor_input *in = e->inputs;
+    in->batch = batch;
+    if (preprocess(e, in, err) < 0 || fetch_rows(e, err) < 0 ||
+        run(e, in, (struct ps_pass){.weights = weights}, NULL, err) < 0)
         return -1;
-    return infer(e, weights, NULL, unknown_keys, err);
+    return ps_features_count_unknown(in->features, in->row_sets, unknown_keys, err);
 }

@@ -2,7 +2,7 @@
  * features, fetches embedding rows, and computes a gradient, metrics or predictions.
  *
  * Workers, ps-eval and the C API all compute through an executor. The caller owns the weights and
- * the gradient. An executor belongs to one thread, except that another may load training batches
+ * the gradient. An executor belongs to one thread, except that another may load batches
  * into the inputs that are not being computed. */
 #pragma once
 
@@ -40,7 +40,7 @@ struct ps_executor_config {
     struct ps_sampler_config rules; /* outside training, only the batch size is used */
     enum ps_precision precision;
     const struct ps_pass_callbacks *callbacks; /* or NULL, if the weights are always there */
-    struct ps_row_source rows;                 /* to evaluate a model with tables */
+    struct ps_row_source rows;                 /* for ps_executor_evaluate and _predict */
 };
 
 enum { PS_EXECUTOR_INPUT_COUNT = PS_LOADER_BUFFER_COUNT };
@@ -64,8 +64,7 @@ struct ps_executor {
     struct ps_loader *loader;
     struct ps_sampler *sampler;
     size_t capacity; /* in records */
-    struct ps_executor_input
-        inputs[PS_EXECUTOR_INPUT_COUNT]; /* only training takes more than one */
+    struct ps_executor_input inputs[PS_EXECUTOR_INPUT_COUNT];
 
     /* Of the last batch that was computed. */
     const uint64_t *records;
@@ -84,18 +83,19 @@ PS_MUST_CHECK struct ps_batch_rows *ps_executor_load(struct ps_executor *executo
                                                      uint64_t epoch, uint64_t batch,
                                                      struct ps_error *err);
 
-/* Loads count records from number `first` on, without computing. */
-PS_MUST_CHECK int ps_executor_load_range(struct ps_executor *executor, uint64_t first, size_t count,
-                                         struct ps_error *err);
+/* Likewise for up to a batch of records, from number `first` on. */
+PS_MUST_CHECK struct ps_batch_rows *ps_executor_load_range(struct ps_executor *executor,
+                                                           size_t input, uint64_t first,
+                                                           size_t count, struct ps_error *err);
 
-/* Computes a loaded batch's gradient, and adds to the metrics. The caller has filled in the input's
- * sets, as a ps_row_source would. */
-PS_MUST_CHECK int ps_executor_train(struct ps_executor *executor, size_t input,
-                                    const float *weights, float *gradient,
-                                    struct ps_metrics *metrics, struct ps_error *err);
+/* Computes a loaded batch, with its gradient in training, and adds to the metrics. The caller has
+ * filled in the input's sets, as a ps_row_source would. */
+PS_MUST_CHECK int ps_executor_compute(struct ps_executor *executor, size_t input,
+                                      const float *weights, float *gradient,
+                                      struct ps_metrics *metrics, struct ps_error *err);
 
-/* Evaluates up to a batch of records, and adds to the metrics. An executor for predicting adds only
- * the unknown keys. */
+/* Loads, fetches and evaluates up to a batch of records, and adds to the metrics. An executor for
+ * predicting adds only the unknown keys. */
 PS_MUST_CHECK int ps_executor_evaluate(struct ps_executor *executor, uint64_t first, size_t count,
                                        const float *weights, struct ps_metrics *metrics,
                                        struct ps_error *err);

@@ -21,11 +21,6 @@ static void close_nothing(void *runner)
 {
 }
 
-static int fetch_nothing(void *context, struct ps_batch_rows *sets, struct ps_error *err)
-{
-    return ps_fail(err, "a dry run has no embedding rows");
-}
-
 static int read_first_batch(struct ps_executor *executor, const struct ps_setup *setup,
                             enum ps_data_set set, struct ps_error *err)
 {
@@ -40,13 +35,13 @@ static int read_first_batch(struct ps_executor *executor, const struct ps_setup 
                                         .data = setup->data[set],
                                         .purpose = is_training ? PS_MODEL_TRAIN : PS_MODEL_EVAL,
                                         .rules = {o->seed, is_training ? o->batch : o->eval_batch,
-                                                  job->step_plan.lane_count, PS_WINDOW_SIZE},
-                                        .rows = {NULL, fetch_nothing}};
+                                                  job->step_plan.lane_count, PS_WINDOW_SIZE}};
     if (ps_executor_open(executor, config, err) < 0)
         return -1;
     if (is_training)
         return o->stream || ps_executor_load(executor, 0, 0, 0, err) ? 0 : -1;
-    return ps_executor_load_range(executor, 0, PS_MIN(o->eval_batch, job->eval_record_count), err);
+    size_t count = PS_MIN(o->eval_batch, job->eval_record_count);
+    return ps_executor_load_range(executor, 0, 0, count, err) ? 0 : -1;
 }
 
 /* A worker keeps a shuffle window for each lane that it serves, and one chunk of validation data.

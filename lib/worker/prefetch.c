@@ -5,10 +5,15 @@
  * step has begun, so a batch computes on exactly the rows that it would have looked up then. */
 #include "worker/state.h"
 
+bool ps_worker_preloads(const struct ps_worker *w)
+{
+    return w->callbacks.load && !w->is_for_ps_eval;
+}
+
 void ps_worker_add_batch(struct ps_worker *w, struct ps_worker_task task)
 {
     struct ps_worker_batch *b = ps_worker_batch_at(w, w->batch_count++);
-    bool is_preloaded = w->callbacks.load && (task.is_training || task.is_check);
+    bool is_preloaded = ps_worker_preloads(w) && !task.is_final_pull;
     task.input = (size_t)(b - w->batches);
     *b = (struct ps_worker_batch){.task = task,
                                   .stage = is_preloaded ? PS_BATCH_QUEUED : PS_BATCH_LOADED,
@@ -33,6 +38,7 @@ void ps_worker_drop_batches(struct ps_worker *w, size_t position)
 void ps_worker_take_lease(struct ps_worker *w, const struct ps_msg_train *lease)
 {
     size_t kept_count = 0;
+    w->unqueued = (struct ps_slice){0};
     for (uint64_t batch = lease->batch; kept_count < PS_MIN(w->batch_count, lease->batch_count) &&
                                         ps_worker_batch_at(w, kept_count)->task.batch == batch;
          batch = ps_step_plan_next_in_lane(&w->job.step_plan, batch))
@@ -48,12 +54,29 @@ void ps_worker_take_lease(struct ps_worker *w, const struct ps_msg_train *lease)
     w->last_batch = ps_worker_batch_at(w, w->batch_count - 1)->task.batch;
 }
 
+static bool is_evaluating(const struct ps_worker *w)
+{
+    return w->leased_count > 0 && w->unqueued.first < w->unqueued.end;
+}
+
+static void add_evaluation_batch(struct ps_worker *w)
+{
+    uint64_t first = w->unqueued.first;
+    w->unqueued.first = first + PS_MIN(w->job.options.eval_batch, w->unqueued.end - first);
+    ps_worker_add_batch(w, (struct ps_worker_task){.first = first,
+                                                   .count = w->unqueued.first - first,
+                                                   .is_continued = true,
+                                                   .has_more = is_evaluating(w)});
+}
+
 /* One batch computes and one is loaded. Fetching and pushing take a batch each. */
 static size_t depth_of(const struct ps_worker *w)
 {
     const struct ps_pipeline_plan *plan = &w->job.pipeline;
-    if (!w->callbacks.load)
+    if (!ps_worker_preloads(w))
         return 1;
+    if (is_evaluating(w))
+        return w->job.layout.table_count > 0 ? 3 : 2;
     return 2 + (size_t)plan->fetches_ahead + (size_t)plan->overlaps_push;
 }
 
@@ -63,6 +86,10 @@ static void fill_ring(struct ps_worker *w)
 {
     const struct ps_step_plan *plan = &w->job.step_plan;
     while (w->batch_count < depth_of(w)) {
+        if (is_evaluating(w)) {
+            add_evaluation_batch(w);
+            continue;
+        }
         bool is_guess = w->batch_count >= w->leased_count;
         bool is_rash = w->has_guessed_wrong && w->batch_count > w->leased_count;
         if (is_guess && (!w->may_guess || !w->callbacks.load || is_rash))
@@ -87,7 +114,7 @@ void ps_worker_load_ahead(struct ps_worker *w)
         b->was_guess = i >= w->leased_count;
         w->loading = b;
         w->is_loading = true;
-        w->callbacks.load(w->callbacks.context, b->task.input, b->task.batch);
+        w->callbacks.load(w->callbacks.context, &b->task);
     }
 }
 
@@ -167,7 +194,10 @@ static bool make_due_request(const struct ps_worker *w, struct ps_worker_batch *
 static bool may_fetch_ahead(struct ps_worker *w, size_t position)
 {
     bool is_doubtful = position >= w->leased_count && w->has_guessed_wrong;
-    if (!w->job.pipeline.fetches_ahead || is_doubtful || w->is_pulling)
+    /* An evaluation reads a snapshot, which nothing changes. */
+    bool is_planned =
+        w->job.pipeline.fetches_ahead || !ps_worker_batch_at(w, position)->task.is_training;
+    if (!is_planned || is_doubtful || w->is_pulling)
         return false;
     if (position == 0)
         return w->job.options.mode == PS_SYNC;
@@ -184,6 +214,8 @@ static struct ps_worker_batch *choose_lookup(struct ps_worker *w, struct ps_msg_
         *request = (struct ps_msg_lookup){.read.mode = PS_READ_LATEST,
                                           .is_training = b->task.is_training,
                                           .precision = ps_worker_precision(w, b)};
+        if (!b->task.is_training)
+            request->read = ps_worker_read_of(w, b);
         bool is_due = b == next || b == w->computing;
         if (is_due ? make_due_request(w, b, request)
                    : b->rows_state == PS_ROWS_ABSENT && may_fetch_ahead(w, i))

@@ -31,7 +31,7 @@ enum ps_rows_state {
 
 #define PS_NO_VERSION UINT64_MAX
 
-/* All that belongs to one batch in flight, or to an evaluation task. */
+/* All that belongs to one batch in flight. */
 struct ps_worker_batch {
     struct ps_worker_task task;
     enum ps_batch_stage stage;
@@ -85,6 +85,7 @@ struct ps_worker {
 
     /* The lease. */
     uint64_t attempt, version, leased_count;
+    struct ps_slice unqueued;    /* the records of an evaluation that are not in the ring yet */
     uint64_t final_pull_version; /* of a PS_MSG_FINAL_PULL that waits for its turn, or 0 */
 
     /* What guesses go by. */
@@ -149,6 +150,8 @@ void ps_worker_add_batch(struct ps_worker *w, struct ps_worker_task task);
 void ps_worker_drop_batches(struct ps_worker *w, size_t position);
 /* Keeps the guesses that a new training lease confirms. */
 void ps_worker_take_lease(struct ps_worker *w, const struct ps_msg_train *lease);
+/* Whether the owner loads the batches of training, checks and evaluations. */
+bool ps_worker_preloads(const struct ps_worker *w);
 /* Has a batch's rows fetched again, as they have grown stale. */
 void ps_worker_forget_rows(struct ps_worker *w, struct ps_worker_batch *b);
 void ps_worker_take_input(struct ps_worker *w, struct ps_batch_rows *sets,

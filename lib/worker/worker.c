@@ -140,10 +140,18 @@ static void take_single_task(struct ps_worker *w, struct ps_worker_task task, ui
         task.eval_welcome = ps_buffer_span(&w->job_bytes);
         task.candidate = ps_buffer_span(&w->candidate);
     }
+    w->leased_count = 1;
+    w->unqueued = (struct ps_slice){0};
+    if (ps_worker_preloads(w) && !task.is_check && task.count > w->job.options.eval_batch) {
+        w->leased_count = ps_divide_up(task.count, w->job.options.eval_batch);
+        w->unqueued =
+            (struct ps_slice){task.first + w->job.options.eval_batch, task.first + task.count};
+        task.count = w->job.options.eval_batch;
+        task.has_more = true;
+    }
     ps_worker_drop_batches(w, 0);
     ps_worker_add_batch(w, task);
     w->version = version;
-    w->leased_count = 1;
     w->may_guess = false;
 }
 
@@ -218,7 +226,8 @@ void ps_worker_report(struct ps_worker *w, enum ps_task_outcome outcome, const c
         message.body = ps_buffer_span(&b->report);
     if (b->task.is_final_pull)
         message = (struct ps_message){PS_MSG_FINAL_PULL_DONE};
-    ps_coordinator_client_send(&w->coordinator, message);
+    if (outcome != PS_TASK_DONE || !b->task.has_more)
+        ps_coordinator_client_send(&w->coordinator, message);
     if (b->task.is_training)
         w->last_reported = b->task.batch;
     if (outcome == PS_TASK_DONE) {
@@ -379,9 +388,9 @@ void ps_worker_offer(struct ps_worker *w, size_t first, bool has_rows, double no
 
 void ps_worker_note_progress(const struct ps_worker *w)
 {
-    const struct ps_worker_batch *b = w->computing;
+    const struct ps_worker_batch *b = &w->batches[w->first_batch];
     struct ps_message progress = {PS_MSG_PROGRESS, .progress.attempt = w->attempt};
-    if (b && !b->task.is_training && !b->task.is_final_pull)
+    if (w->leased_count > 0 && !b->task.is_training && !b->task.is_final_pull)
         ps_coordinator_client_send(&w->coordinator, progress);
 }
 
@@ -396,7 +405,7 @@ static void keep_result(const struct ps_worker *w, struct ps_worker_batch *b,
     b->report.size = 0;
     if (w->is_for_ps_eval)
         ps_put_bytes(&b->report, result->eval_report.data, result->eval_report.size);
-    else
+    else if (!b->task.has_more)
         ps_metrics_put(&b->report, &result->metrics);
 }
 

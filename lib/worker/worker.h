@@ -2,7 +2,7 @@
  * pushes and reports. The sidecar evaluator and ps-eval's workers run the same machine; the latter
  * pull nothing, because their weights come from checkpoints.
  *
- * Training is a pipeline of several batches in flight. While one computes, the next has its
+ * A worker is a pipeline of several batches in flight. While one computes, the next has its
  * embedding rows fetched and the one after that is loaded; in async mode the last is still being
  * pushed. Batches beyond the worker's lease are guesses, and are dropped if another task comes.
  *
@@ -25,6 +25,9 @@ struct ps_worker_task {
     uint64_t batch;        /* to train on */
     size_t input;          /* the buffer that it was loaded into, if the owner loads */
     uint64_t first, count; /* the records to evaluate */
+    /* If the owner loads, an evaluation comes batch by batch. Each adds to the metrics of the one
+     * before, and only the last result counts. */
+    bool is_continued, has_more;
     const float *weights;
     float *gradient;
     bool is_final_pull; /* only reads the final weights */
@@ -47,6 +50,7 @@ struct ps_worker_result {
     struct ps_metrics metrics;
     double wire_ms;             /* spent waiting for weights or rows */
     struct ps_span eval_report; /* for ps-eval, in place of the metrics */
+    bool is_partial;            /* the task has more batches */
 };
 
 struct ps_worker_callbacks {
@@ -63,10 +67,10 @@ struct ps_worker_callbacks {
     void (*cancel)(void *context);
     /* The rows of ps_worker_want_rows have arrived. */
     void (*supply_rows)(void *context);
-    /* Starts to load a training batch into an input buffer; the owner calls ps_worker_loaded. One
+    /* Starts to load a task's records into its input buffer; the owner calls ps_worker_loaded. One
      * load runs at a time, beside a computation. If this is NULL, the worker takes one batch at a
      * time, and each computation asks for its own rows. */
-    void (*load)(void *context, size_t input, uint64_t batch);
+    void (*load)(void *context, const struct ps_worker_task *task);
     bool accepts_ps_eval; /* the owner can compute ps-eval's tasks */
 };
 

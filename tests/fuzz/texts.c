@@ -66,7 +66,8 @@ static int read_job(struct ps_job *job, struct ps_span input, struct ps_error *e
 int fuzz_job(struct ps_span input, struct ps_error *err)
 {
     struct ps_table_spec tables[] = {{"vectors", 4}, {"deep.biases", 1}};
-    struct ps_job job = {.layout = {&(struct ps_tensor){"w"}, 1, 1, tables, PS_COUNT_OF(tables)},
+    struct ps_job job = {.model_text = "any",
+                         .layout = {&(struct ps_tensor){"w"}, 1, 1, tables, PS_COUNT_OF(tables)},
                          .data = {{1000}, {100}}};
     int result = read_job(&job, input, err);
     ps_arena_free(&job.arena);

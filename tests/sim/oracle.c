@@ -54,6 +54,7 @@ static void draw_options(struct sim_oracle *o, struct sim_network *n)
     set(o, "evaluator", sim_draw(n, 4) == 0);
     set(o, "checkpoint-every", sim_draw(n, 9));
     set(o, "eval-every", sim_draw(n, 12));
+    set(o, "eval-batch", 100 + sim_draw(n, 200));
     set(o, "skip-limit", 1);
     set(o, is_sync ? "grads-to-wait" : "lanes", 1 + sim_draw(n, 4));
     if (is_sync) {

@@ -24,7 +24,7 @@ static void compute(void *context, const struct ps_worker_task *task)
     assert(isinf(p->task_done_at_ms));
     p->task = *task;
     p->has_weights = p->is_abandoned = p->has_result = false;
-    bool is_loaded = p->is_pipelined && (task->is_training || task->is_check);
+    bool is_loaded = p->is_pipelined && !task->is_final_pull;
     p->wants_rows = !is_loaded && p->world->oracle.job.layout.table_count > 0;
     p->has_rows = !p->wants_rows;
     p->own_rows.set = (struct ps_batch_rows){0};
@@ -59,15 +59,14 @@ static void supply(void *context, size_t end)
     check_reads(p);
 }
 
-static void load(void *context, size_t input, uint64_t batch)
+static void load(void *context, const struct ps_worker_task *task)
 {
     struct sim_process *p = context;
     struct sim_network *network = &p->world->network;
     assert(isinf(p->loaded_at_ms));
-    if (!isinf(p->task_done_at_ms) && p->rows == &p->inputs[input])
+    if (!isinf(p->task_done_at_ms) && p->rows == &p->inputs[task->input])
         sim_violate(p->world, "an input is loaded while it is computed");
-    p->loading_input = input;
-    p->loading_batch = batch;
+    p->loading = *task;
     p->loaded_at_ms = network->now_ms + (double)sim_draw(network, sim_draw(network, 8) ? 10 : 100);
 }
 
@@ -75,12 +74,13 @@ static void load(void *context, size_t input, uint64_t batch)
 static void end_load(struct sim_process *p, double now_ms)
 {
     struct sim_world *w = p->world;
-    struct sim_rows *rows = &p->inputs[p->loading_input];
+    struct sim_rows *rows = &p->inputs[p->loading.input];
     struct ps_error missing = {PS_ERROR_FAILED, "the batch has not arrived"};
-    bool has_failed = p->loading_batch >= w->leased_end && sim_draw(&w->network, 10) == 0;
+    bool has_failed = p->loading.is_training && p->loading.batch >= w->leased_end &&
+                      sim_draw(&w->network, 10) == 0;
     rows->set = (struct ps_batch_rows){0};
     if (w->oracle.job.layout.table_count > 0)
-        sim_rows_choose(rows, true, p->loading_batch);
+        sim_rows_choose(rows, p->loading.is_training, p->loading.batch);
     p->loaded_at_ms = INFINITY;
     ps_worker_loaded(p->worker, has_failed ? NULL : &rows->set, has_failed ? &missing : NULL,
                      now_ms);
@@ -122,8 +122,12 @@ static void go_on_computing(struct sim_process *p, double now_ms)
     if ((!p->has_weights || !p->has_rows) && !p->is_abandoned)
         return;
     check_reads(p);
-    if (!p->has_result && !p->is_abandoned)
+    if (!p->has_result && !p->is_abandoned) {
+        struct ps_metrics earlier = p->result.metrics;
         p->result = sim_oracle_compute(&w->oracle, &p->task, &p->rows->set);
+        if (p->task.is_continued)
+            ps_metrics_merge_totals(&p->result.metrics, &earlier);
+    }
     if (p->task.is_final_pull && !p->is_abandoned && !is_final_state(p))
         sim_violate(w, "the last pull is not of the final state");
     p->has_result = true;
@@ -204,8 +208,6 @@ void sim_watch(struct sim_node *from, const struct ps_message *message)
         w->leased_end =
             PS_MAX(w->leased_end, lease->batch + lease->batch_count * job->step_plan.lane_count);
     }
-    if (message->type == PS_MSG_CHECK)
-        w->leased_end = PS_MAX(w->leased_end, message->check.batch + 1);
     const struct ps_msg_push_end *end = w->push_at_first_server;
     if (message->type != PS_MSG_ACK || !end || w->applied[end->push.batch])
         return;

@@ -29,8 +29,7 @@ struct sim_process {
     struct sim_rows *rows;                                   /* of the task */
     uint64_t read_checksum; /* of the task's weights and rows, once they have arrived; or 0 */
     bool is_pipelined;      /* like ps-work; else like a worker of the C API */
-    size_t loading_input;
-    uint64_t loading_batch;
+    struct ps_worker_task loading;
     double loaded_at_ms; /* INFINITY without a load */
     bool has_weights, wants_rows, has_rows, is_abandoned, has_result;
     double task_done_at_ms, step_ms; /* INFINITY without a task */

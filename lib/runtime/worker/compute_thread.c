@@ -7,11 +7,7 @@
 /* Building the model may take longer than a batch, so a short --task-timeout does not apply. */
 enum { SETUP_TIMEOUT_MIN_MS = 60000 };
 
-static int fetch_rows(void *channel, struct ps_batch_rows *sets, struct ps_error *err)
-{
-    bool has_rows = ps_task_channel_await_rows(channel, sets, true);
-    return has_rows ? 0 : ps_fail_transient(err, "the task was cancelled");
-}
+_Static_assert((int)PS_PIPELINE_DEPTH_MAX <= PS_EXECUTOR_INPUT_COUNT, "each batch has an input");
 
 static int open_executor(struct ps_compute_thread *c, enum ps_data_set set, struct ps_error *err)
 {
@@ -38,7 +34,6 @@ static int open_executor(struct ps_compute_thread *c, enum ps_data_set set, stru
                   .window_size = PS_WINDOW_SIZE},
         .precision = is_training && c->has_bf16 ? (enum ps_precision)o->precision : PS_FP32,
         .callbacks = &c->callbacks,
-        .rows = {&c->channel, fetch_rows},
     };
     return ps_executor_open(&c->executors[set], config, err);
 }
@@ -75,33 +70,23 @@ static void offer_rows(void *context)
         ps_task_channel_offer(&c->channel, c->offered, true);
 }
 
-static void begin_batch(struct ps_compute_thread *c)
+static int compute(struct ps_compute_thread *c, enum ps_data_set set, struct ps_error *err)
 {
-    ps_watchdog_arm(&c->watchdog, c->job->options.task_timeout_ms);
+    const struct ps_worker_task *task = &c->task;
+    return ps_executor_compute(&c->executors[set], task->input, task->weights, task->gradient,
+                               &c->metrics, err);
 }
 
 static int evaluate(struct ps_compute_thread *c, struct ps_error *err)
 {
-    const struct ps_worker_task *task = &c->task;
-    for (uint64_t done = 0, count; done < task->count; done += count) {
-        count = PS_MIN(c->job->options.eval_batch, task->count - done);
-        begin_batch(c);
-        if (ps_executor_evaluate(&c->executors[PS_DATA_VALID], task->first + done, count,
-                                 task->weights, &c->metrics, err) < 0)
-            return -1;
-    }
-    if (c->config->evaluated) { /* the sidecar has seen every record, so its metrics are final */
+    if (compute(c, PS_DATA_VALID, err) < 0)
+        return -1;
+    if (c->config->evaluated && !c->task.has_more) { /* the sidecar has seen every record */
         ps_metrics_finalize(&c->metrics);
-        c->metrics.omitted_count = c->job->data[PS_DATA_VALID].record_count - task->count;
+        c->metrics.omitted_count =
+            c->job->data[PS_DATA_VALID].record_count - c->metrics.record_count;
     }
     return 0;
-}
-
-static int train(struct ps_compute_thread *c, struct ps_error *err)
-{
-    const struct ps_worker_task *task = &c->task;
-    return ps_executor_train(&c->executors[PS_DATA_TRAIN], task->input, task->weights,
-                             task->gradient, &c->metrics, err);
 }
 
 /* The profile leaves a check out, so that it counts only records trained on or evaluated. */
@@ -109,7 +94,7 @@ static int check(struct ps_compute_thread *c, struct ps_error *err)
 {
     struct ps_executor *executor = &c->executors[PS_DATA_TRAIN];
     executor->config.device.profile = NULL;
-    int result = train(c, err);
+    int result = compute(c, PS_DATA_TRAIN, err);
     executor->config.device.profile = c->config->device.profile;
     if (result < 0)
         return -1;
@@ -124,13 +109,12 @@ static int run_task(struct ps_compute_thread *c, struct ps_worker_result *result
     struct ps_error *err = &result->error;
     if (task->candidate.size > 0)
         return c->config->eval.run(c, &result->eval_report, err);
-    begin_batch(c);
+    ps_watchdog_arm(&c->watchdog, c->job->options.task_timeout_ms);
     c->offered = c->job->layout.count;
     if (task->is_check)
         return check(c, err);
-    if (task->is_training)
-        return train(c, err);
-    return open_executor(c, PS_DATA_VALID, err) < 0 ? -1 : evaluate(c, err);
+    result->is_partial = task->has_more;
+    return task->is_training ? compute(c, PS_DATA_TRAIN, err) : evaluate(c, err);
 }
 
 /* Only the network thread knows what this thread has waited for. */
@@ -153,7 +137,8 @@ static void run(void *context)
          idle_since_ms = ps_clock_ms()) {
         profile_idle_time(c, idle_since_ms);
         struct ps_worker_result result = {0};
-        ps_metrics_clear(&c->metrics);
+        if (!c->task.is_continued)
+            ps_metrics_clear(&c->metrics);
         result.has_failed = run_task(c, &result) < 0;
         result.metrics = c->metrics;
         ps_task_channel_finish(&c->channel, &result);
@@ -185,12 +170,25 @@ static int prepare(void *context, const struct ps_job *job, struct ps_error *err
     return result;
 }
 
-static void load(void *context, size_t input, uint64_t batch)
+/* On the input thread. */
+static struct ps_batch_rows *load_batch(void *context, const struct ps_worker_task *task,
+                                        struct ps_error *err)
 {
     struct ps_compute_thread *c = context;
-    struct ps_input_request request = {
-        .executor = &c->executors[PS_DATA_TRAIN], .job = c->job, .input = input, .batch = batch};
-    ps_input_thread_load(&c->input, request);
+    uint64_t epoch_batches = c->job->step_plan.epoch_batches;
+    if (task->is_training || task->is_check)
+        return ps_executor_load(&c->executors[PS_DATA_TRAIN], task->input,
+                                task->batch / epoch_batches, task->batch % epoch_batches, err);
+    if (open_executor(c, PS_DATA_VALID, err) < 0)
+        return NULL;
+    return ps_executor_load_range(&c->executors[PS_DATA_VALID], task->input, task->first,
+                                  task->count, err);
+}
+
+static void start_load(void *context, const struct ps_worker_task *task)
+{
+    struct ps_compute_thread *c = context;
+    ps_input_thread_load(&c->input, task, c->job->options.task_timeout_ms);
 }
 
 static void wake(void *loop)
@@ -205,9 +203,10 @@ int ps_compute_thread_start(struct ps_compute_thread *c, struct ps_loop *loop, s
                                                .is_cancelled = &c->is_cancelled};
     c->watchdog = (struct ps_watchdog){config->quit, config->context};
     c->callbacks = (struct ps_pass_callbacks){c, await_weights, offer_gradient, offer_rows};
-    c->input = (struct ps_input_thread){.loop = loop, .watchdog = c->watchdog};
+    c->input = (struct ps_input_thread){
+        .loop = loop, .watchdog = c->watchdog, .load = load_batch, .context = c};
     struct ps_task_channel_config channel = {
-        .prepare = prepare, .load = load, .context = c, .wake = wake, .waker = loop};
+        .prepare = prepare, .load = start_load, .context = c, .wake = wake, .waker = loop};
     ps_task_channel_open(&c->channel, channel);
     int input_result = ps_input_thread_start(&c->input, err);
     if (ps_watchdog_start(&c->watchdog, err) < 0 || input_result < 0)

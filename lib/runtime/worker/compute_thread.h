@@ -1,9 +1,10 @@
 /* The thread of a worker that computes its tasks, while the network thread does the I/O.
  *
  * To hide the transfers, it starts a task while the weights are still arriving, and offers the
- * gradient while the backward pass still runs. Its training batches come from an input thread. */
+ * gradient while the backward pass still runs. Its batches come from an input thread. */
 #pragma once
 
+#include "executor/executor.h"
 #include "runtime/worker/dataset_client.h"
 #include "runtime/worker/input_thread.h"
 #include "runtime/worker/task_channel.h"
@@ -20,7 +21,7 @@ struct ps_compute_thread {
     atomic_bool is_cancelled; /* makes a fetch of training or validation data fail */
     struct ps_input_thread input;
 
-    /* These belong to the compute thread, while it is busy; the training data is the input
+    /* These belong to the compute thread, while it is busy; the data is the input
      * thread's. */
     const struct ps_job *job;
     struct ps_dataset_client dataset_clients[PS_DATA_SET_COUNT];

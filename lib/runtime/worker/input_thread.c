@@ -1,17 +1,5 @@
 #include "runtime/worker/input_thread.h"
 
-_Static_assert((int)PS_PIPELINE_DEPTH_MAX <= PS_EXECUTOR_INPUT_COUNT, "each batch has an input");
-
-static void load(struct ps_input_thread *t)
-{
-    const struct ps_input_request *r = &t->request;
-    uint64_t epoch_batches = r->job->step_plan.epoch_batches;
-    ps_watchdog_arm(&t->watchdog, r->job->options.task_timeout_ms);
-    t->sets = ps_executor_load(r->executor, r->input, r->batch / epoch_batches,
-                               r->batch % epoch_batches, &t->error);
-    ps_watchdog_disarm(&t->watchdog);
-}
-
 static void run(void *context)
 {
     struct ps_input_thread *t = context;
@@ -22,7 +10,9 @@ static void run(void *context)
             continue;
         }
         pthread_mutex_unlock(&t->lock);
-        load(t);
+        ps_watchdog_arm(&t->watchdog, t->timeout_ms);
+        t->sets = t->load(t->context, &t->task, &t->error);
+        ps_watchdog_disarm(&t->watchdog);
         pthread_mutex_lock(&t->lock);
         t->state = PS_LOAD_ENDED;
         pthread_mutex_unlock(&t->lock);
@@ -58,10 +48,12 @@ void ps_input_thread_close(struct ps_input_thread *t)
     pthread_mutex_destroy(&t->lock);
 }
 
-void ps_input_thread_load(struct ps_input_thread *t, struct ps_input_request request)
+void ps_input_thread_load(struct ps_input_thread *t, const struct ps_worker_task *task,
+                          double timeout_ms)
 {
     pthread_mutex_lock(&t->lock);
-    t->request = request;
+    t->task = *task;
+    t->timeout_ms = timeout_ms;
     t->state = PS_LOAD_RUNNING;
     pthread_mutex_unlock(&t->lock);
     pthread_cond_broadcast(&t->changed);

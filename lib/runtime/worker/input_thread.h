@@ -1,17 +1,20 @@
-/* The thread of a worker that loads training batches: it reads and decodes the records, and hashes
+/* The thread of a worker that loads batches: it reads and decodes the records, and hashes
  * their keys, while the compute thread works on an earlier batch. The network thread asks for one
  * batch at a time, and collects it. */
 #pragma once
 
-#include "executor/executor.h"
 #include "net/event_loop.h"
 #include "runtime/worker/watchdog.h"
 #include "worker/worker.h"
 
-/* Starts zeroed but for its first two members, and must not move. */
+/* Starts zeroed but for its first four members, and must not move. */
 struct ps_input_thread {
     struct ps_loop *loop; /* is woken when a load has ended */
     struct ps_watchdog watchdog;
+    /* Runs on the thread. Returns the batch's keys, or NULL. */
+    struct ps_batch_rows *(*load)(void *context, const struct ps_worker_task *task,
+                                  struct ps_error *err);
+    void *context;
 
     struct ps_thread thread;
     pthread_mutex_t lock;
@@ -20,12 +23,8 @@ struct ps_input_thread {
     bool is_ending;
 
     /* The thread's own while a load is running. */
-    struct ps_input_request {
-        struct ps_executor *executor;
-        const struct ps_job *job;
-        size_t input;
-        uint64_t batch;
-    } request;
+    struct ps_worker_task task;
+    double timeout_ms;
     struct ps_batch_rows *sets; /* NULL after a failure */
     struct ps_error error;
 };
@@ -37,9 +36,10 @@ void ps_input_thread_stop(struct ps_input_thread *thread);
 void ps_input_thread_close(struct ps_input_thread *thread);
 
 /* The last load must have been collected. */
-void ps_input_thread_load(struct ps_input_thread *thread, struct ps_input_request request);
+void ps_input_thread_load(struct ps_input_thread *thread, const struct ps_worker_task *task,
+                          double timeout_ms);
 /* Passes a load that has ended to the worker. */
 void ps_input_thread_collect(struct ps_input_thread *thread, struct ps_worker *worker,
                              double now_ms);
-/* Waits until the thread no longer uses the executor. */
+/* Waits until the thread has ended a running load. */
 void ps_input_thread_await_idle(struct ps_input_thread *thread);

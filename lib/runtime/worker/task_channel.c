@@ -31,10 +31,10 @@ static int prepare(void *context, const struct ps_job *job, struct ps_error *err
     return c->config.prepare(c->config.context, job, err);
 }
 
-static void load(void *context, size_t input, uint64_t batch)
+static void load(void *context, const struct ps_worker_task *task)
 {
     const struct ps_task_channel *c = context;
-    c->config.load(c->config.context, input, batch);
+    c->config.load(c->config.context, task);
 }
 
 static void compute(void *context, const struct ps_worker_task *task)

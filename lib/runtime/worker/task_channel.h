@@ -11,7 +11,7 @@
 struct ps_task_channel_config {
     /* As ps_worker_callbacks's. It is called on the network thread. */
     int (*prepare)(void *context, const struct ps_job *job, struct ps_error *err);
-    void (*load)(void *context, size_t input, uint64_t batch); /* likewise; or NULL */
+    void (*load)(void *context, const struct ps_worker_task *task); /* likewise; or NULL */
     void *context;
     /* Called on the compute thread, when ps_task_channel_collect has something to do. */
     void (*wake)(void *waker);

@@ -23,7 +23,7 @@ static void handle_wake(struct worker_process *p, double now_ms)
     bool has_ended =
         ps_task_channel_collect(&p->compute.channel, p->worker, now_ms, &result, &version);
     ps_input_thread_collect(&p->compute.input, p->worker, now_ms);
-    if (!has_ended || result.has_failed)
+    if (!has_ended || result.has_failed || result.is_partial)
         return;
     p->task_count++;
     ps_notifier_set_status(p->process.notifier, "%ju tasks done for server 0 at %s",
