@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "data/shard_reader.h"
 #include "import/import.h"
+#include "import/readers/csv/byte_scan.h"
 #include "os/install_paths.h"
 
 #include <sys/mman.h>
@@ -297,6 +298,31 @@ static void floats_are_the_nearest_doubles(void **state)
     fclose(input.text);
 }
 
-RUN_TESTS(TEST(blocks_give_the_right_values_and_lines), TEST(floats_are_the_nearest_doubles),
+static void assert_scans(ps_scan_function *scan)
+{
+    for (seed = 0; seed < 1000; seed++) {
+        uint8_t text[PS_SCAN_STRIDE];
+        struct ps_scan_bits wanted = {0};
+        for (size_t i = 0; i < sizeof text; i++) {
+            text[i] = draw(4) ? (uint8_t)draw(256) : ';';
+            wanted.separators |= (uint64_t)(text[i] == ';') << i;
+            wanted.specials |= (uint64_t)(text[i] <= '"' || text[i] >= 0x80) << i;
+        }
+        assert_int_equal(scan(text, ';').separators, wanted.separators);
+        assert_int_equal(scan(text, ';').specials, wanted.specials);
+    }
+}
+
+static void each_instruction_set_finds_the_same_bytes(void **state)
+{
+    assert_scans(ps_scan_stride);
+#ifdef PS_SCAN_WIDE
+    if (ps_scan_has_wide())
+        assert_scans(ps_scan_stride_wide);
+#endif
+}
+
+RUN_TESTS(TEST(each_instruction_set_finds_the_same_bytes),
+          TEST(blocks_give_the_right_values_and_lines), TEST(floats_are_the_nearest_doubles),
           TEST(csv_is_the_same_on_any_threads), TEST(blank_records_are_the_same_on_any_threads),
           TEST(jsonl_is_the_same_on_any_threads), TEST(libsvm_is_the_same_on_any_threads))

@@ -1,14 +1,12 @@
 #include "import/readers/csv/tokenizer.h"
 
 #include "import/parse/number.h"
+#include "import/readers/csv/byte_scan.h"
 #include "import/sink/columns.h"
 
 #include <stdlib.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
 
-enum { STRIDE = 64, PREFETCH_DISTANCE = 2048, RATING_MAX = 4 };
+enum { STRIDE = PS_SCAN_STRIDE, PREFETCH_DISTANCE = 2048, RATING_MAX = 4 };
 
 const char PS_CSV_TOO_WIDE[] = "the row is over the limit of 65536 columns";
 static const char UNCLOSED_QUOTE[] = "a quote is never closed; --no-quotes takes quotes as text";
@@ -17,56 +15,6 @@ static const char TEXT_AFTER_QUOTE[] =
 static const char AMBIGUOUS_BACKSLASH[] = "a backslash in the table may be text or an escape; say "
                                           "which with --quotes double or --quotes backslash";
 
-typedef int8_t bytes16 __attribute__((vector_size(16), aligned(1), may_alias));
-
-/* One bit for each lane of a comparison's result. */
-static inline uint64_t lane_bits(bytes16 lanes)
-{
-#ifdef __SSE2__
-    return (uint16_t)_mm_movemask_epi8((__m128i)lanes);
-#else
-    const uint64_t ones = 0x0101010101010101U, gather = 0x0102040810204080U;
-    uint64_t words[2];
-    memcpy(words, &lanes, sizeof words);
-    return (words[0] & ones) * gather >> 56 | ((words[1] & ones) * gather >> 56) << 8;
-#endif
-}
-
-/* Finds the first of three bytes, one of which is known to come before `end`. */
-static inline const uint8_t *find_first(const uint8_t *at, const uint8_t *end, char a, char b,
-                                        char c)
-{
-    for (; end - at >= (ptrdiff_t)sizeof(bytes16); at += sizeof(bytes16)) {
-        bytes16 bytes = *(const bytes16 *)at;
-        uint64_t bits =
-            lane_bits((bytes == (int8_t)a) | (bytes == (int8_t)b) | (bytes == (int8_t)c));
-        if (bits)
-            return at + __builtin_ctzll(bits);
-    }
-    while (*at != (uint8_t)a && *at != (uint8_t)b && *at != (uint8_t)c)
-        at++;
-    return at;
-}
-
-/* These two return a bit for each of STRIDE bytes. */
-static inline uint64_t find_equal(const uint8_t *text, char wanted)
-{
-    uint64_t bits = 0;
-    for (size_t i = 0; i < STRIDE; i += sizeof(bytes16))
-        bits |= lane_bits(*(const bytes16 *)(text + i) == (int8_t)wanted) << i;
-    return bits;
-}
-
-/* Finds line feeds, quotes and all that a trim may remove, and with them the other controls and
- * the bytes beyond ASCII, which are negative here. */
-static inline uint64_t find_special(const uint8_t *text)
-{
-    uint64_t bits = 0;
-    for (size_t i = 0; i < STRIDE; i += sizeof(bytes16))
-        bits |= lane_bits(*(const bytes16 *)(text + i) < '"' + 1) << i;
-    return bits;
-}
-
 /* All bits up to the lowest that is set, or all if none is. */
 static uint64_t through_first(uint64_t bits)
 {
@@ -74,7 +22,8 @@ static uint64_t through_first(uint64_t bits)
 }
 
 /* The fast path, for a complete line without quotes. Returns 1, 0 for any other text, or -1. */
-PS_FOR_EACH_ISA static int split_unquoted(struct ps_csv_row *row, struct ps_span text)
+__attribute__((always_inline)) static inline int
+split_scanning(struct ps_csv_row *row, struct ps_span text, ps_scan_function *scan)
 {
     const char separator = row->dialect.separator;
     const uint8_t *start = text.data;
@@ -86,10 +35,12 @@ PS_FOR_EACH_ISA static int split_unquoted(struct ps_csv_row *row, struct ps_span
         if (text.size - at < STRIDE)
             bytes = memcpy(memset(last, 'x', STRIDE), stride, text.size - at);
         __builtin_prefetch(stride + PREFETCH_DISTANCE); /* another core may have read the text in */
-        uint64_t ends = find_equal(bytes, separator), line_feeds = find_special(bytes) & ~ends;
+        struct ps_scan_bits bits = scan(bytes, separator);
+        uint64_t ends = bits.separators, line_feeds = bits.specials & ~ends;
         if (line_feeds && bytes[__builtin_ctzll(line_feeds)] != '\n') {
-            line_feeds = find_equal(bytes, '\n');
-            if (!row->dialect.has_no_quotes && find_equal(bytes, '"') & through_first(line_feeds))
+            line_feeds = ps_scan_equal(bytes, '\n');
+            if (!row->dialect.has_no_quotes &&
+                ps_scan_equal(bytes, '"') & through_first(line_feeds))
                 return 0;
             has_blanks = true;
         }
@@ -112,6 +63,22 @@ PS_FOR_EACH_ISA static int split_unquoted(struct ps_csv_row *row, struct ps_span
         }
     }
     return 0;
+}
+
+#ifdef PS_SCAN_WIDE
+PS_SCAN_WIDE static int split_wide(struct ps_csv_row *row, struct ps_span text)
+{
+    return split_scanning(row, text, ps_scan_stride_wide);
+}
+#endif
+
+static int split_unquoted(struct ps_csv_row *row, struct ps_span text)
+{
+#ifdef PS_SCAN_WIDE
+    if (ps_scan_has_wide())
+        return split_wide(row, text);
+#endif
+    return split_scanning(row, text, ps_scan_stride);
 }
 
 static const uint8_t *skip_blanks(const uint8_t *at, char separator)
@@ -137,7 +104,7 @@ static struct ps_span unescape(struct ps_csv_row *row, struct ps_span cell, size
     size_t size = 0;
     const uint8_t *at = cell.data, *end = at + cell.size; /* where the closing quote is */
     while (out && at < end) {
-        const uint8_t *stop = find_first(at, end + 1, '"', '\\', '\\');
+        const uint8_t *stop = ps_scan_first(at, end + 1, '"', '\\', '\\');
         memcpy(out + size, at, (size_t)(stop - at));
         size += (size_t)(stop - at);
         if (stop == end)
@@ -183,7 +150,7 @@ static const uint8_t *take_quoted(struct ps_csv_row *row, const uint8_t *at, str
 {
     const uint8_t *end = text.data + text.size;
     const uint8_t *start = at;
-    at = find_first(at, end, '"', '\\', '\n');
+    at = ps_scan_first(at, end, '"', '\\', '\n');
     if (at[0] == '"' && at[1] != '"') { /* as in most cells, there is nothing to count or undo */
         *cell = ps_string_between(start, at);
         return at + 1;
@@ -195,7 +162,7 @@ static const uint8_t *take_quoted(struct ps_csv_row *row, const uint8_t *at, str
     if (!quote)
         return NULL;
     *cell = ps_string_between(start, quote);
-    for (; at < quote; at = find_first(at + 1, end, '"', '\\', '\n')) {
+    for (; at < quote; at = ps_scan_first(at + 1, end, '"', '\\', '\n')) {
         row->line_count += *at == '\n';
         row->has_met_doubled_backslash |= at[0] == '\\' && at[1] == '\\';
     }
@@ -244,7 +211,7 @@ static int split_general(struct ps_csv_row *row, struct ps_span text, bool is_la
         struct ps_span *cell = &row->cells[row->count++];
         const uint8_t *start = skip_blanks(at, row->dialect.separator);
         if (*start != '"' || row->dialect.has_no_quotes) {
-            at = find_first(start, text.data + text.size, (char)separator, other, '\n');
+            at = ps_scan_first(start, text.data + text.size, (char)separator, other, '\n');
             *cell = ps_string_trim(ps_string_between(start, at));
         } else {
             at = take_quoted(row, start + 1, text, cell);
