@@ -91,9 +91,9 @@ def polars_seconds(form: str) -> float:
 def import_clicks() -> None:
     """The click logs' CSV to a shard, which is synced, and to Parquet, which is not."""
     size = (click_logs() / "clicks.csv").stat().st_size / MB
-    form = min(POLARS_FORMS, key=lambda form: min(polars_seconds(form) for _ in range(2)))
-    sides = alternate(import_logs_seconds, partial(polars_seconds, form))
-    ours, theirs = ([size / seconds for seconds in side] for side in sides)
+    sides = alternate(import_logs_seconds, *(partial(polars_seconds, f) for f in POLARS_FORMS))
+    ours, *peers = ([size / seconds for seconds in side] for side in sides)
+    theirs, form = max(zip(peers, POLARS_FORMS, strict=True), key=lambda p: statistics.median(p[0]))
     compare("import_clicks", ours, theirs, f"MB/s of polars.{form}", 2)
     shard, parquet = (Path(name).stat().st_size / MB for name in ("shard", "parquet"))
     print(f"import_clicks: the shard has {shard:.1f} MB, and the Parquet file {parquet:.1f} MB")
