@@ -23,8 +23,9 @@ aarch64-linux-gnu-gcc -o conformance "$@" -I"$PS_SOURCE/lib" -isystem root/usr/i
     -isystem root/usr/include/aarch64-linux-gnu/openblas-serial \
     "$PS_SOURCE"/lib/{base,tensor,schema,metrics,graph,model,backend,backend/{ref,cpu,cpu/kernels}}/*.c \
     "$PS_SOURCE"/lib/image/{resize,transform}.c \
-    -DXXH_INLINE_ALL "$PS_SOURCE"/lib/data/{feature_extraction,feature_keys}.c \
-    "$PS_SOURCE"/lib/os/{clock,file,install_paths,huge_pages,thread_pool,thread}.c "$PS_SOURCE"/tests/ops/*.c \
+    -DXXH_INLINE_ALL= "$PS_SOURCE"/lib/data/{column,distinct_keys,feature_*,key_*}.c \
+    "$PS_SOURCE"/lib/os/{cgroup,clock,dirfd_path,file,install_paths,huge_pages,thread*}.c \
+    "$PS_SOURCE"/tests/ops/*.c \
     -L"$libraries" -L"$libraries/openblas-serial" -lopenblas -lcmocka -lm \
     -Wl,-rpath,"$libraries:$libraries/openblas-serial",--disable-new-dtags
 qemu-aarch64 -L /usr/aarch64-linux-gnu ./conformance 2>errors | grep '^\(not \)\?ok' | tee results

@@ -71,9 +71,10 @@ static double softmax(const struct ps_ref_call *c, size_t i)
 {
     size_t channels = c->a->in.channels;
     const float *x = c->in[0] + i / channels * channels;
-    double top = c->in[0][i], sum = 0;
+    float largest = c->in[0][i]; /* gcc 12 for Arm crashes on this loop with a double */
     for (size_t k = 0; c->op == PS_OP_LOG_SOFTMAX && k < channels; k++)
-        top = fmax(top, x[k]);
+        largest = fmaxf(largest, x[k]);
+    double top = largest, sum = 0;
     for (size_t k = 0; k < channels; k++)
         sum += exp(x[k] - top);
     return c->op == PS_OP_SOFTMAX ? 1 / sum : c->in[0][i] - top - log(sum);
