@@ -54,7 +54,8 @@ struct ps_cpu_call {
     size_t round_offset; /* of this sub-batch within the round; even, if the kernel stashes */
     bool is_first_round;
 
-    size_t part, part_count; /* threads share `prepare`, `finish`, `task` and `batch` */
+    size_t part, part_count; /* threads share `prepare`, `finish` and `task` */
+    size_t thread_count;
 };
 
 /* What a kernel needs. Sizes are in bytes, and each block is aligned for any vector. */

@@ -143,6 +143,7 @@ static struct ps_cpu_call call_of(const struct ps_cpu_runner *r, size_t k, size_
         .round_offset = record - r->round_first,
         .is_first_round = r->round_first == 0,
         .part_count = r->part_count,
+        .thread_count = r->config.thread_count,
     };
     for (size_t i = 0; fused->node && i < PS_OP_INPUTS_MAX; i++)
         call.in[i] = own->at[fused->node->inputs[i]];
@@ -350,7 +351,6 @@ static void run_whole(const struct ps_cpu_runner *r)
     size_t k = r->stage->first;
     double start_ms = now_ms(r);
     struct ps_cpu_call call = call_of(r, k, 0, 0, 0);
-    call.part_count = r->config.thread_count;
     call.scratch_step = r->schedule.thread_size / sizeof(float);
     r->schedule.steps[k].kernel->batch(&call, r->pool);
     r->threads[0].ms[k] += (now_ms(r) - start_ms) * (double)r->config.thread_count;

@@ -12,8 +12,7 @@ enum { STREAMED_WEIGHTS_SIZE = 8 << 20, STASH_SIZE = 1 << 20 };
 /* Each sub-batch reads all streamed weights, so with many of those it may outgrow the cache. */
 enum { STREAMED_PER_VALUE = 8, STREAMING_RECORDS_MIN = 16 };
 
-/* With so many sub-batches each, threads seldom wait long at the end of a round. */
-enum { ROUND_SUB_BATCHES_PER_THREAD = 4 };
+enum { ROUND_SUB_BATCHES_MIN = 4 };
 
 /* Records of this size are cheap to take many at a time. */
 enum { SLIGHT_RECORD_SIZE = 4 << 10 };
@@ -92,14 +91,16 @@ static void add_to_last_stage(struct ps_cpu_schedule *s, size_t k)
         stage->sub_batch_records = ps_round_up(stage->sub_batch_records, 2);
 }
 
-/* Short rounds keep the stash in cache, but each round's tasks pass over all the gradients. Sums
- * are in the batch's order whatever the rounds, but for those that several lookups add to in turn.
- * Only in that case must the rounds be the same for any number of threads. */
+/* Short rounds keep the stash in cache. But each round's tasks pass over all the gradients, and
+ * threads wait for each other twice in it, so only a single thread gains by them. Sums are in the
+ * batch's order whatever the rounds, except those that several lookups add to in turn. */
 static size_t count_round_sub_batches(const struct ps_cpu_schedule *s, const struct ps_graph *graph,
                                       size_t index, size_t thread_count)
 {
     const struct ps_stage *stage = &s->stages[index];
     size_t gradient_size = 0;
+    if (thread_count > 1)
+        return PS_CPU_GROUPS_MAX;
     for (size_t k = stage->first; k < stage->end; k++) {
         if (s->ops.items[k].attributes->accumulates)
             return PS_CPU_GROUPS_MAX;
@@ -109,7 +110,7 @@ static size_t count_round_sub_batches(const struct ps_cpu_schedule *s, const str
     }
     size_t fitting = PS_MAX(STASH_SIZE, 2 * gradient_size) /
                      (s->details[index].needs.stash * stage->sub_batch_records);
-    return PS_MIN(PS_MAX(fitting, ROUND_SUB_BATCHES_PER_THREAD * thread_count), PS_CPU_GROUPS_MAX);
+    return PS_MIN(PS_MAX(fitting, ROUND_SUB_BATCHES_MIN), PS_CPU_GROUPS_MAX);
 }
 
 static void plan_rounds(struct ps_cpu_schedule *s, const struct ps_graph *graph, size_t index,

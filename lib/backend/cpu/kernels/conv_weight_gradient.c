@@ -116,7 +116,7 @@ static void run(const struct ps_cpu_call *c, struct ps_thread_pool *pool)
         b.in_count = ps_divide_up(c->a->in.channels, b.in_side);
         b.out_count = ps_divide_up(c->a->out.channels, b.out_side);
         size_t task_count = c->a->size * c->a->size * b.in_count * b.out_count;
-        if (task_count >= 2 * c->part_count || b.out_side == SIDE_MIN) {
+        if (task_count >= 2 * c->thread_count || b.out_side == SIDE_MIN) {
             ps_thread_pool_run(pool, task_count, take_block, &b);
             return;
         }

@@ -7,6 +7,8 @@
 #include "schema/feature_spec.h"
 #include "tensor/table_spec.h"
 
+#include <assert.h>
+
 /* The loops take a strip of a row's columns at a time. A strip's width is a power of two that is
  * known once the loop is inlined, so its sums stay in registers. */
 enum { STRIP_MAX = PS_LANES >= 8 ? 64 : 32, STRIP_VECTORS = STRIP_MAX / PS_LANES };
@@ -115,6 +117,7 @@ PS_INLINE void gather_slots(const struct gather *g, bool squares, size_t strip)
 
 PS_INLINE void gather_strip(struct gather g, bool squares, size_t strip)
 {
+    assert(g.slots || g.pooled);
     if (g.slots && squares)
         gather_slots(&g, true, strip);
     else if (g.slots)
@@ -144,8 +147,7 @@ static void gather(const struct ps_cpu_call *c)
     }
 }
 
-/* dx = the gradient of the pairs of x, or without x that of a sum; plus `addend` unless it is NULL.
- */
+/* dx = the gradient of the pairs of x, or with no x that of a sum; plus any `addend`. */
 struct unpool {
     const float *dy, *x, *addend;
     float *dx;

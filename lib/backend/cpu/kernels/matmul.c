@@ -164,10 +164,11 @@ static void correlate(const struct ps_cpu_call *c)
     size_t depth = ps_packed_depth(c->round_count, is_bf16), in_tasks = ps_divide_up(ins, TASK_INS);
     size_t in = c->part % in_tasks * TASK_INS, out = c->part / in_tasks * TASK_OUTS;
     size_t rows = PS_MIN(TASK_INS, ins - in);
-    if (in + rows < ins) { /* for the next task, whose loads would otherwise wait for the memory */
+    size_t next = in + c->thread_count * TASK_INS; /* this thread's likely next task */
+    if (next < ins) {
         if (outs <= TASK_OUTS)
-            ps_cache_prefetch(c->prefetch, c->out[0] + (in + rows) * outs, TASK_INS * outs);
-        ps_cache_prefetch(c->prefetch, c->stash + (in + rows) * depth, TASK_INS * depth);
+            ps_cache_prefetch(c->prefetch, c->out[0] + next * outs, TASK_INS * outs);
+        ps_cache_prefetch(c->prefetch, c->stash + next * depth, TASK_INS * depth);
     }
     ps_product_run(&(struct ps_product){.left = c->stash + in * depth,
                                         .right = c->stash + (ps_whole_vectors(ins) + out) * depth,
