@@ -19,7 +19,9 @@ if [[ ! -d root ]]; then
 fi
 
 libraries=$PWD/root/usr/lib/aarch64-linux-gnu
-aarch64-linux-gnu-gcc -o conformance "$@" -I"$PS_SOURCE/lib" -isystem root/usr/include \
+# The linker drops what the tests do not call, and with it the need for its libraries.
+aarch64-linux-gnu-gcc -o conformance "$@" -ffunction-sections -fdata-sections -Wl,--gc-sections \
+    -I"$PS_SOURCE/lib" -isystem root/usr/include \
     -isystem root/usr/include/aarch64-linux-gnu/openblas-serial \
     "$PS_SOURCE"/lib/{base,tensor,schema,metrics,graph,model,backend,backend/{ref,cpu,cpu/kernels}}/*.c \
     "$PS_SOURCE"/lib/image/{resize,transform}.c \
