@@ -9,7 +9,8 @@ from click_logs import ROW_COUNT, click_logs
 from clicks import OURS, Build
 from harness import alternate, compare, shell, spread
 
-TRAINING = "--set 'numeric=I[0-9]*' --batch 1024 --optimizer adagrad --lr 0.02 --epochs 1"
+MODELS = {"deepfm": "--set 'numeric=I[0-9]*'", "linear": ""}
+TRAINING = "--batch 1024 --optimizer adagrad --lr 0.02 --epochs 1"
 
 
 def eval_rate(build: Build, model: str, options: str) -> float:
@@ -41,11 +42,11 @@ def click_inference() -> None:
         builds.append(Build("baseline", f'"{folder}"/'))
     for build in builds:
         build.import_csv(click_logs() / "clicks.csv", "clicks")
-    for model in ("deepfm", "linear"):
+    for model, settings in MODELS.items():
         for build in builds:
             shell(
-                f"{build.prefix}ps-run -q --model {model} {TRAINING} --train {build.name}-clicks "
-                f"--dir {build.name}-{model} >/dev/null"
+                f"{build.prefix}ps-run -q --model {model} {settings} {TRAINING} "
+                f"--train {build.name}-clicks --dir {build.name}-{model} >/dev/null"
             )
         name = f"click_inference, {model}"
         for what, options in (("evaluation", ""), ("predictions", "--predict")):
