@@ -195,8 +195,8 @@ static bool may_fetch_ahead(struct ps_worker *w, size_t position)
 {
     bool is_doubtful = position >= w->leased_count && w->has_guessed_wrong;
     /* An evaluation reads a snapshot, which nothing changes. */
-    bool is_planned =
-        w->job.pipeline.fetches_ahead || !ps_worker_batch_at(w, position)->task.is_training;
+    bool is_planned = (w->job.pipeline.fetches_ahead && !ps_worker_is_warming_up(w)) ||
+                      !ps_worker_batch_at(w, position)->task.is_training;
     if (!is_planned || is_doubtful || w->is_pulling)
         return false;
     if (position == 0)

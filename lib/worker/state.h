@@ -109,6 +109,17 @@ static inline bool ps_worker_is_async(const struct ps_worker *w, const struct ps
     return b->task.is_training && w->job.options.mode == PS_ASYNC;
 }
 
+/* The first steps of Adagrad and Adam are large, and overshoot if each is taken without knowing the
+ * last. So an async job is pipelined only after these. The simulator's jobs are shorter. */
+#ifndef PS_PIPELINE_WARM_UP_STEPS
+#define PS_PIPELINE_WARM_UP_STEPS 64
+#endif
+
+static inline bool ps_worker_is_warming_up(const struct ps_worker *w)
+{
+    return w->job.options.mode == PS_ASYNC && w->base_version < PS_PIPELINE_WARM_UP_STEPS;
+}
+
 static inline enum ps_precision ps_worker_precision(const struct ps_worker *w,
                                                     const struct ps_worker_batch *b)
 {

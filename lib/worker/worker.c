@@ -43,7 +43,7 @@ static void note_pull_done(struct ps_worker *w)
 
 static bool holds_weights_for(const struct ps_worker *w, const struct ps_worker_batch *b)
 {
-    bool wants_newest = b->refusal_count > 0 || !b->is_preloaded;
+    bool wants_newest = b->refusal_count > 0 || !b->is_preloaded || ps_worker_is_warming_up(w);
     if (ps_worker_is_async(w, b))
         return w->batches_until_pull > 0 && !(w->is_refreshing && wants_newest);
     return w->is_for_ps_eval ||
@@ -69,8 +69,8 @@ static void ask_for_weights(struct ps_worker *w, struct ps_worker_batch *b)
 
 struct ps_worker_batch *ps_worker_next_to_compute(struct ps_worker *w)
 {
-    bool is_overlapped = w->job.pipeline.overlaps_push && w->batch_count > 0 &&
-                         ps_worker_batch_at(w, 0)->stage == PS_BATCH_PUSHING;
+    bool is_overlapped = w->job.pipeline.overlaps_push && !ps_worker_is_warming_up(w) &&
+                         w->batch_count > 0 && ps_worker_batch_at(w, 0)->stage == PS_BATCH_PUSHING;
     size_t position = is_overlapped ? 1 : 0;
     if (w->computing || position >= PS_MIN(w->batch_count, w->leased_count))
         return NULL;
