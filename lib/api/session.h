@@ -49,6 +49,7 @@ struct ps_session {
     /* The caller's. */
     int lease; /* its kind, or PS_LEASE_OVER */
     struct ps_worker_task task;
+    struct ps_metrics reported; /* so far, of an evaluation task; it owns no memory */
     uint64_t epoch, seen_job_count;
     uint64_t *records;
     size_t record_count, record_capacity;

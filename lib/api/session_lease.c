@@ -260,6 +260,9 @@ int ps_session_report(struct ps_session *s, double loss, int64_t right_count, st
         .error = {PS_ERROR_PASSING, "the task was given up"},
         .metrics = {s->record_count, (uint64_t)PS_MAX(right_count, 0), right_count < 0}};
     ps_exact_sum_add(&result.metrics.loss, loss * (double)s->record_count);
+    if (s->task.is_continued)
+        ps_metrics_merge_totals(&result.metrics, &s->reported);
+    s->reported = result.metrics;
     result.has_failed = !ps_task_channel_await_weights(&s->task_channel, SIZE_MAX) ||
                         (s->task.is_training && !complete_gradient(s));
     finish(s, &result);

@@ -47,6 +47,11 @@ static struct ps_task_queue_entry *open_follower(const struct ps_coordinator *c,
     return entry && entry->holder_count == 0 ? entry : NULL;
 }
 
+static bool is_suspect(const struct ps_task_queue_entry *entry)
+{
+    return entry->retry.death_count > 0 || entry->retry.hang_count > 0;
+}
+
 static void lease_training(struct ps_coordinator *c, struct ps_cluster_member *worker,
                            uint64_t batch)
 {
@@ -54,12 +59,12 @@ static void lease_training(struct ps_coordinator *c, struct ps_cluster_member *w
     uint64_t attempt = grant(c, worker, PS_WORK_TRAIN, &c->leases.training, batch);
     work->has_trained = true;
     work->last_batch = batch;
-    /* If the worker dies again, it must be clear on which batch. */
-    bool is_isolated = ps_task_lease_entry(&work->lease)->retry.death_count > 0;
+    /* If the worker dies or hangs again, it must be clear on which batch. */
+    bool is_isolated = is_suspect(ps_task_lease_entry(&work->lease));
     uint64_t batch_count_max = is_isolated ? 1 : c->job->step_plan.task_batches;
     for (; work->queued_count + 1 < batch_count_max; work->queued_count++) {
         struct ps_task_queue_entry *next = open_follower(c, work->last_batch);
-        if (!next || next->retry.death_count > 0)
+        if (!next || is_suspect(next))
             break;
         ps_task_queue_lease(&c->leases.training, next, c->now_ms);
         work->last_batch = next->task;

@@ -1,6 +1,6 @@
 #include "coordinator/state.h"
 
-enum { TASK_RECORDS_MIN = 256, SPARSE_TASK_RECORDS_MAX = 16384, TASKS_PER_WORKER = 8 };
+enum { TASK_RECORDS_MIN = 256, SPARSE_TASK_RECORDS_MAX = 16384, SPARSE_TASK_COUNT_MIN = 64 };
 
 static void send_learning_rate(struct ps_coordinator *c)
 {
@@ -30,7 +30,7 @@ void ps_validation_start(struct ps_coordinator *c)
  * with tables is quick, so its tasks are longer: each must fill a pipeline and decode chunks. */
 static uint64_t task_records(const struct ps_job *job)
 {
-    uint64_t share = job->eval_record_count / (TASKS_PER_WORKER * job->options.workers);
+    uint64_t share = job->eval_record_count / SPARSE_TASK_COUNT_MIN;
     uint64_t count = job->layout.table_count > 0 ? PS_MIN(share, SPARSE_TASK_RECORDS_MAX) : 0;
     return ps_round_up(PS_MAX(count, TASK_RECORDS_MIN), job->options.eval_batch);
 }

@@ -133,7 +133,7 @@ struct ps_msg_train {
     uint64_t version;
     uint64_t batch, batch_count; /* further batches follow in the same lane */
     double rate_scale;           /* as in SET_RATE */
-    bool is_isolated; /* a worker has died on this batch, so no other may be begun beside it */
+    bool is_isolated; /* a worker has died or hung on this batch, so begin no other beside it */
 };
 
 struct ps_msg_evaluate {

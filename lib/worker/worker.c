@@ -142,7 +142,7 @@ static void take_single_task(struct ps_worker *w, struct ps_worker_task task, ui
     }
     w->leased_count = 1;
     w->unqueued = (struct ps_slice){0};
-    if (ps_worker_preloads(w) && !task.is_check && task.count > w->job.options.eval_batch) {
+    if (!w->is_for_ps_eval && !task.is_check && task.count > w->job.options.eval_batch) {
         w->leased_count = ps_divide_up(task.count, w->job.options.eval_batch);
         w->unqueued =
             (struct ps_slice){task.first + w->job.options.eval_batch, task.first + task.count};

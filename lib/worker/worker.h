@@ -25,8 +25,8 @@ struct ps_worker_task {
     uint64_t batch;        /* to train on */
     size_t input;          /* the buffer that it was loaded into, if the owner loads */
     uint64_t first, count; /* the records to evaluate */
-    /* If the owner loads, an evaluation comes batch by batch. Each adds to the metrics of the one
-     * before, and only the last result counts. */
+    /* A job's evaluation comes batch by batch. Each adds to the metrics of the one before, and only
+     * the last result counts. */
     bool is_continued, has_more;
     const float *weights;
     float *gradient;

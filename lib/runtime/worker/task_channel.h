@@ -1,4 +1,4 @@
-/* Passes tasks, weights and results between a worker's two threads. The network thread runs the
+/* Passes tasks, weights and results between two of a worker's threads. The network thread runs the
  * state machine of worker/worker.h. The compute thread is ps-work's own, or that of a program that
  * uses the C API, and it may block here; the network thread waits only in `prepare`. */
 #pragma once
