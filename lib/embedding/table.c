@@ -7,7 +7,7 @@ enum { BLOCK_SIZE = 2048 };
 
 /* Waking a thread pays from about this much work, in floats. Finding a key costs as much as
  * KEY_COST of them. */
-enum { TASK_COST_MIN = 1 << 17, KEY_COST = 16 };
+enum { TASK_COST_MIN = 1 << 15, KEY_COST = 16 };
 
 struct ps_embedding_table *ps_embedding_table_new(const struct ps_table_spec *spec,
                                                   const struct ps_table_config *config,

@@ -49,15 +49,13 @@ static void read_rows(struct ps_server *s, const struct ps_table_list *list, uin
                         is_training ? NULL : has_row);
 }
 
-/* Marks the keys whose rows may have changed since held_version, and has those rows updated. Only
- * the last step's keys are known, so an older copy is replaced whole. */
-static int mark_changed(struct ps_server *s, const struct ps_table_list *list,
-                        uint64_t held_version, size_t count, struct ps_error *err)
+/* Updates those of s->keys that the last step has a gradient for, and marks them as changed. If
+ * that step's keys are not known, it finishes the whole update. */
+static int update_keys(struct ps_server *s, const struct ps_table_list *list, size_t count,
+                       struct ps_error *err)
 {
-    bool is_current = held_version == s->version;
-    bool is_one_behind = s->patch_version > 0 && held_version == s->patch_version - 1;
-    memset(s->is_changed, is_current || is_one_behind ? 0 : UINT8_MAX, ps_divide_up(count, 8));
-    if (!is_one_behind)
+    memset(s->is_changed, 0, ps_divide_up(count, 8));
+    if (s->patch_version == 0)
         return ps_server_finish_table_update(s, err);
     for (size_t m = 0; m < list->count; m++) {
         size_t leader = s->tables[list->tables[m]].leader;
@@ -69,8 +67,11 @@ static int mark_changed(struct ps_server *s, const struct ps_table_list *list,
     return 0;
 }
 
-static size_t keep_changed_keys(struct ps_server *s, size_t count)
+/* Only the last step's keys are known, so an older copy is replaced whole. */
+static size_t keep_changed_keys(struct ps_server *s, uint64_t held_version, size_t count)
 {
+    if (s->patch_version == 0 || held_version != s->patch_version - 1)
+        memset(s->is_changed, held_version == s->version ? 0 : UINT8_MAX, ps_divide_up(count, 8));
     size_t kept_count = 0;
     for (size_t i = 0; i < count; i++) {
         s->keys[kept_count] = s->keys[i];
@@ -86,11 +87,10 @@ static int look_up(struct ps_server *s, const struct ps_message *m, uint64_t ver
     struct ps_table_list list = ps_table_list_of(&s->job.layout, lookup->table, lookup->followers);
     size_t count = m->body.size / sizeof *s->keys, row_count = count;
     memcpy(s->keys, m->body.data, m->body.size);
-    if (lookup->is_patch) {
-        if (mark_changed(s, &list, lookup->held_version, count, err) < 0)
-            return -1;
-        row_count = keep_changed_keys(s, count);
-    }
+    if ((lookup->is_patch || s->updating_count > 0) && update_keys(s, &list, count, err) < 0)
+        return -1;
+    if (lookup->is_patch)
+        row_count = keep_changed_keys(s, lookup->held_version, count);
     read_rows(s, &list, version, lookup->is_training, row_count);
     enum ps_precision precision = lookup->is_training ? lookup->precision : PS_FP32;
     *body = ps_floats_pack(s->float_buffer, row_count * list.width, precision, s->bf16_buffer);
@@ -128,8 +128,8 @@ static struct ps_message read_snapshot(struct ps_server *s, const struct ps_mess
 int ps_server_read_rows(struct ps_server *s, const struct ps_message *m, uint64_t version,
                         struct ps_message *reply, struct ps_error *err)
 {
-    bool is_patch = m->type == PS_MSG_LOOKUP && m->lookup.is_patch;
-    if (!is_patch && ps_server_finish_table_update(s, err) < 0)
+    bool is_current_lookup = m->type == PS_MSG_LOOKUP && version == PS_CURRENT_VERSION;
+    if (!is_current_lookup && ps_server_finish_table_update(s, err) < 0)
         return -1;
     if (!ps_embedding_table_state(s->tables[table_of(m)].rows, version)) {
         *reply = ps_refusal("that step is gone");

@@ -1,9 +1,8 @@
 /* Applies a step's sparse gradient to a server's embedding tables.
  *
- * The update is lazy, because workers wait for only a part of it. A worker that has fetched its
- * next batch's rows ahead needs just those that this step changes, so they are updated first. The
- * other rows, which are the rare and the new ones and so the slow ones, are updated while the
- * workers compute. */
+ * The update is lazy, because workers wait for only a part of it. A lookup needs just
+ * those of its own keys that this step changes, so they are updated first. The other rows, which
+ * are the rare and the new ones and so the slow ones, are updated while the workers compute. */
 #include "server/state.h"
 
 #include "embedding/table_group.h"
@@ -104,7 +103,7 @@ static int begin_table(struct ps_server *s, size_t t, bool allows_patches, struc
     memset(table->is_updated, 0, table->step.count);
     if (!allows_patches || s->addend_count != 1)
         return 0;
-    /* Patches search the sum's keys. Positions in it must be those of the gradient. */
+    /* Lookups search the sum's keys. Positions in it must be those of the gradient. */
     if (ps_sparse_gradient_sum_add(&table->sum, table->step, 0, 1, err) < 0)
         return -1;
     if (ps_sparse_gradient_set(&table->sum.total).count != table->step.count)
@@ -114,7 +113,9 @@ static int begin_table(struct ps_server *s, size_t t, bool allows_patches, struc
 
 int ps_server_begin_table_update(struct ps_server *s, struct ps_error *err)
 {
-    bool allows_patches = s->job.options.mode == PS_SYNC && s->job.pipeline.fetches_ahead;
+    bool allows_patches = s->job.pipeline.fetches_ahead;
+    for (size_t t = 0; t < s->table_count; t++)
+        allows_patches &= !ps_table_config_changes_unused_rows(&s->job.table_configs[t]);
     if (ps_server_sum_rows(s, err) < 0)
         return -1;
     for (size_t t = 0; t < s->table_count; t++)
