@@ -1,6 +1,7 @@
 #include "os/thread.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -76,4 +77,10 @@ void ps_async_task_close(struct ps_async_task *task)
     sem_post(&task->started);
     ps_thread_join(&task->thread);
     sem_destroy(&task->started);
+}
+
+void ps_thread_mark_as_batch(void)
+{
+    if (sched_getscheduler(0) == SCHED_OTHER)
+        sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 }

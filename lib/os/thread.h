@@ -45,3 +45,7 @@ bool ps_async_task_poll(struct ps_async_task *task);
 
 /* Waits for a running task to finish, and ends the thread. */
 void ps_async_task_close(struct ps_async_task *task);
+
+/* For a thread that computes for long. When it wakes, it then lets the thread that woke it go on,
+ * which often has messages to send that other processes wait for. */
+void ps_thread_mark_as_batch(void);

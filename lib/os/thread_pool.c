@@ -98,6 +98,7 @@ static void run_worker(void *context)
 {
     struct worker *worker = context;
     struct ps_thread_pool *pool = worker->pool;
+    ps_thread_mark_as_batch();
     while (!pool->is_closing) {
         if (run_tasks(pool, 1 + (size_t)(worker - pool->workers))) /* the caller is thread 0 */
             wake(pool, &pool->caller);

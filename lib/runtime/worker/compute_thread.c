@@ -133,6 +133,7 @@ static void profile_idle_time(const struct ps_compute_thread *c, double since_ms
 static void run(void *context)
 {
     struct ps_compute_thread *c = context;
+    ps_thread_mark_as_batch();
     for (double idle_since_ms = NAN; ps_task_channel_take(&c->channel, &c->task, INFINITY) > 0;
          idle_since_ms = ps_clock_ms()) {
         profile_idle_time(c, idle_since_ms);

@@ -3,6 +3,7 @@
 static void run(void *context)
 {
     struct ps_input_thread *t = context;
+    ps_thread_mark_as_batch();
     pthread_mutex_lock(&t->lock);
     while (t->state == PS_LOAD_RUNNING || !t->is_ending) {
         if (t->state != PS_LOAD_RUNNING) {
