@@ -62,7 +62,8 @@ void ps_role_options_divide_cores(struct ps_role_options *options, size_t core_c
     if (options->thread_count == 0)
         options->thread_count = PS_MAX(core_count / PS_MAX(worker_count, 1), 1);
     size_t free_count = core_count - PS_MIN(options->thread_count * worker_count, core_count);
-    size_t share = PS_MAX(free_count / PS_MAX(server_count, 1), 1);
+    /* A server's threads sleep unless it has much to do, and the workers then wait for it. */
+    size_t share = PS_MAX(PS_MAX(free_count, core_count / 2) / PS_MAX(server_count, 1), 1);
     if (options->server_thread_count == 0)
         options->server_thread_count = PS_MIN(share, PS_SERVER_THREADS_DEFAULT);
 }
