@@ -203,6 +203,22 @@ static bool define_boolean_classes(const struct ps_column_stats *stats, struct p
     return true;
 }
 
+/* The only label that is a word, beside several numbers; or NULL. It is more likely a row of units
+ * or a note than a class, and would make a binary label one of three classes. */
+static const char *find_stray_word(const struct ps_dictionary *labels)
+{
+    const char *word = NULL;
+    for (size_t i = 0; labels->count > 2 && i < labels->count; i++) {
+        struct ps_span label = ps_dictionary_key(labels, i);
+        if (ps_number_parse_plain(label, &(struct ps_number){0}))
+            continue;
+        if (word || (label.data[0] >= '0' && label.data[0] <= '9')) /* such as 3+ */
+            return NULL;
+        word = (const char *)label.data;
+    }
+    return word;
+}
+
 static int define_observed_classes(struct ps_sink *sink, const struct ps_column *column,
                                    struct ps_field *field)
 {
@@ -237,6 +253,13 @@ static int define_observed_classes(struct ps_sink *sink, const struct ps_column 
             "the label `%s` has values such as %s, which is not a class index; "
             "for regression use --target '%s', or else list the classes with --classes",
             column->source, continuous_example, column->source);
+    const char *word = are_numerals ? NULL : find_stray_word(labels);
+    if (word)
+        return ps_fail_usage(
+            sink->err,
+            "the label `%s` has numbers and the one word `%s`; list the classes with "
+            "--classes, and add --skip-bad if that word is none of them",
+            column->source, word);
     return are_counts ? 0 : name_classes(sink, labels, are_numerals, field);
 }
 
