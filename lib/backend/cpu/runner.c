@@ -14,6 +14,10 @@ enum { PART_SIZE = 32 << 10, PARTS_PER_THREAD = 4 };
 /* A stage without convolutions takes a batch as small as this faster than a thread wakes. */
 enum { SMALL_BATCH_RECORDS = 8, SMALL_BATCH_SIZE = 64 << 10 };
 
+/* Nor do threads help a stage with so few values and weights, such as a linear model's. Between
+ * convolutions they still do, as each thread has its records in its own cache. */
+enum { LIGHT_STAGE_SIZE = 1 << 20, LIGHT_STAGE_WEIGHTS_SIZE = 16 << 10 };
+
 /* What one thread has to itself. */
 struct thread_state {
     uint8_t *local; /* the thread's local values, then its scratch */
@@ -31,6 +35,7 @@ struct ps_cpu_runner {
     struct thread_state *threads;
     size_t *record_sizes; /* by value; 0 unless it is batched */
     struct ps_thread_pool *pool;
+    bool has_convolution; /* in any stage */
 
     /* Of the stage that is running. */
     const struct ps_pass *pass;
@@ -85,6 +90,8 @@ void *ps_cpu_runner_open(const struct ps_cpu_isa *isa, const struct ps_graph *gr
     if (ps_cpu_schedule_make(&r->schedule, &r->arena, isa, graph, config, err) == 0 &&
         map_memory(r, err) == 0)
         r->pool = ps_thread_pool_new(config.thread_count, err);
+    for (size_t s = 0; r->pool && s < r->schedule.stage_count; s++)
+        r->has_convolution |= r->schedule.details[s].has_convolution;
     if (r->pool)
         return r;
     ps_cpu_runner_close(r);
@@ -175,11 +182,18 @@ static void run_once_a_batch(void *context, size_t part, size_t thread)
     }
 }
 
+static bool is_worth_threads(const struct ps_cpu_runner *r)
+{
+    size_t records = r->pass->batch.count, size = records * r->details->record_size;
+    bool is_small_batch = records <= SMALL_BATCH_RECORDS && size <= SMALL_BATCH_SIZE;
+    bool is_light = !r->has_convolution && size <= LIGHT_STAGE_SIZE &&
+                    r->details->needs.prepared <= LIGHT_STAGE_WEIGHTS_SIZE;
+    return r->details->has_convolution || !(is_small_batch || is_light);
+}
+
 static void run_loop(struct ps_cpu_runner *r, size_t count, ps_parallel_task *task)
 {
-    size_t records = r->pass->batch.count;
-    if (r->details->has_convolution || records > SMALL_BATCH_RECORDS ||
-        records * r->details->record_size > SMALL_BATCH_SIZE) {
+    if (is_worth_threads(r)) {
         ps_thread_pool_run(r->pool, count, task, r);
         return;
     }
