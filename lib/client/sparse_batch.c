@@ -1,5 +1,6 @@
 #include "client/sparse_batch.h"
 
+#include "embedding/row_copy.h"
 #include "embedding/table_entry.h"
 #include "proto/table_list.h"
 
@@ -180,17 +181,6 @@ static bool is_contiguous(const uint32_t *indices, size_t count)
     return indices[count - 1] - indices[0] == count - 1;
 }
 
-/* Rows are mostly short, so a call for each would cost more than the copy. */
-static inline void copy_row(void *restrict to, const void *restrict from, size_t width)
-{
-    enum { BLOCK = 4 };
-    size_t i = 0;
-    for (; i + BLOCK <= width; i += BLOCK)
-        memcpy((float *)to + i, (const float *)from + i, BLOCK * sizeof(float));
-    for (; i < width; i++)
-        memcpy((float *)to + i, (const float *)from + i, sizeof(float));
-}
-
 static uint8_t *pack_rows(uint8_t *out, const float *rows, const uint32_t *indices, size_t count,
                           size_t width, enum ps_precision precision)
 {
@@ -201,7 +191,7 @@ static uint8_t *pack_rows(uint8_t *out, const float *rows, const uint32_t *indic
     }
     for (size_t i = 0; i < count; i++, out += width * ps_precision_size(precision)) {
         if (precision == PS_FP32)
-            copy_row(out, rows + indices[i] * width, width);
+            ps_row_copy((void *)out, rows + indices[i] * width, width);
         else
             ps_floats_to_bf16(out, rows + indices[i] * width, width);
     }
@@ -219,7 +209,7 @@ static const uint8_t *unpack_rows(float *rows, const uint8_t *in, const uint32_t
     }
     for (size_t i = 0; i < count; i++, in += row_size) {
         if (precision == PS_FP32)
-            copy_row(rows + indices[i] * width, in, width);
+            ps_row_copy(rows + indices[i] * width, (const void *)in, width);
         else
             ps_floats_from_bf16(rows + indices[i] * width, in, width);
     }

@@ -55,13 +55,6 @@ void ps_hash_map_free(struct ps_hash_map *p)
     free(p->blocks);
 }
 
-void ps_hash_map_clear(struct ps_hash_map *p)
-{
-    if (p->count > 0)
-        memset(p->index, 0, p->bucket_count * sizeof *p->index);
-    p->count = 0;
-}
-
 static uint32_t find_among_collisions(const struct ps_hash_map *p, const struct ps_item_pool *pool,
                                       uint64_t key, uint64_t hash)
 {

@@ -33,9 +33,8 @@ enum { PS_HASH_MAP_COUNT_MAX = (1 << 24) - 1 };
 /* The most bytes of index for each item, except in a nearly empty partition. */
 enum { PS_HASH_MAP_INDEX_SIZE = 8 };
 
-/* Neither returns anything to the pool. */
+/* Returns nothing to the pool. */
 void ps_hash_map_free(struct ps_hash_map *part);
-void ps_hash_map_clear(struct ps_hash_map *part);
 
 static inline struct ps_hash_item *ps_hash_map_at(const struct ps_hash_map *part,
                                                   const struct ps_item_pool *pool, uint32_t number)

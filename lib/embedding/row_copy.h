@@ -13,11 +13,11 @@ static inline void ps_copy_both_ends(float *restrict to, const float *restrict f
     memcpy(to + count - run, from + count - run, run * sizeof *to);
 }
 
-/* count is at least 1. */
+/* count is at least 1. Either row may lie unaligned in a message. */
 static inline void ps_row_copy(float *restrict to, const float *restrict from, size_t count)
 {
     if (count == 1)
-        *to = *from;
+        memcpy(to, from, sizeof *to);
     else if (count <= 4)
         ps_copy_both_ends(to, from, count, 2);
     else if (count <= 8)

@@ -42,7 +42,7 @@ void ps_worker_take_lease(struct ps_worker *w, const struct ps_msg_train *lease)
     for (uint64_t batch = lease->batch; kept_count < PS_MIN(w->batch_count, lease->batch_count) &&
                                         ps_worker_batch_at(w, kept_count)->task.batch == batch;
          batch = ps_step_plan_next_in_lane(&w->job.step_plan, batch))
-        w->last_batch = ps_worker_batch_at(w, kept_count++)->task.batch;
+        kept_count++;
     if (w->batch_count > 0)
         w->has_guessed_wrong = kept_count == 0;
     w->takes_every_batch = lease->batch == w->last_reported + 1;
@@ -92,7 +92,7 @@ static void fill_ring(struct ps_worker *w)
         }
         bool is_guess = w->batch_count >= w->leased_count;
         bool is_rash = w->has_guessed_wrong && w->batch_count > w->leased_count;
-        if (is_guess && (!w->may_guess || !w->callbacks.load || is_rash))
+        if (is_guess && (!w->may_guess || !ps_worker_preloads(w) || is_rash))
             return;
         uint64_t next = is_guess && w->takes_every_batch
                             ? w->last_batch + 1
