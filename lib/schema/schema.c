@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-enum { SPELLING_SHIFT = 4 }; /* within the byte of the form */
+enum { SPELLING_SHIFT = 4, TIME_SHIFT = 6 }; /* within the byte of the form */
 
 size_t ps_field_size(const struct ps_field *field)
 {
@@ -20,13 +20,15 @@ struct ps_type_text ps_field_type(const struct ps_field *field)
                                                      [PS_FORM_TEXTS] = "text []",
                                                      [PS_FORM_BYTES] = "bytes",
                                                      [PS_FORM_JPEG] = "jpeg"};
+    static const char *const times[] = {[PS_TIME_DATE] = "date", [PS_TIME_TIMESTAMP] = "timestamp"};
+    const char *element = field->time ? times[field->time] : ps_dtype_name(field->dtype);
     struct ps_type_text type;
     if (names[field->form])
         snprintf(type.text, sizeof type.text, "%s", names[field->form]);
     else if (field->form == PS_FORM_ARRAY && field->shape.rank == 0)
-        snprintf(type.text, sizeof type.text, "%s", ps_dtype_name(field->dtype));
+        snprintf(type.text, sizeof type.text, "%s", element);
     else
-        snprintf(type.text, sizeof type.text, "%.3s %s", ps_dtype_name(field->dtype),
+        snprintf(type.text, sizeof type.text, "%.9s %s", element,
                  ps_shape_to_text(&field->shape).text);
     return type;
 }
@@ -75,7 +77,7 @@ static int check_form(const struct ps_field *found, const struct ps_field *wante
         return ps_fail(err, "the field `%s` is %s, where %s is expected", found->name,
                        roles[found->role], roles[wanted->role]);
     if (found->form != wanted->form || found->dtype != wanted->dtype ||
-        !ps_shape_equal(&found->shape, &wanted->shape))
+        !found->time != !wanted->time || !ps_shape_equal(&found->shape, &wanted->shape))
         return ps_fail(err, "the field `%s` is %s, where %s is expected" PS_LIKE_REMEDY,
                        found->name, ps_field_type(found).text, ps_field_type(wanted).text);
 
@@ -128,6 +130,7 @@ static int merge_field(struct ps_field *ours, const struct ps_field *theirs, str
         ours->class_names = theirs->class_names;
     ours->class_count = PS_MAX(ours->class_count, theirs->class_count);
     ours->spelling = PS_MAX(ours->spelling, theirs->spelling);
+    ours->time = PS_MAX(ours->time, theirs->time);
     return 0;
 }
 
@@ -162,15 +165,19 @@ void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
         ps_put_u32(buffer, field->class_count);
         ps_texts_put(buffer, (struct ps_texts){field->class_names,
                                                field->class_names ? field->class_count : 0});
-        ps_put_u8(buffer, field->form | field->spelling << SPELLING_SHIFT);
+        ps_put_u8(buffer,
+                  field->form | field->spelling << SPELLING_SHIFT | field->time << TIME_SHIFT);
         ps_texts_put(buffer, field->sources);
+        if (field->time)
+            ps_put_text(buffer, field->time_format ? field->time_format : "");
     }
 }
 
 static bool is_valid(const struct ps_field *field)
 {
     if (field->dtype >= PS_DTYPE_COUNT || field->form >= PS_FORM_COUNT ||
-        field->spelling >= PS_SPELLING_COUNT ||
+        field->time >= PS_TIME_KIND_COUNT ||
+        (field->time && (field->dtype != PS_I64 || field->shape.rank > 0)) ||
         (field->form != PS_FORM_ARRAY &&
          (field->shape.rank > 0 || field->role != PS_FIELD_FEATURE)) ||
         (field->form > PS_FORM_LIST && field->dtype != PS_U8))
@@ -195,9 +202,12 @@ static void get_field(struct ps_cursor *cursor, struct ps_arena *arena, struct p
     if (is_extended) {
         unsigned form = ps_get_u8(cursor);
         field->form = form % (1U << SPELLING_SHIFT);
-        field->spelling = form >> SPELLING_SHIFT;
+        field->spelling = form % (1U << TIME_SHIFT) >> SPELLING_SHIFT;
+        field->time = form >> TIME_SHIFT;
         field->sources = ps_texts_get(cursor, arena);
     }
+    const char *time_format = field->time ? ps_get_text(cursor, arena) : NULL;
+    field->time_format = time_format && *time_format ? time_format : NULL;
     ps_cursor_require(cursor,
                       is_valid(field) && (names.count == 0 || names.count == field->class_count));
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/option.h"
+#include "schema/timestamp.h"
 #include "tensor/shape.h"
 
 /* The end of each schema error that --like would prevent. */
@@ -52,6 +53,8 @@ struct ps_field {
     enum ps_field_form form;
     struct ps_texts sources; /* the input columns that were joined or renamed into it, if any */
     enum ps_field_spelling spelling;
+    enum ps_time_kind time;  /* unless NONE, one i64 or a list, as schema/timestamp.h has them */
+    const char *time_format; /* how its raw values are spelled; NULL for ISO 8601 */
 };
 
 static inline bool ps_field_is_canonical(const struct ps_field *field)
@@ -66,7 +69,7 @@ struct ps_schema {
 };
 
 struct ps_type_text {
-    char text[8 + sizeof(struct ps_shape_text)];
+    char text[16 + sizeof(struct ps_shape_text)];
 };
 
 /* Records by column: columns[f] is [count, shape of field f], or NULL if the data lacks it. For
@@ -82,7 +85,7 @@ struct ps_batch {
 size_t ps_field_size(const struct ps_field *field);
 size_t ps_schema_record_size(const struct ps_schema *schema);
 
-/* Such as "u8 [32, 32, 3]", "i64", "i64 []" for a list, or "text". */
+/* Such as "u8 [32, 32, 3]", "i64", "i64 []" for a list, "date" or "text". */
 struct ps_type_text ps_field_type(const struct ps_field *field);
 
 /* The field's index, or -1. */

@@ -1,6 +1,7 @@
 /* One value as a reader found it, before the schema gives it a type. A cell borrows its bytes. */
 #pragma once
 
+#include "schema/timestamp.h"
 #include "tensor/shape.h"
 
 enum ps_cell_kind {
@@ -20,6 +21,7 @@ struct ps_cell {
     struct ps_span bytes;
     const struct ps_shape *shape; /* of numbers or numerals, if the format gives one */
     bool is_boolean;              /* the numbers stand for false and true */
+    enum ps_time_kind time;       /* the numbers are i64 dates or timestamps */
 };
 
 static inline struct ps_cell ps_cell_of_bytes(enum ps_cell_kind kind, struct ps_span bytes)
@@ -33,4 +35,13 @@ static inline struct ps_cell ps_cell_of_numbers(enum ps_dtype dtype, struct ps_s
 {
     return (struct ps_cell){
         .kind = PS_CELL_NUMBERS, .dtype = dtype, .bytes = bytes, .shape = shape};
+}
+
+/* `bytes` are any number of i64, in microseconds as schema/timestamp.h has them. */
+static inline struct ps_cell ps_cell_of_times(enum ps_time_kind kind, struct ps_span bytes,
+                                              const struct ps_shape *shape)
+{
+    struct ps_cell cell = ps_cell_of_numbers(PS_I64, bytes, shape);
+    cell.time = kind;
+    return cell;
 }
