@@ -1,0 +1,170 @@
+/* The constants of Apache Parquet, as parquet.thrift in apache/parquet-format numbers them.
+ *
+ * A file is the magic, column chunks of pages, the FileMetaData, its u32 size, and the magic again.
+ * The metadata and each page's header are Thrift structs. Only the fields that we use are named.
+ *
+ * We read and write the format ourselves because no library for it can be a dependency: Debian 12
+ * packages none, and Arrow's and DuckDB's are large C++ libraries from repositories of their own.
+ * The codecs do come from libraries. The reader is in import/readers/parquet/. */
+#pragma once
+
+#define PS_PARQUET_MAGIC "PAR1"
+#define PS_PARQUET_ENCRYPTED_MAGIC "PARE"
+
+enum { PS_PARQUET_MAGIC_SIZE = 4 };
+
+enum ps_parquet_physical_type {
+    PS_PHYSICAL_BOOLEAN,
+    PS_PHYSICAL_INT32,
+    PS_PHYSICAL_INT64,
+    PS_PHYSICAL_INT96,
+    PS_PHYSICAL_FLOAT,
+    PS_PHYSICAL_DOUBLE,
+    PS_PHYSICAL_BYTE_ARRAY,
+    PS_PHYSICAL_FIXED_LEN_BYTE_ARRAY,
+};
+
+enum ps_parquet_repetition { PS_PARQUET_REQUIRED, PS_PARQUET_OPTIONAL, PS_PARQUET_REPEATED };
+
+/* The older form of a type's annotation. */
+enum ps_parquet_converted_type {
+    PS_CONVERTED_NONE = -1,
+    PS_CONVERTED_UTF8,
+    PS_CONVERTED_MAP,
+    PS_CONVERTED_MAP_KEY_VALUE,
+    PS_CONVERTED_LIST,
+    PS_CONVERTED_ENUM,
+    PS_CONVERTED_DECIMAL,
+    PS_CONVERTED_DATE,
+    PS_CONVERTED_TIME_MILLIS,
+    PS_CONVERTED_TIME_MICROS,
+    PS_CONVERTED_TIMESTAMP_MILLIS,
+    PS_CONVERTED_TIMESTAMP_MICROS,
+    PS_CONVERTED_UINT_8,
+    PS_CONVERTED_UINT_16,
+    PS_CONVERTED_UINT_32,
+    PS_CONVERTED_UINT_64,
+};
+
+/* The newer form: the field of the union LogicalType that is set. */
+enum ps_parquet_logical_type {
+    PS_LOGICAL_NONE,
+    PS_LOGICAL_STRING,
+    PS_LOGICAL_MAP,
+    PS_LOGICAL_LIST,
+    PS_LOGICAL_ENUM,
+    PS_LOGICAL_DECIMAL,
+    PS_LOGICAL_DATE,
+    PS_LOGICAL_TIME,
+    PS_LOGICAL_TIMESTAMP,
+    PS_LOGICAL_INTEGER = 10,
+    PS_LOGICAL_UUID = 14,
+    PS_LOGICAL_FLOAT16,
+    PS_LOGICAL_VARIANT,
+};
+
+/* The field of the union TimeUnit that is set. */
+enum ps_parquet_time_unit { PS_PARQUET_MILLIS = 1, PS_PARQUET_MICROS, PS_PARQUET_NANOS };
+
+enum ps_parquet_encoding {
+    PS_PARQUET_PLAIN,
+    PS_PARQUET_PLAIN_DICTIONARY = 2,
+    PS_PARQUET_RLE,
+    PS_PARQUET_BIT_PACKED,
+    PS_PARQUET_DELTA_BINARY_PACKED,
+    PS_PARQUET_DELTA_LENGTH_BYTE_ARRAY,
+    PS_PARQUET_DELTA_BYTE_ARRAY,
+    PS_PARQUET_RLE_DICTIONARY,
+    PS_PARQUET_BYTE_STREAM_SPLIT,
+};
+
+enum ps_parquet_codec {
+    PS_PARQUET_UNCOMPRESSED,
+    PS_PARQUET_SNAPPY,
+    PS_PARQUET_GZIP,
+    PS_PARQUET_LZO,
+    PS_PARQUET_BROTLI,
+    PS_PARQUET_LZ4,
+    PS_PARQUET_ZSTD,
+    PS_PARQUET_LZ4_RAW,
+};
+
+enum ps_parquet_page_type {
+    PS_PARQUET_DATA_PAGE,
+    PS_PARQUET_INDEX_PAGE,
+    PS_PARQUET_DICTIONARY_PAGE,
+    PS_PARQUET_DATA_PAGE_V2,
+};
+
+/* The field ids of each struct follow. */
+
+enum {
+    PS_FILE_METADATA_VERSION = 1,
+    PS_FILE_METADATA_SCHEMA,
+    PS_FILE_METADATA_NUM_ROWS,
+    PS_FILE_METADATA_ROW_GROUPS,
+    PS_FILE_METADATA_KEY_VALUES,
+    PS_FILE_METADATA_CREATED_BY,
+};
+
+enum {
+    PS_SCHEMA_ELEMENT_TYPE = 1,
+    PS_SCHEMA_ELEMENT_TYPE_LENGTH,
+    PS_SCHEMA_ELEMENT_REPETITION,
+    PS_SCHEMA_ELEMENT_NAME,
+    PS_SCHEMA_ELEMENT_NUM_CHILDREN,
+    PS_SCHEMA_ELEMENT_CONVERTED_TYPE,
+    PS_SCHEMA_ELEMENT_SCALE,
+    PS_SCHEMA_ELEMENT_LOGICAL_TYPE = 10,
+};
+
+enum { PS_DECIMAL_TYPE_SCALE = 1 };
+enum { PS_TIME_TYPE_IS_UTC = 1, PS_TIME_TYPE_UNIT }; /* and TimestampType */
+enum { PS_INT_TYPE_BIT_WIDTH = 1, PS_INT_TYPE_IS_SIGNED };
+
+enum { PS_ROW_GROUP_COLUMNS = 1, PS_ROW_GROUP_TOTAL_BYTE_SIZE, PS_ROW_GROUP_NUM_ROWS };
+
+enum {
+    PS_COLUMN_CHUNK_FILE_PATH = 1,
+    PS_COLUMN_CHUNK_FILE_OFFSET,
+    PS_COLUMN_CHUNK_METADATA,
+    PS_COLUMN_CHUNK_CRYPTO_METADATA = 8,
+};
+
+enum {
+    PS_COLUMN_METADATA_TYPE = 1,
+    PS_COLUMN_METADATA_ENCODINGS,
+    PS_COLUMN_METADATA_PATH,
+    PS_COLUMN_METADATA_CODEC,
+    PS_COLUMN_METADATA_NUM_VALUES,
+    PS_COLUMN_METADATA_UNCOMPRESSED_SIZE,
+    PS_COLUMN_METADATA_COMPRESSED_SIZE,
+    PS_COLUMN_METADATA_DATA_PAGE_OFFSET = 9,
+    PS_COLUMN_METADATA_DICTIONARY_PAGE_OFFSET = 11,
+};
+
+enum {
+    PS_PAGE_HEADER_TYPE = 1,
+    PS_PAGE_HEADER_UNCOMPRESSED_SIZE,
+    PS_PAGE_HEADER_COMPRESSED_SIZE,
+    PS_PAGE_HEADER_CRC,
+    PS_PAGE_HEADER_DATA,
+    PS_PAGE_HEADER_DICTIONARY = 7,
+    PS_PAGE_HEADER_DATA_V2,
+};
+
+/* DictionaryPageHeader has the first two. */
+enum {
+    PS_DATA_PAGE_NUM_VALUES = 1,
+    PS_DATA_PAGE_ENCODING,
+    PS_DATA_PAGE_DEFINITION_ENCODING,
+    PS_DATA_PAGE_REPETITION_ENCODING,
+};
+
+enum {
+    PS_DATA_PAGE_V2_NUM_VALUES = 1,
+    PS_DATA_PAGE_V2_ENCODING = 4,
+    PS_DATA_PAGE_V2_DEFINITION_SIZE,
+    PS_DATA_PAGE_V2_REPETITION_SIZE,
+    PS_DATA_PAGE_V2_IS_COMPRESSED,
+};
