@@ -3,7 +3,7 @@
 #include "eval/ranking.h"
 
 #include "base/random.h"
-#include "eval/checkpoint_follower.h"
+#include "eval/checkpoint_watcher.h"
 #include "eval/predictions.h"
 
 struct eval_options {
@@ -51,7 +51,7 @@ struct evaluation {
     struct cli *cli;
     const struct eval_options *options;
     struct ranking ranking;
-    struct ps_follower *follower;
+    struct ps_checkpoint_watcher *watcher;
     struct ps_eval_member **candidates; /* a candidate's checkpoint is NULL once it is evaluated */
     size_t count, given_count;
 };
@@ -112,8 +112,9 @@ next_candidate(void *context, struct ps_eval_candidate *candidate, struct ps_err
     struct evaluation *e = context;
     struct cli *cli = e->cli;
     struct ps_checkpoint *checkpoint;
-    if (e->follower) {
-        enum ps_eval_candidate_event event = ps_follower_next(e->follower, &checkpoint, err);
+    if (e->watcher) {
+        enum ps_eval_candidate_event event =
+            ps_checkpoint_watcher_next(e->watcher, &checkpoint, err);
         if (event != PS_EVAL_CANDIDATE_GIVEN)
             return event;
         struct ps_eval_member *place = ps_arena_allocate(&cli->arena, 1, sizeof *place, &cli->err);
@@ -147,8 +148,8 @@ static int add_results(void *context, struct ps_eval_candidate candidate,
     for (size_t i = 0; i < candidate.count; i++) {
         struct ps_eval_member *member = &candidate.members[i];
         json_t *score = ranking_describe(member->checkpoint, &metrics[i]);
-        if (e->follower)
-            ps_follower_remember(e->follower, member->checkpoint, score);
+        if (e->watcher)
+            ps_checkpoint_watcher_remember(e->watcher, member->checkpoint, score);
         ps_checkpoint_close(member->checkpoint);
         member->checkpoint = NULL;
         if (ranking_add(&e->ranking, score, &metrics[i]) < 0)
@@ -168,15 +169,16 @@ static int start_following(struct evaluation *e, const struct ps_evaluation *run
     struct cli *cli = e->cli;
     const char *folder = cli->operands.items[0];
     uint64_t digest = ps_catalog_digest(ps_dataset_catalog(run->data));
-    struct ps_follower_config config = {.run = folder,
-                                        .history = e->options->remember,
-                                        .data_id = ps_random_draw(digest, run->record_count),
-                                        .wait_ms = cli->connection.wait_ms,
-                                        .log = &cli->log};
-    e->follower = ps_follower_new(config, &cli->err);
-    if (!e->follower)
+    struct ps_checkpoint_watcher_config config = {.run = folder,
+                                                  .history = e->options->remember,
+                                                  .data_id =
+                                                      ps_random_draw(digest, run->record_count),
+                                                  .wait_ms = cli->connection.wait_ms,
+                                                  .log = &cli->log};
+    e->watcher = ps_checkpoint_watcher_new(config, &cli->err);
+    if (!e->watcher)
         return -1;
-    json_t *past = ps_follower_history(e->follower);
+    json_t *past = ps_checkpoint_watcher_history(e->watcher);
     if (!e->ranking.metric || json_array_size(past) == 0)
         return 0;
     struct ps_checkpoint *newest = ps_checkpoint_open(folder, &cli->err);
@@ -318,7 +320,7 @@ static int evaluate(struct cli *cli)
         result = ranking_finish(&e.ranking);
     for (size_t i = 0; i < e.count; i++)
         ps_checkpoint_close(e.candidates[i]->checkpoint);
-    ps_follower_free(e.follower);
+    ps_checkpoint_watcher_free(e.watcher);
     ranking_close(&e.ranking);
     return result;
 }

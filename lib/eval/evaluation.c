@@ -1,6 +1,6 @@
 #include "eval/evaluation.h"
 
-#include "eval/replicas.h"
+#include "eval/runner_pool.h"
 #include "os/clock.h"
 
 #include <poll.h>
@@ -33,23 +33,23 @@ static int run_candidate(const struct ps_evaluation *e, struct ps_device_config 
                          struct ps_eval_candidate candidate, uint64_t done_before, double start_ms,
                          struct ps_error *err)
 {
-    struct ps_replicas *replicas =
-        ps_replicas_new(device, e->data, e->record_count, &e->request, candidate, err);
-    if (!replicas)
+    struct ps_runner_pool *runners =
+        ps_runner_pool_new(device, e->data, e->record_count, &e->request, candidate, err);
+    if (!runners)
         return -1;
     struct ps_buffer rows = {0};
     int status = 0;
     for (uint64_t done_count = 0; status == 0 && done_count < e->record_count; rows.size = 0) {
-        status = ps_replicas_run(replicas, &done_count, &rows, err);
+        status = ps_runner_pool_run(runners, &done_count, &rows, err);
         if (rows.size > 0 && e->write_rows(e->context, ps_buffer_span(&rows), err) < 0)
             status = -1;
         ps_evaluation_log_progress(e, done_before + done_count, start_ms);
     }
     struct ps_eval_result result = {0};
     if (status == 0)
-        status = ps_replicas_take_result(replicas, &result, err);
+        status = ps_runner_pool_take_result(runners, &result, err);
     ps_buffer_free(&rows);
-    ps_replicas_free(replicas);
+    ps_runner_pool_free(runners);
     if (status == 0)
         status = ps_evaluation_deliver(e, candidate, &result, err);
     ps_eval_result_close(&result);
