@@ -53,7 +53,8 @@ struct ps_import {
     uint64_t skip_bad, unpack_ratio;
 
     /* Fields. Each text is a comma-separated list. */
-    const char *label, *target, *classes, *fields, *drop;
+    const char *classes, *fields, *drop;
+    struct ps_texts label, target; /* each item is a column, or else a list of columns */
     struct ps_settings rename, type, join;
     struct ps_texts map_label;
     const char *resize;

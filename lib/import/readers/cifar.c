@@ -108,11 +108,14 @@ static int read_file(struct ps_source *source, const struct ps_seekable *input,
 int ps_cifar_read(struct ps_source *source)
 {
     struct ps_sink *sink = &source->sink;
-    const char *choice = source->import->label ? source->import->label : "fine";
+    const struct ps_texts *given = &source->import->label;
+    const char *choice = given->count > 0 ? given->items[0] : "fine";
     if (source->format == PS_IMPORT_CIFAR100) {
-        if (strcmp(choice, "fine") != 0 && strcmp(choice, "coarse") != 0)
-            return ps_fail_usage(sink->err, "--label: expected fine or coarse, not `%s`", choice);
-        sink->label = NULL;
+        for (size_t i = 0; i < given->count; i++)
+            if (strcmp(given->items[i], "fine") != 0 && strcmp(given->items[i], "coarse") != 0)
+                return ps_fail_usage(sink->err, "--label: expected fine or coarse, not `%s`",
+                                     given->items[i]);
+        sink->labels.count = 0;
     }
     /* The image's column, and then each label's. */
     struct ps_column *columns[1 + PS_COUNT_OF(labels)] = {

@@ -44,10 +44,15 @@ int ps_import_check_options(const struct ps_import *options, struct ps_error *er
     return options->like && options->rename.count ? check_new_names(&options->rename, err) : 0;
 }
 
-/* Whether `name`, which may be NULL, is a name of the column and not merely a matching pattern. */
+/* Whether `name` is a name of the column and not merely a matching pattern. */
 static bool is_named(const struct ps_column *column, const char *name)
 {
-    return name && (strcasecmp(column->name, name) == 0 || strcasecmp(column->source, name) == 0);
+    return strcasecmp(column->name, name) == 0 || strcasecmp(column->source, name) == 0;
+}
+
+static bool is_named_among(const struct ps_column *column, const struct ps_texts *names)
+{
+    return ps_string_is_among(column->name, names) || ps_string_is_among(column->source, names);
 }
 
 static int fail_with_both(const struct ps_column *column, const char *first, const char *second,
@@ -59,15 +64,14 @@ static int fail_with_both(const struct ps_column *column, const char *first, con
 
 static int check_roles(const struct ps_sink *sink, const struct ps_column *column)
 {
-    const char *label = sink->label, *target = sink->import->target;
-    if (label && target && ps_column_matches(column, label) && ps_column_matches(column, target))
+    if (ps_column_matches_any(column, &sink->labels) &&
+        ps_column_matches_any(column, &sink->targets))
         return fail_with_both(column, "label", "target", sink->err);
-    if (column->is_dropped && is_named(column, label))
+    if (column->is_dropped && is_named_among(column, &sink->labels))
         return fail_with_both(column, "label", "drop", sink->err);
-    if (column->is_dropped && is_named(column, target))
+    if (column->is_dropped && is_named_among(column, &sink->targets))
         return fail_with_both(column, "target", "drop", sink->err);
-    if (column->is_dropped && (ps_string_is_among(column->name, &sink->fields) ||
-                               ps_string_is_among(column->source, &sink->fields)))
+    if (column->is_dropped && is_named_among(column, &sink->fields))
         return fail_with_both(column, "fields", "drop", sink->err);
     return 0;
 }
@@ -108,22 +112,45 @@ static int check_types(const struct ps_sink *sink, const struct ps_column *colum
                          column->source, column->name, old_type, new_type);
 }
 
-/* --rename takes no patterns, and only the input's own names. */
-static int check_exists(const struct ps_sink *sink, const char *option, const char *name)
+static bool has_column(const struct ps_sink *sink, const char *name, bool is_exact)
 {
-    bool is_exact = strcmp(option, "rename") == 0;
-    if (!name)
-        return 0;
     for (size_t i = 0; i < sink->column_count; i++) {
         const struct ps_column *column = sink->columns[i];
         if (is_exact ? strcasecmp(column->source, name) == 0 : ps_column_matches(column, name))
-            return 0;
+            return true;
     }
+    return false;
+}
+
+/* --rename takes no patterns, and only the input's own names. */
+static int check_exists(const struct ps_sink *sink, const char *option, const char *name)
+{
+    if (has_column(sink, name, strcmp(option, "rename") == 0))
+        return 0;
     ps_error_set(sink->err, PS_ERROR_USAGE, "--%s: there is no column `%s`", option, name);
     return ps_columns_append_names(sink);
 }
 
-int ps_import_check_columns(const struct ps_sink *sink)
+/* An item of --label or --target is the name of one column, or else a list of names. */
+static int check_item(struct ps_sink *sink, const char *option, const char *item)
+{
+    struct ps_texts parts = {0};
+    if (strchr(item, ',') && ps_string_split(&parts, &sink->arena, item, ",", sink->err) < 0)
+        return -1;
+    bool is_column = has_column(sink, item, false);
+    for (size_t i = 0; i < parts.count; i++) {
+        if (is_column && has_column(sink, parts.items[i], false))
+            return ps_fail_usage(sink->err,
+                                 "--%s: both `%s` and `%s` are columns; write ? for a comma within "
+                                 "a name, or repeat the option for each name",
+                                 option, item, parts.items[i]);
+        if (!is_column && check_exists(sink, option, parts.items[i]) < 0)
+            return -1;
+    }
+    return parts.count > 0 ? 0 : check_exists(sink, option, item);
+}
+
+int ps_import_check_columns(struct ps_sink *sink)
 {
     const struct ps_import *options = sink->import;
     for (size_t i = 0; i < sink->column_count; i++) {
@@ -132,9 +159,11 @@ int ps_import_check_columns(const struct ps_sink *sink)
             check_types(sink, column) < 0)
             return -1;
     }
-    int result = check_exists(sink, "label", sink->label);
-    if (result == 0)
-        result = check_exists(sink, "target", options->target);
+    int result = 0;
+    for (size_t i = 0; result == 0 && sink->labels.count > 0 && i < options->label.count; i++)
+        result = check_item(sink, "label", options->label.items[i]);
+    for (size_t i = 0; result == 0 && i < options->target.count; i++)
+        result = check_item(sink, "target", options->target.items[i]);
     for (size_t i = 0; result == 0 && i < sink->fields.count; i++)
         result = check_exists(sink, "fields", sink->fields.items[i]);
     for (size_t i = 0; result == 0 && i < sink->drop.count; i++)

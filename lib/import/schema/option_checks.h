@@ -9,4 +9,4 @@ PS_MUST_CHECK int ps_import_check_options(const struct ps_import *options, struc
 
 /* The checks that need the columns of the first pass. A pattern may cover a column that another
  * option names, as in `--fields 'x*' --drop x3`, but a column never has two roles or two joins. */
-PS_MUST_CHECK int ps_import_check_columns(const struct ps_sink *sink);
+PS_MUST_CHECK int ps_import_check_columns(struct ps_sink *sink);

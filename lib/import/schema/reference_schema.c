@@ -14,19 +14,33 @@ static bool matches_any(const struct ps_field *field, const struct ps_texts *pat
     return ps_column_matches_any(&column, patterns);
 }
 
-static int check_role(const struct ps_schema *like, const char *name, enum ps_field_role role,
-                      struct ps_error *err)
+static bool has_role(const struct ps_schema *like, const char *name, enum ps_field_role role)
 {
-    if (!name)
-        return 0;
     for (size_t f = 0; f < like->field_count; f++)
         if (like->fields[f].role == role &&
             matches_any(&like->fields[f], &(struct ps_texts){&name, 1}))
-            return 0;
+            return true;
+    return false;
+}
+
+/* Checks the items of --label or --target, each a name or else a list of names. */
+static int check_roles(struct ps_sink *sink, const struct ps_texts *items, enum ps_field_role role)
+{
+    const struct ps_schema *like = sink->import->like;
     const char *option = role == PS_FIELD_LABEL ? "label" : "target";
-    return ps_fail_usage(
-        err, "--%s: the data of --like has no %s `%s`; --rename gives a column its name", option,
-        option, name);
+    for (size_t i = 0; i < items->count; i++) {
+        struct ps_texts names = {0};
+        if (!has_role(like, items->items[i], role) &&
+            ps_string_split(&names, &sink->arena, items->items[i], ",", sink->err) < 0)
+            return -1;
+        for (size_t k = 0; k < names.count; k++)
+            if (!has_role(like, names.items[k], role))
+                return ps_fail_usage(
+                    sink->err,
+                    "--%s: the data of --like has no %s `%s`; --rename gives a column its name",
+                    option, option, names.items[k]);
+    }
+    return 0;
 }
 
 int ps_reference_check_options(const struct ps_import *options, struct ps_error *err)
@@ -38,7 +52,7 @@ int ps_reference_check_options(const struct ps_import *options, struct ps_error 
         if (is_given[i])
             return ps_fail_usage(err, "--%s cannot be used with --like, which gives the fields",
                                  names[i]);
-    return check_role(options->like, options->target, PS_FIELD_TARGET, err);
+    return 0;
 }
 
 /* A column that --rename has changed answers only to its new name. */
@@ -85,7 +99,8 @@ static int choose_fields(struct ps_sink *sink)
     sink->mappings =
         ps_arena_allocate(&sink->arena, like->field_count, sizeof *sink->mappings, sink->err);
     if (!schema->fields || !sink->mappings ||
-        check_role(like, sink->label, PS_FIELD_LABEL, sink->err) < 0)
+        check_roles(sink, &sink->import->target, PS_FIELD_TARGET) < 0 ||
+        (sink->labels.count > 0 && check_roles(sink, &sink->import->label, PS_FIELD_LABEL) < 0))
         return -1;
     for (size_t f = 0; f < like->field_count; f++) {
         const struct ps_field *field = &like->fields[f];

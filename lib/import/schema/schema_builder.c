@@ -14,7 +14,7 @@ static bool is_wanted(const struct ps_sink *sink, const struct ps_column *column
     if (ps_column_matches_any(column, &sink->fields))
         return true;
     if (column->role == PS_FIELD_LABEL)
-        return !column->is_tentative || stats->labels.count > 1 || sink->label ||
+        return !column->is_tentative || stats->labels.count > 1 || sink->labels.count > 0 ||
                sink->import->classes;
     if (column->holds_row_numbers && column->role == PS_FIELD_FEATURE && sink->fields.count == 0 &&
         column->name == column->source && !ps_settings_find(&sink->import->type, column->name)) {
@@ -38,7 +38,7 @@ static const char *joined_name(const struct ps_sink *sink, const struct ps_colum
     for (size_t i = 0; column->role != PS_FIELD_LABEL && i < join->count; i++)
         if (ps_column_matches(column, join->items[i].value) &&
             (column->role == PS_FIELD_FEATURE ||
-             strcasecmp(join->items[i].value, sink->import->target) == 0))
+             ps_string_is_among(join->items[i].value, &sink->targets)))
             return join->items[i].key;
     return NULL;
 }

@@ -26,7 +26,7 @@ bool ps_column_matches_any(const struct ps_column *column, const struct ps_texts
 
 void ps_column_suggest_label(const struct ps_sink *sink, struct ps_column *column)
 {
-    if (!sink->label && !sink->import->target && !column->is_dropped)
+    if (sink->labels.count == 0 && sink->targets.count == 0 && !column->is_dropped)
         column->role = PS_FIELD_LABEL;
 }
 
@@ -64,9 +64,9 @@ static void apply_options(const struct ps_sink *sink, struct ps_column *column)
             column->name = options->rename.items[i].value;
     column->mark = sink->decimal;
     column->is_dropped = ps_column_matches_any(column, &sink->drop);
-    if (options->target && ps_column_matches(column, options->target))
+    if (ps_column_matches_any(column, &sink->targets))
         column->role = PS_FIELD_TARGET;
-    else if (sink->label && ps_column_matches(column, sink->label))
+    else if (ps_column_matches_any(column, &sink->labels))
         column->role = PS_FIELD_LABEL;
     else if (ps_column_matches(column, "label") || ps_column_matches(column, "image/class/label"))
         ps_column_suggest_label(sink, column);

@@ -66,6 +66,18 @@ static int parse_resize(struct ps_sink *sink, const char *text)
     return 0;
 }
 
+/* A header such as "Price, net" is one column, so an item counts both whole and in its parts. */
+static int list_columns(struct ps_sink *sink, const struct ps_texts *items, struct ps_texts *names)
+{
+    for (size_t i = 0; i < items->count; i++) {
+        const char *item = items->items[i];
+        if (ps_texts_add(names, &sink->arena, item, sink->err) < 0 ||
+            (strchr(item, ',') && ps_string_split(names, &sink->arena, item, ",", sink->err) < 0))
+            return -1;
+    }
+    return 0;
+}
+
 int ps_sink_parse_options(struct ps_sink *sink)
 {
     const struct ps_import *options = sink->import;
@@ -75,12 +87,13 @@ int ps_sink_parse_options(struct ps_sink *sink)
     sink->decimal = (enum ps_import_mark)options->decimal;
     if (!sink->decimal && decimal)
         sink->decimal = strcmp(decimal, "comma") == 0 ? PS_MARK_COMMA : PS_MARK_POINT;
-    sink->label = options->label;
     sink->has_given_missing = missing != NULL;
     sink->item_separator = ps_sink_option(sink, options->item_separator, "item-separator");
     if (ps_string_split(&sink->fields, &sink->arena, options->fields, ",", sink->err) < 0 ||
         ps_string_split(&sink->drop, &sink->arena, options->drop, ",", sink->err) < 0 ||
         ps_string_split(&sink->classes, &sink->arena, options->classes, ",\r\n", sink->err) < 0 ||
+        list_columns(sink, &options->label, &sink->labels) < 0 ||
+        list_columns(sink, &options->target, &sink->targets) < 0 ||
         add_missing(sink, missing ? missing : MISSING_ANYWHERE) < 0)
         return -1;
     sink->missing_text_count = sink->missing.count;

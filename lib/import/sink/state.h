@@ -72,7 +72,6 @@ struct ps_sink {
     bool has_semicolons;
     bool has_open_columns; /* a later record may bring new columns */
     bool sorts_columns;    /* the order of the columns means nothing */
-    const char *label;     /* --label, unless the reader has interpreted the option itself */
 
     struct ps_column **columns, **filled; /* all, and those with a cell in the current record */
     size_t column_count, filled_count;
@@ -83,6 +82,9 @@ struct ps_sink {
 
     /* The options, parsed. */
     struct ps_texts fields, drop, classes;
+    /* Each item of --label and --target, and its parts between commas. A reader that interprets
+     * --label itself empties `labels`. */
+    struct ps_texts labels, targets;
     struct ps_dictionary missing, mapped_labels;
     struct ps_texts label_replacements; /* numbered as `mapped_labels` */
     size_t missing_text_count; /* how many of the first of `missing` also apply to text columns */

@@ -95,10 +95,10 @@ int ps_csv_check_data_start(const struct ps_csv_file *file, const struct ps_csv_
 static bool is_named_by_options(const struct ps_sink *sink, const char *name)
 {
     const struct ps_import *options = sink->import;
-    return strcasecmp("label", name) == 0 || (sink->label && strcasecmp(sink->label, name) == 0) ||
-           (options->target && strcasecmp(options->target, name) == 0) ||
-           ps_string_is_among(name, &sink->fields) || ps_string_is_among(name, &sink->drop) ||
-           ps_string_is_key(name, &options->rename) || ps_string_is_key(name, &options->type);
+    return strcasecmp("label", name) == 0 || ps_string_is_among(name, &sink->labels) ||
+           ps_string_is_among(name, &sink->targets) || ps_string_is_among(name, &sink->fields) ||
+           ps_string_is_among(name, &sink->drop) || ps_string_is_key(name, &options->rename) ||
+           ps_string_is_key(name, &options->type);
 }
 
 /* Whether a name ends with a common word for a column: user, item_id, itemId, Country Code. */
