@@ -70,9 +70,25 @@ static void print_array(enum ps_dtype dtype, const struct ps_shape *shape, const
     putchar_unlocked(']');
 }
 
+static void print_times(const struct ps_field *field, struct ps_span value)
+{
+    fputs_unlocked(field->form == PS_FORM_LIST ? "[" : "", stdout);
+    for (size_t at = 0; at < value.size; at += sizeof(int64_t)) {
+        int64_t time = (int64_t)ps_load_integer(value.data + at, sizeof time);
+        fputs_unlocked(at ? "," : "", stdout);
+        if (time == PS_MISSING_I64)
+            fputs_unlocked("null", stdout);
+        else
+            printf("\"%s\"", ps_time_text(time, field->time).text);
+    }
+    fputs_unlocked(field->form == PS_FORM_LIST ? "]" : "", stdout);
+}
+
 static void print_value(const struct ps_field *field, struct ps_span value)
 {
-    if (field->form == PS_FORM_ARRAY || field->form == PS_FORM_LIST) {
+    if (field->time) {
+        print_times(field, value);
+    } else if (field->form == PS_FORM_ARRAY || field->form == PS_FORM_LIST) {
         struct ps_shape list = {1, {value.size / ps_dtype_size(field->dtype)}};
         print_array(field->dtype, field->form == PS_FORM_LIST ? &list : &field->shape, value.data,
                     0, &(size_t){0});

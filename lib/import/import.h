@@ -56,7 +56,7 @@ struct ps_import {
     const char *classes, *fields, *drop;
     struct ps_texts label, target; /* each item is a column, or else a list of columns */
     struct ps_settings rename, type, join;
-    struct ps_texts map_label;
+    struct ps_texts map_label, time;
     const char *resize;
 
     /* Text formats. */

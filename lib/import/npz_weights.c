@@ -53,7 +53,7 @@ static enum ps_element element_of(const struct ps_npy *npy)
         [2] = PS_ELEMENT_F16, [4] = PS_ELEMENT_F32, [8] = PS_ELEMENT_F64};
     if (npy->kind == 'f')
         return floats[npy->width];
-    return !npy->is_text && npy->width == 8 ? PS_ELEMENT_I64 : PS_ELEMENT_OTHER;
+    return !npy->is_text && !npy->time && npy->width == 8 ? PS_ELEMENT_I64 : PS_ELEMENT_OTHER;
 }
 
 static uint64_t end_of(const struct ps_file *scratch)

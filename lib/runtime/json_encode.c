@@ -164,7 +164,7 @@ json_t *ps_json_schema(const struct ps_schema *schema)
         const struct ps_field *field = &schema->fields[i];
         json_t *object =
             json_pack("{s:o, s:s, s:o}", "name", ps_json_text(field->name), "type",
-                      ps_dtype_name(field->dtype), "shape", ps_json_shape(&field->shape));
+                      ps_field_element_name(field), "shape", ps_json_shape(&field->shape));
         if (field->form == PS_FORM_LIST || field->form == PS_FORM_TEXTS)
             json_object_set_new(object, "list", json_true());
         if (field->form > PS_FORM_LIST)

@@ -14,14 +14,19 @@ size_t ps_field_size(const struct ps_field *field)
     return ps_shape_count(&field->shape) * ps_dtype_size(field->dtype);
 }
 
+const char *ps_field_element_name(const struct ps_field *field)
+{
+    static const char *const times[] = {[PS_TIME_DATE] = "date", [PS_TIME_TIMESTAMP] = "timestamp"};
+    return field->time ? times[field->time] : ps_dtype_name(field->dtype);
+}
+
 struct ps_type_text ps_field_type(const struct ps_field *field)
 {
     static const char *const names[PS_FORM_COUNT] = {[PS_FORM_TEXT] = "text",
                                                      [PS_FORM_TEXTS] = "text []",
                                                      [PS_FORM_BYTES] = "bytes",
                                                      [PS_FORM_JPEG] = "jpeg"};
-    static const char *const times[] = {[PS_TIME_DATE] = "date", [PS_TIME_TIMESTAMP] = "timestamp"};
-    const char *element = field->time ? times[field->time] : ps_dtype_name(field->dtype);
+    const char *element = ps_field_element_name(field);
     struct ps_type_text type;
     if (names[field->form])
         snprintf(type.text, sizeof type.text, "%s", names[field->form]);

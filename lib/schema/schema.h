@@ -54,7 +54,7 @@ struct ps_field {
     struct ps_texts sources; /* the input columns that were joined or renamed into it, if any */
     enum ps_field_spelling spelling;
     enum ps_time_kind time;  /* unless NONE, one i64 or a list, as schema/timestamp.h has them */
-    const char *time_format; /* how its raw values are spelled; NULL for ISO 8601 */
+    const char *time_format; /* of its raw values, as in schema/time_format.h, or NULL */
 };
 
 static inline bool ps_field_is_canonical(const struct ps_field *field)
@@ -84,6 +84,9 @@ struct ps_batch {
 /* A value that varies in size counts as the four bytes that say its size. */
 size_t ps_field_size(const struct ps_field *field);
 size_t ps_schema_record_size(const struct ps_schema *schema);
+
+/* The name of its dtype, or else "date" or "timestamp". */
+const char *ps_field_element_name(const struct ps_field *field);
 
 /* Such as "u8 [32, 32, 3]", "i64", "i64 []" for a list, "date" or "text". */
 struct ps_type_text ps_field_type(const struct ps_field *field);

@@ -33,7 +33,7 @@ static int64_t days_before_year(int64_t year_of_era)
 
 static int64_t days_since_1970(const struct ps_civil_time *c)
 {
-    int64_t year = c->year - (c->month < 3), era = ps_time_divide(year, ERA_YEARS);
+    int64_t year = (int64_t)c->year - (c->month < 3), era = ps_time_divide(year, ERA_YEARS);
     int month = c->month < 3 ? c->month + 9 : c->month - 3;
     return era * ERA_DAYS + days_before_year(year - era * ERA_YEARS) + (153 * month + 2) / 5 +
            c->day - 1 - DAYS_BEFORE_1970;

@@ -1,5 +1,5 @@
-/* What the encoders of numbers, texts and images share. Each appends one cell's value to the buffer
- * of its field's mapping, or fails if the value does not fit the field. */
+/* What the encoders of numbers, times, texts and images share. Each appends one cell's value to the
+ * buffer of its field's mapping, or fails if the value does not fit the field. */
 #pragma once
 
 #include "import/parse/decimal.h"
@@ -14,8 +14,21 @@ struct ps_cell_encoder {
 };
 
 PS_MUST_CHECK int ps_encode_numbers(const struct ps_cell_encoder *e, const struct ps_cell *cell);
+PS_MUST_CHECK int ps_encode_times(const struct ps_cell_encoder *e, const struct ps_cell *cell);
 PS_MUST_CHECK int ps_encode_texts(const struct ps_cell_encoder *e, const struct ps_cell *cell);
 PS_MUST_CHECK int ps_encode_jpeg(const struct ps_cell_encoder *e, struct ps_span file);
+
+/* Gives the mapping its format of times. Under --like, --time replaces the field's. */
+PS_MUST_CHECK int ps_encode_prepare_times(struct ps_sink *sink, struct ps_field *field,
+                                          struct ps_field_mapping *mapping);
+
+struct ps_time_spelling {
+    char text[1024];
+};
+
+/* Spells a format's own date or timestamp for a text field. */
+PS_MUST_CHECK int ps_encode_spell_time(const struct ps_cell_encoder *e, int64_t time,
+                                       enum ps_time_kind kind, struct ps_time_spelling *out);
 
 /* Decodes an image file into the sink's image, with the field's shape. */
 PS_MUST_CHECK int ps_encode_pixels(const struct ps_cell_encoder *e, struct ps_span file);

@@ -198,6 +198,9 @@ int ps_encode_numbers(const struct ps_cell_encoder *e, const struct ps_cell *cel
     if (is_scalar && cell->kind == PS_CELL_TOKEN)
         return put_token(e, cell->bytes);
     size_t count = is_array ? ps_shape_count(&field->shape) / e->mapping->column_count : 0;
+    if (cell->time && cell->kind == PS_CELL_NUMBERS)
+        return ps_fail(e->err, "it is a date or a time, where %s is expected",
+                       ps_field_type(field).text);
     if (cell->kind == PS_CELL_NUMBERS && cell->bytes.size > 0)
         return ps_reference_check_axes(e->sink, e->field, e->column, cell) < 0
                    ? -1

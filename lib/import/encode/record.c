@@ -11,6 +11,8 @@ static int put_cell(const struct ps_cell_encoder *e)
 {
     static const struct ps_cell absent = {PS_CELL_ABSENT};
     const struct ps_cell *cell = e->column ? &e->column->cell : &absent;
+    if (e->field->time)
+        return ps_encode_times(e, cell);
     if (e->field->form <= PS_FORM_LIST)
         return ps_encode_numbers(e, cell);
     if (e->field->form == PS_FORM_JPEG)
@@ -45,33 +47,29 @@ static int encode_field(struct ps_sink *sink, size_t f, struct ps_span *value)
     return 0;
 }
 
-static bool has_bare_items(const struct ps_schema *schema, const struct ps_field *field)
-{
-    for (size_t i = 0; i < schema->import_options.count; i++)
-        if (strcmp(schema->import_options.items[i].key, PS_ORIGIN_BARE_ITEMS) == 0 &&
-            strcmp(schema->import_options.items[i].value, field->name) == 0)
-            return true;
-    return false;
-}
-
-void ps_encode_prepare(struct ps_sink *sink)
+int ps_encode_prepare(struct ps_sink *sink)
 {
     for (size_t f = 0; f < sink->schema.field_count; f++) {
-        const struct ps_field *field = &sink->schema.fields[f];
+        struct ps_field *field = &sink->schema.fields[f];
         struct ps_field_mapping *mapping = &sink->mappings[f];
+        if (ps_encode_prepare_times(sink, field, mapping) < 0)
+            return -1;
         bool is_scalar = field->form == PS_FORM_ARRAY && field->shape.rank == 0;
         mapping->size = ps_field_size(field);
         mapping->canonicalises = field->spelling == PS_SPELLING_RESPELLED ||
                                  (sink->import->like && ps_field_is_canonical(field));
-        mapping->has_bare_items =
-            field->form == PS_FORM_TEXTS && has_bare_items(&sink->schema, field);
+        mapping->has_bare_items = field->form == PS_FORM_TEXTS &&
+                                  ps_sink_has_option(sink, PS_ORIGIN_BARE_ITEMS, field->name);
         if (field->form == PS_FORM_TEXT || field->form == PS_FORM_BYTES)
             mapping->fast_path = PS_FAST_PATH_TEXT;
+        else if (is_scalar && field->time)
+            mapping->fast_path = PS_FAST_PATH_TIME;
         else if (is_scalar && field->dtype == PS_I64)
             mapping->fast_path = PS_FAST_PATH_I64;
         else if (is_scalar && field->dtype == PS_F64)
             mapping->fast_path = PS_FAST_PATH_F64;
     }
+    return 0;
 }
 
 /* The fast paths, for most tokens. Each returns false if the general path is needed. */
@@ -99,6 +97,14 @@ static inline bool encode_number_fast(const struct ps_sink *sink, struct ps_fiel
                   : ps_encode_decimal(column, token, &number->f64);
 }
 
+static bool encode_time_fast(const struct ps_sink *sink, size_t f, struct ps_span token,
+                             int64_t *time)
+{
+    return !ps_sink_is_missing(sink, token, false) &&
+           ps_time_format_read(&sink->mappings[f].time_format, token, time) &&
+           (sink->schema.fields[f].time == PS_TIME_TIMESTAMP || *time % PS_DAY_US == 0);
+}
+
 static bool encode_cell_fast(struct ps_sink *sink, size_t f, struct ps_span *value)
 {
     struct ps_field_mapping *mapping = &sink->mappings[f];
@@ -111,6 +117,8 @@ static bool encode_cell_fast(struct ps_sink *sink, size_t f, struct ps_span *val
     }
     union ps_scalar *number = &mapping->scratch.number;
     *value = (struct ps_span){(const uint8_t *)number, sizeof *number};
+    if (mapping->fast_path == PS_FAST_PATH_TIME)
+        return encode_time_fast(sink, f, column->cell.bytes, &number->i64);
     return encode_number_fast(sink, mapping, mapping->fast_path == PS_FAST_PATH_I64,
                               column->cell.bytes, number);
 }
@@ -180,6 +188,22 @@ static int encode_numbers(struct ps_sink *sink, size_t f, const struct ps_token_
     return 0;
 }
 
+static int encode_times(struct ps_sink *sink, size_t f, const struct ps_token_rows *rows,
+                        struct ps_tokens tokens, struct ps_column_buffers *out)
+{
+    int64_t *times = (int64_t *)ps_buffer_extend(&out->values, tokens.count * sizeof *times);
+    if (!times)
+        return -1;
+    for (size_t i = 0; i < tokens.count; i++) {
+        if (encode_time_fast(sink, f, ps_tokens_at(tokens, i), &times[i]))
+            continue;
+        if (encode_field_of_row(sink, f, rows, i) < 0)
+            return -1;
+        memcpy(&times[i], sink->values[f].data, sizeof *times);
+    }
+    return 0;
+}
+
 static int encode_labels(struct ps_sink *sink, size_t f, const struct ps_token_rows *rows,
                          struct ps_tokens tokens, struct ps_column_buffers *out)
 {
@@ -227,6 +251,8 @@ static int encode_column(struct ps_sink *sink, size_t f, const struct ps_token_r
     bool is_text = tokens.first && mapping->fast_path == PS_FAST_PATH_TEXT;
     if (tokens.first && field->role == PS_FIELD_LABEL)
         return encode_labels(sink, f, rows, tokens, out);
+    if (tokens.first && mapping->fast_path == PS_FAST_PATH_TIME)
+        return encode_times(sink, f, rows, tokens, out);
     if (tokens.first && mapping->fast_path && !is_text)
         return encode_numbers(sink, f, rows, tokens, out);
     if (is_text && are_plain_texts(sink, f, tokens)) {

@@ -21,12 +21,22 @@ static int put_text(const struct ps_cell_encoder *e, struct ps_span text)
     return 0;
 }
 
+static int put_time(const struct ps_cell_encoder *e, int64_t time, enum ps_time_kind kind)
+{
+    struct ps_time_spelling spelling;
+    if (ps_encode_spell_time(e, time, kind, &spelling) < 0)
+        return -1;
+    return put_text(e, ps_text_span(spelling.text));
+}
+
 static int put_number(const struct ps_cell_encoder *e, const struct ps_cell *cell,
                       struct ps_span element)
 {
     struct ps_number number = ps_number_of_element(cell->dtype, element.data, 0);
     if (isnan(number.f64))
         return put_text(e, ps_text_span(""));
+    if (cell->time)
+        return put_time(e, number.i64, cell->time);
     if (cell->is_boolean && e->field->spelling != PS_SPELLING_UNSTATED)
         return put_text(e, ps_text_span(number.i64 ? "true" : "false"));
     return put_text(e, ps_text_span(ps_number_text(&number).text));

@@ -20,6 +20,35 @@ static const char *value_of(const char *header, const char *key)
     return at ? at + strlen(key) + strspn(at + strlen(key), "'\": ") : "";
 }
 
+/* Parses what follows M8, such as [ns] or [15m]. */
+static bool parse_time_unit(struct ps_npy *npy, const char *text)
+{
+    static const struct {
+        const char *name;
+        enum ps_time_unit unit;
+        int scale;
+        bool counts_months;
+    } units[] = {{"Y]", PS_TIME_DAYS, 12, true},   {"M]", PS_TIME_DAYS, 1, true},
+                 {"W]", PS_TIME_DAYS, 7},          {"D]", PS_TIME_DAYS, 1},
+                 {"h]", PS_TIME_HOURS, 1},         {"m]", PS_TIME_MINUTES, 1},
+                 {"s]", PS_TIME_SECONDS, 1},       {"ms]", PS_TIME_MILLISECONDS, 1},
+                 {"us]", PS_TIME_MICROSECONDS, 1}, {"ns]", PS_TIME_NANOSECONDS, 1}};
+    if (*text++ != '[')
+        return false;
+    size_t digit_count = strspn(text, "0123456789");
+    for (size_t i = 0; i < PS_COUNT_OF(units) && digit_count < 10; i++) {
+        if (strncmp(text + digit_count, units[i].name, strlen(units[i].name)) != 0)
+            continue;
+        npy->dtype = PS_I64;
+        npy->time = units[i].unit == PS_TIME_DAYS ? PS_TIME_DATE : PS_TIME_TIMESTAMP;
+        npy->time_unit = units[i].unit;
+        npy->time_scale = units[i].scale * (digit_count ? strtol(text, NULL, 10) : 1);
+        npy->counts_months = units[i].counts_months;
+        return npy->time_scale > 0;
+    }
+    return false;
+}
+
 static bool parse_type(struct ps_npy *npy, const char *text)
 {
     static const struct {
@@ -35,6 +64,8 @@ static bool parse_type(struct ps_npy *npy, const char *text)
     npy->kind = text[1];
     npy->width = strtoul(text + 2, NULL, 10);
     npy->is_text = npy->kind == 'U' || npy->kind == 'S';
+    if (strncmp(text + 1, "M8", 2) == 0)
+        return parse_time_unit(npy, text + 3);
     for (size_t i = 0; i < PS_COUNT_OF(types); i++) {
         if (types[i].kind == npy->kind && types[i].width == npy->width) {
             npy->dtype = types[i].dtype;
@@ -75,7 +106,8 @@ int ps_npy_parse(struct ps_npy *npy, struct ps_span head, uint64_t size, struct 
     const char *type = value_of(header, "descr");
     if (!parse_type(npy, type))
         return ps_fail(err,
-                       "its type %.*s is not a plain number or text; objects, which are pickled, "
+                       "its type %.*s is not a plain number, text or datetime64 down to ns; "
+                       "objects, which are pickled, "
                        "and structured arrays are not read",
                        (int)PS_MIN(strcspn(type, "'\""), 20), type);
     if (!parse_shape(&npy->shape, value_of(header, "shape")))
@@ -136,6 +168,30 @@ static void put_numbers(const struct ps_npy *npy, struct ps_buffer *out, const u
     }
 }
 
+static bool to_time(const struct ps_npy *npy, int64_t count, int64_t *time)
+{
+    if (__builtin_mul_overflow(count, npy->time_scale, &count))
+        return false;
+    if (!npy->counts_months)
+        return ps_time_from_count(count, npy->time_unit, time);
+    struct ps_civil_time first_day = {.month = (int)ps_time_remainder(count, 12) + 1, .day = 1};
+    return !__builtin_add_overflow(1970, ps_time_divide(count, 12), &first_day.year) &&
+           ps_time_from_civil(&first_day, time);
+}
+
+/* NaT is the lowest i64, as our missing value is. */
+static int convert_times(const struct ps_npy *npy, struct ps_buffer *counts, struct ps_error *err)
+{
+    for (size_t at = 0; at < counts->size; at += sizeof(int64_t)) {
+        int64_t count = (int64_t)ps_load_integer(counts->data + at, sizeof count), time = count;
+        if (count != PS_MISSING_I64 && !to_time(npy, count, &time))
+            return ps_fail(err, "the datetime64 %jd is over 292,000 years from 1970",
+                           (intmax_t)count);
+        memcpy(counts->data + at, &time, sizeof time);
+    }
+    return 0;
+}
+
 int ps_npy_convert(const struct ps_npy *npy, const uint8_t *in, const struct ps_shape *shape,
                    struct ps_buffer *buffer, struct ps_cell *cell, struct ps_error *err)
 {
@@ -149,7 +205,10 @@ int ps_npy_convert(const struct ps_npy *npy, const uint8_t *in, const struct ps_
     *cell = ps_cell_of_numbers(npy->dtype, ps_buffer_span(buffer), shape);
     cell->kind = needs_numerals ? PS_CELL_NUMERALS : PS_CELL_NUMBERS;
     cell->is_boolean = npy->kind == 'b';
-    return ps_buffer_check(buffer, err);
+    cell->time = npy->time;
+    if (ps_buffer_check(buffer, err) < 0)
+        return -1;
+    return npy->time ? convert_times(npy, buffer, err) : 0;
 }
 
 void ps_npy_put_text(const struct ps_npy *npy, struct ps_buffer *out, const uint8_t *in)

@@ -13,6 +13,10 @@ struct ps_npy {
     char kind;            /* NumPy's type letter */
     size_t width;         /* of a stored element */
     bool is_big_endian, is_text;
+    enum ps_time_kind time; /* of datetime64, which counts in time_scale units, or months */
+    enum ps_time_unit time_unit;
+    int64_t time_scale;
+    bool counts_months;
     enum ps_dtype dtype; /* the narrowest dtype that holds every element */
 };
 

@@ -3,20 +3,17 @@
 #include "base/canonical_id.h"
 #include "import/parse/decimal.h"
 #include "import/schema/labels.h"
+#include "import/schema/time_columns.h"
 
 #include <inttypes.h>
 #include <math.h>
 
 enum { EXACT_TOKEN_SIZE = 15 }; /* no integer of up to this many characters is rounded */
 
-static void note_example(struct ps_sink *sink, const char **example, struct ps_span token)
+static inline void note_example(struct ps_sink *sink, const char **example, struct ps_span token)
 {
-    if (*example)
-        return;
-    struct ps_error text;
-    ps_error_set(&text, PS_ERROR_FAILED, "`%s`", ps_string_quote(token).text);
-    ps_sink_locate(sink, &text);
-    ps_sink_keep_first(sink, example, text.text);
+    if (!*example)
+        ps_sink_note_example(sink, example, token);
 }
 
 static bool is_fraction(const struct ps_number *number)
@@ -137,6 +134,8 @@ static void scan_numerals(struct ps_sink *sink, struct ps_column_stats *stats,
 
 static void scan_strings(struct ps_column_stats *stats, const struct ps_cell *cell)
 {
+    if (ps_time_columns_scan_texts(stats, cell->bytes))
+        return;
     stats->has_empty_lists |= cell->bytes.size == 0;
     stats->counts.text_lists += cell->bytes.size > 0;
     for (struct ps_cursor items = {cell->bytes};
@@ -149,6 +148,8 @@ static void scan_text(struct ps_sink *sink, struct ps_column *column, struct ps_
 {
     struct ps_column_stats *stats = &column->stats;
     const struct ps_cell *list = &sink->list.cell;
+    if (ps_time_columns_scan_text(sink, stats, text))
+        return;
     if (column->may_be_raw || !ps_list_literal_read(&sink->list, text, false)) {
         stats->counts.texts++;
         note_example(sink, &stats->text_example, text);
@@ -278,6 +279,14 @@ static inline bool scan_number_fast(struct ps_column_stats *stats, struct ps_spa
     return has_fraction || token.size <= EXACT_TOKEN_SIZE;
 }
 
+/* A time is a canonical id, though its parts as the items of a list may not be. */
+static inline bool scan_time_fast(struct ps_sink *sink, struct ps_column_stats *stats,
+                                  struct ps_span token)
+{
+    return ps_time_may_be(token) && !sink->item_separator &&
+           !ps_sink_is_missing(sink, token, false) && ps_time_columns_scan_text(sink, stats, token);
+}
+
 /* Most tokens change nothing but a count. */
 static inline void scan_feature_token(struct ps_sink *sink, struct ps_column *column,
                                       struct ps_span token)
@@ -289,7 +298,7 @@ static inline void scan_feature_token(struct ps_sink *sink, struct ps_column *co
         note_spelling(sink, stats, token, true);
     else if (!ps_sink_may_be_missing(sink, token) && scan_number_fast(stats, token))
         stats->counts.numbers++;
-    else
+    else if (!scan_time_fast(sink, stats, token))
         scan_token(sink, column, token);
 }
 
@@ -314,7 +323,7 @@ static int scan_cell(struct ps_sink *sink, struct ps_column *column)
         stats->counts.booleans++;
         const char *boolean = cell->bytes.data[0] ? "true" : "false";
         note_example(sink, &stats->boolean_example, ps_text_span(boolean));
-    } else {
+    } else if (!ps_time_columns_scan_cell(sink, stats, cell)) {
         scan_numbers(sink, column);
     }
     return 0;

@@ -19,6 +19,7 @@ struct ps_column_counts {
     uint64_t numerals; /* strings that parse as a number */
     uint64_t arrays;   /* numbers that have a dtype or a shape */
     uint64_t booleans, texts, text_lists;
+    uint64_t times, time_lists; /* ISO 8601 texts, and a format's own */
 
     uint64_t fractions; /* cells with a fraction, of any origin */
     uint64_t literals;  /* non-empty lists that a token or a string spells out */
@@ -57,6 +58,11 @@ struct ps_column_stats {
 
     /* Whether some cell differs from its canonical id, as one text and as a list of texts. */
     bool has_noncanonical, has_noncanonical_items;
+
+    /* Dates and timestamps. */
+    enum ps_time_kind time;
+    const char *time_example;
+    bool has_native_times;
 
     /* Strings. */
     bool has_strings, has_binary;

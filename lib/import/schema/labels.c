@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "data/chunk.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum {
@@ -68,6 +69,8 @@ static int read_label(struct ps_sink *sink, const struct ps_cell *cell,
     if (cell->kind == PS_CELL_NUMBERS && cell->bytes.size > 0) {
         struct ps_number number = ps_number_of_element(cell->dtype, cell->bytes.data, 0);
         text = ps_number_text(&number);
+        if (cell->time && number.is_exact)
+            snprintf(text.text, sizeof text.text, "%s", ps_time_text(number.i64, cell->time).text);
         token = ps_text_span(text.text);
     } else if ((cell->kind == PS_CELL_TOKEN || cell->kind == PS_CELL_STRING) &&
                cell->bytes.size > 0) {

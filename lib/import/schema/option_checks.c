@@ -170,6 +170,8 @@ int ps_import_check_columns(struct ps_sink *sink)
         result = check_exists(sink, "drop", sink->drop.items[i]);
     for (size_t i = 0; result == 0 && i < options->rename.count; i++)
         result = check_exists(sink, "rename", options->rename.items[i].key);
+    for (size_t i = 0; result == 0 && i < sink->time_formats.count; i++)
+        result = check_exists(sink, "time", sink->time_formats.items[i].key);
     for (size_t i = 0; result == 0 && i < options->join.count; i++)
         result = check_exists(sink, "join", options->join.items[i].value);
     for (size_t i = 0; result == 0 && i < options->type.count; i++)

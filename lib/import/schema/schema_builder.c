@@ -2,6 +2,7 @@
 
 #include "import/schema/labels.h"
 #include "import/schema/option_checks.h"
+#include "import/schema/time_columns.h"
 #include "import/schema/type_inference.h"
 
 #include <stdlib.h>
@@ -26,7 +27,8 @@ static bool is_wanted(const struct ps_sink *sink, const struct ps_column *column
         return false;
     }
     uint64_t value_count = stats->counts.numbers + stats->counts.numerals + stats->counts.arrays +
-                           stats->counts.booleans + stats->counts.texts + stats->counts.text_lists;
+                           stats->counts.booleans + stats->counts.texts + stats->counts.text_lists +
+                           stats->counts.times + stats->counts.time_lists;
     if (column->is_tentative && column->role == PS_FIELD_FEATURE && value_count == 0)
         return false;
     return column->role == PS_FIELD_TARGET || (sink->fields.count == 0 && !column->is_optional);
@@ -144,8 +146,13 @@ static int type_field(struct ps_sink *sink, struct ps_field *field,
             field->name);
     if (field->role == PS_FIELD_LABEL)
         return ps_labels_define_classes(sink, first, field);
+    int is_time = is_joined || is_target ? 0 : ps_time_columns_type(sink, first, field, type);
+    if (is_time != 0)
+        return PS_MIN(is_time, 0);
     if (!type && !is_joined && !is_target) {
         int result = ps_column_type_infer(sink, first, field);
+        if (result == 0)
+            ps_time_columns_suggest(sink, first, field);
         field->spelling = ps_column_type_spelling(first, field, false);
         return result;
     }
@@ -157,7 +164,8 @@ static int type_field(struct ps_sink *sink, struct ps_field *field,
     if (type && !parse_type(type, field))
         return ps_fail_usage(sink->err,
                              "--type: expected u8, i8, i16, i32, i64, f32 or f64, perhaps with "
-                             "[SIZE,...] or [], or else text, text[], bytes or jpeg; not `%s`",
+                             "[SIZE,...] or [], or else text, text[], date, date[], timestamp, "
+                             "timestamp[], bytes or jpeg; not `%s`",
                              type);
     if (is_target && (field->form != PS_FORM_ARRAY || field->dtype != PS_F32))
         return ps_fail_usage(sink->err, "the target `%s` must be f32 of one shape, and is %s",

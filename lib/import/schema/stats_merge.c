@@ -30,6 +30,8 @@ void ps_column_stats_merge_counts(struct ps_column_stats *stats, const struct ps
     counts->booleans += copy->counts.booleans - start->booleans;
     counts->texts += copy->counts.texts - start->texts;
     counts->text_lists += copy->counts.text_lists - start->text_lists;
+    counts->times += copy->counts.times - start->times;
+    counts->time_lists += copy->counts.time_lists - start->time_lists;
     counts->fractions += copy->counts.fractions - start->fractions;
     counts->literals += copy->counts.literals - start->literals;
     counts->images += copy->counts.images - start->images;

@@ -4,6 +4,7 @@
 #include "import/encode/record.h"
 #include "import/schema/labels.h"
 #include "import/schema/reference_schema.h"
+#include "import/schema/time_columns.h"
 #include "os/thread_pool.h"
 
 enum {
@@ -23,7 +24,8 @@ int ps_sink_open(struct ps_sink *sink)
         return -1;
     sink->filled =
         ps_arena_allocate(&sink->arena, PS_COLUMNS_MAX, sizeof(struct ps_column *), sink->err);
-    if (!sink->filled || ps_sink_parse_options(sink) < 0 || ps_labels_parse_map(sink) < 0)
+    if (!sink->filled || ps_sink_parse_options(sink) < 0 || ps_labels_parse_map(sink) < 0 ||
+        ps_time_columns_parse(sink) < 0)
         return -1;
     return sink->import->like ? ps_reference_check_options(sink->import, sink->err) : 0;
 }
@@ -96,7 +98,8 @@ static int prepare_writer(struct ps_sink *sink)
         return -1;
     if (sink->chunks)
         return 0;
-    ps_encode_prepare(sink);
+    if (ps_encode_prepare(sink) < 0)
+        return -1;
     sink->values =
         ps_arena_allocate(&sink->arena, sink->schema.field_count, sizeof *sink->values, sink->err);
     struct ps_chunk_queue_config config = {.file = sink->out,

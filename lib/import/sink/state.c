@@ -5,7 +5,7 @@
 enum { IMAGE_SIDE_MAX = 4096 };
 
 #define MISSING_ANYWHERE "?,NA,N/A,n/a,NaN,nan,NULL,null,\\N,#N/A,<NA>"
-#define MISSING_AMONG_NUMBERS "None,none,na,NAN,-nan,Null,nil,-,--,."
+#define MISSING_AMONG_NUMBERS "None,none,na,NaT,NAN,-nan,Null,nil,-,--,."
 
 const char *ps_sink_option(const struct ps_sink *sink, const char *given, const char *key)
 {
@@ -22,6 +22,15 @@ void ps_sink_store_option(struct ps_sink *sink, const char *key, const char *val
         sink->is_out_of_memory = true;
 }
 
+bool ps_sink_has_option(const struct ps_sink *sink, const char *key, const char *value)
+{
+    const struct ps_settings *stored = &sink->schema.import_options;
+    for (size_t i = 0; i < stored->count; i++)
+        if (strcmp(stored->items[i].key, key) == 0 && strcmp(stored->items[i].value, value) == 0)
+            return true;
+    return false;
+}
+
 void ps_sink_keep_first(struct ps_sink *sink, const char **kept, const char *text)
 {
     if (*kept)
@@ -29,6 +38,14 @@ void ps_sink_keep_first(struct ps_sink *sink, const char **kept, const char *tex
     const char *copy = ps_arena_copy(&sink->arena, text, strlen(text), sink->err);
     sink->is_out_of_memory |= !copy;
     *kept = copy ? copy : "";
+}
+
+void ps_sink_note_example(struct ps_sink *sink, const char **example, struct ps_span token)
+{
+    struct ps_error text;
+    ps_error_set(&text, PS_ERROR_FAILED, "`%s`", ps_string_quote(token).text);
+    ps_sink_locate(sink, &text);
+    ps_sink_keep_first(sink, example, text.text);
 }
 
 static int add_missing(struct ps_sink *sink, const char *list)

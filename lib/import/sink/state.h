@@ -9,6 +9,7 @@
 #include "import/parse/list_literal.h"
 #include "import/parse/number.h"
 #include "import/sink/token_rows.h"
+#include "schema/time_format.h"
 
 /* A key of a schema's import options. Its value names a field whose lists have no brackets. */
 #define PS_ORIGIN_BARE_ITEMS "bare-items"
@@ -36,8 +37,16 @@ struct ps_field_mapping {
     size_t boolean_classes[2]; /* 1 + the indices of the classes named false and true, or 0 */
     bool has_bare_items;       /* lists of texts have no brackets, so NA is a list of one */
     bool canonicalises;        /* a text may differ from its canonical id */
+    bool spells_times;         /* it is text, and it is known how a timestamp is to be written */
+    struct ps_time_format time_format;
     uint64_t missing_count;
-    enum { PS_FAST_PATH_NONE, PS_FAST_PATH_TEXT, PS_FAST_PATH_I64, PS_FAST_PATH_F64 } fast_path;
+    enum {
+        PS_FAST_PATH_NONE,
+        PS_FAST_PATH_TEXT,
+        PS_FAST_PATH_I64,
+        PS_FAST_PATH_F64,
+        PS_FAST_PATH_TIME
+    } fast_path;
 };
 
 /* Where the current record is in the input, for error messages. */
@@ -85,6 +94,7 @@ struct ps_sink {
     /* Each item of --label and --target, and its parts between commas. A reader that interprets
      * --label itself empties `labels`. */
     struct ps_texts labels, targets;
+    struct ps_settings time_formats;
     struct ps_dictionary missing, mapped_labels;
     struct ps_texts label_replacements; /* numbered as `mapped_labels` */
     size_t missing_text_count; /* how many of the first of `missing` also apply to text columns */
@@ -135,8 +145,14 @@ const char *ps_sink_option(const struct ps_sink *sink, const char *given, const 
 /* Stores an option in the schema, for a later --like. A NULL value is not stored. */
 void ps_sink_store_option(struct ps_sink *sink, const char *key, const char *value);
 
+/* Whether the schema has stored that value for a key which may have several. */
+bool ps_sink_has_option(const struct ps_sink *sink, const char *key, const char *value);
+
 /* Unless *kept is set already, sets it to a copy of the text, or to "" if memory runs out. */
 void ps_sink_keep_first(struct ps_sink *sink, const char **kept, const char *text);
+
+/* Likewise, with the quoted token behind the current place. */
+void ps_sink_note_example(struct ps_sink *sink, const char **example, struct ps_span token);
 
 /* Puts the current place in front of an error message, and returns -1. */
 int ps_sink_locate(const struct ps_sink *sink, struct ps_error *err);
