@@ -39,6 +39,8 @@ PS_REQUIRE([ARCHIVE], [libarchive >= 3.4.0], [libarchive-dev], [libarchive-devel
 PS_REQUIRE([OPENBLAS], [openblas], [libopenblas-dev], [openblas-devel])
 PS_REQUIRE([ZLIB], [zlib], [zlib1g-dev], [zlib-devel])
 PS_REQUIRE([SNAPPY], [snappy], [libsnappy-dev], [snappy-devel])
+PS_REQUIRE([LZ4], [liblz4], [liblz4-dev], [lz4-devel])
+PS_REQUIRE([BROTLI], [libbrotlidec], [libbrotli-dev], [brotli-devel])
 PS_REQUIRE([ISAL], [libisal], [libisal-dev], [isa-l-devel])
 PS_REQUIRE([UTF8PROC], [libutf8proc], [libutf8proc-dev], [utf8proc-devel])
 # Versions from 6 on are IJG's library, which cannot decode a part of an image as libjpeg-turbo can.
