@@ -120,7 +120,9 @@ enum ps_type {
     PS_TYPE_I32,
     PS_TYPE_F32,
     PS_TYPE_F64,
-    PS_TYPE_I64
+    PS_TYPE_I64,
+    PS_TYPE_DATE,     /* as a timestamp, at a midnight */
+    PS_TYPE_TIMESTAMP /* an int64_t of microseconds since 1970 in UTC */
 };
 
 /* The pointers are into the handle that filled the struct. */

@@ -11,6 +11,18 @@ static struct ps_span value_of(const struct ps_input_column *input, size_t recor
     return (struct ps_span){data + (offsets ? offsets[record] : record * size), size};
 }
 
+static bool has_spelled_times(const struct ps_input_column *input)
+{
+    return input->given->time && input->given->form == PS_FORM_ARRAY && input->values.offsets;
+}
+
+static bool read_time(const struct ps_input_column *input, size_t record, int64_t *time)
+{
+    struct ps_span text = value_of(input, record);
+    *time = PS_MISSING_I64;
+    return text.size == 0 || ps_time_format_read(&input->time_format, text, time);
+}
+
 static int check_varying(const struct ps_input_column *input, size_t record, struct ps_error *err)
 {
     const size_t *offsets = input->values.offsets + record;
@@ -21,6 +33,10 @@ static int check_varying(const struct ps_input_column *input, size_t record, str
     if (texts.rest.size > PS_RECORD_SIZE_MAX)
         return ps_fail(err, "its %zu bytes are over the limit of %zu", texts.rest.size,
                        PS_RECORD_SIZE_MAX);
+    if (has_spelled_times(input))
+        return read_time(input, record, &(int64_t){0})
+                   ? 0
+                   : ps_time_format_fail(&input->time_format, texts.rest, err);
     if (texts.rest.size % ps_dtype_size(input->given->dtype) != 0)
         return ps_fail(err, "its %zu bytes are not a whole number of %s", texts.rest.size,
                        ps_dtype_name(input->given->dtype));
@@ -39,7 +55,7 @@ static int check(const struct ps_input_column *input, size_t count, struct ps_er
 {
     const struct ps_field *field = input->given;
     const struct ps_values *values = &input->values;
-    bool is_array = field->form == PS_FORM_ARRAY;
+    bool is_array = field->form == PS_FORM_ARRAY && !has_spelled_times(input);
     if (!values->data)
         return ps_fail(err, "its data is NULL");
     if (count > 0 && is_array == (values->offsets != NULL))
@@ -60,7 +76,8 @@ int ps_input_column_set(struct ps_input_column *input, const struct ps_field *gi
     values.data = values.size == 0 ? "" : values.data;
     input->given = given;
     input->values = values;
-    if (check(input, count, err) == 0)
+    if (ps_time_format_open(&input->time_format, given->time_format, err) == 0 &&
+        check(input, count, err) == 0)
         return 0;
     err->kind = PS_ERROR_USAGE;
     return ps_fail_prefix(err, "the input `%s`", given->name);
@@ -70,7 +87,10 @@ int ps_input_column_set(struct ps_input_column *input, const struct ps_field *gi
 void ps_input_column_fill(const struct ps_input_column *input, size_t first, size_t count)
 {
     const struct ps_shape *shape = input->values.offsets ? NULL : &input->given->shape;
-    if (input->wanted->form == PS_FORM_ARRAY)
+    if (has_spelled_times(input))
+        for (size_t i = 0; i < count; i++)
+            read_time(input, first + i, (int64_t *)input->column + i);
+    else if (input->wanted->form == PS_FORM_ARRAY)
         memcpy(input->column, value_of(input, first).data, count * ps_field_size(input->wanted));
     else if (input->wanted->form == PS_FORM_JPEG)
         for (size_t i = 0; i < count; i++)

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "schema/schema.h"
+#include "schema/time_format.h"
 
 /* Starts zeroed but for `wanted`, which is borrowed, and `column`. */
 struct ps_input_column {
     const struct ps_field *wanted; /* by the model */
     const struct ps_field *given;  /* the same, or pixels that stand in for JPEG files */
     struct ps_values values;
-    uint8_t *column; /* of one batch */
+    struct ps_time_format time_format; /* for texts that stand in for dates or timestamps */
+    uint8_t *column;                   /* of one batch */
 };
 
 /* Borrows the values. It fails unless they are `count` valid records of the field `given`. */

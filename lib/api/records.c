@@ -26,13 +26,15 @@ SAME(PS_TYPE_F32, PS_F32);
 SAME(PS_TYPE_F64, PS_F64);
 SAME(PS_TYPE_I64, PS_I64);
 SAME(PS_TYPE_I64 + 1, PS_DTYPE_COUNT);
+SAME(PS_TYPE_DATE, PS_I64 + PS_TIME_DATE);
+SAME(PS_TYPE_TIMESTAMP, PS_I64 + PS_TIME_TIMESTAMP);
 
 struct ps_field_info ps_field_info_of(const struct ps_field *f)
 {
     return (struct ps_field_info){.name = f->name,
                                   .use = (int)f->role,
                                   .holds = (int)f->form,
-                                  .type = (int)f->dtype,
+                                  .type = (int)f->dtype + (int)f->time,
                                   .rank = f->shape.rank,
                                   .shape = f->shape.sizes,
                                   .class_count = f->class_count,

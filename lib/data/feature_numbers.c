@@ -1,6 +1,7 @@
 #include "data/feature_numbers.h"
 
 #include "data/column.h"
+#include "schema/time_feature.h"
 #include "tensor/param_layout.h"
 
 #include <float.h>
@@ -55,8 +56,8 @@ PS_FOR_EACH_ISA static bool normalise(struct block *b, const struct ps_numeric_i
 
 /* The field's first element is at `position` within the input. */
 static bool read_field(float *out, const struct ps_numeric_input *n, size_t position,
-                       const struct ps_field *field, const uint8_t *column, size_t record_count,
-                       struct ps_log1p_table *table)
+                       const struct ps_field *field, const uint8_t *column, const uint8_t *ats,
+                       size_t record_count, struct ps_log1p_table *table)
 {
     size_t element_count = ps_shape_count(&field->shape), total = record_count * element_count;
     bool is_scalar = element_count == 1, are_finite = true;
@@ -68,7 +69,11 @@ static bool read_field(float *out, const struct ps_numeric_input *n, size_t posi
         b.count = PS_MIN(is_scalar ? total - first : element_count - element, BLOCK_COUNT);
         b.position = position + element;
         b.out = out + record * n->count + b.position;
-        ps_numbers_widen(b.numbers, field->dtype, column, first, b.count);
+        if (n->age)
+            ps_time_feature_read(b.numbers, n->age, column + first * sizeof(int64_t),
+                                 ats ? ats + first * sizeof(int64_t) : NULL, b.count);
+        else
+            ps_numbers_widen(b.numbers, field->dtype, column, first, b.count);
         if (n->transform == PS_NUMERIC_LOG1P)
             take_log1p(&b, table);
         are_finite &= normalise(&b, n);
@@ -80,9 +85,12 @@ int ps_feature_numbers_read(float *out, const struct ps_numeric_input *n,
                             const struct ps_schema *schema, const struct ps_batch *batch,
                             struct ps_log1p_table *table, struct ps_error *err)
 {
+    const uint8_t *ats =
+        ps_time_feature_is_relative(n->age) ? batch->columns[n->age->at_field] : NULL;
     for (size_t i = 0, position = 0; i < n->field_count; i++) {
         const struct ps_field *field = &schema->fields[n->fields[i]];
-        if (!read_field(out, n, position, field, batch->columns[n->fields[i]], batch->count, table))
+        if (!read_field(out, n, position, field, batch->columns[n->fields[i]], ats, batch->count,
+                        table))
             return ps_fail(err,
                            "a value of `%s` is missing or not finite, and the model has no "
                            "number for that; fill it in, or have it taken as 0 with the "

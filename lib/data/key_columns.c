@@ -1,5 +1,7 @@
 #include "data/key_columns.h"
 
+#include "schema/time_feature.h"
+
 struct ps_hashed_column {
     struct ps_buffer keys, lists;
 };
@@ -48,6 +50,7 @@ void ps_key_columns_close(struct ps_key_columns *k)
     }
     ps_buffer_free(&k->ends);
     ps_buffer_free(&k->values);
+    ps_buffer_free(&k->ages);
     ps_buffer_free(&k->scratch);
     ps_item_column_free(&k->column);
 }
@@ -75,6 +78,27 @@ static int join_spans(struct ps_key_columns *k, const struct ps_span *spans, siz
     return 0;
 }
 
+/* Replaces the column's times by their ages at each record's time in `ats`. */
+static int take_ages(struct ps_key_columns *k, const struct ps_time_feature *age,
+                     const uint8_t *ats, struct ps_error *err)
+{
+    struct ps_item_column *c = &k->column;
+    double *ages = ps_room_reserve(&k->ages, c->item_count, sizeof *ages, err);
+    if (!ages)
+        return -1;
+    if (!c->item_ends)
+        ps_time_feature_read(ages, age, c->entries, ats, c->item_count);
+    for (size_t r = 0; c->item_ends && r < c->record_count; r++) {
+        struct ps_time_feature fixed = *age;
+        size_t first = ps_start_of(c->item_ends, r);
+        memcpy(&fixed.at, ats + r * sizeof fixed.at, sizeof fixed.at);
+        ps_time_feature_read(ages + first, &fixed, c->entries + first * sizeof(int64_t), NULL,
+                             c->item_ends[r] - first);
+    }
+    c->entries = (const uint8_t *)ages;
+    return 0;
+}
+
 static int hash_column(struct ps_key_columns *k, size_t number, const struct ps_batch *batch,
                        struct ps_error *err)
 {
@@ -87,6 +111,12 @@ static int hash_column(struct ps_key_columns *k, size_t number, const struct ps_
          join_spans(k, (const void *)plain.values, batch->count, &plain, err) < 0) ||
         ps_item_column_split(c, field, &plain, batch->count, err) < 0)
         return -1;
+    const struct ps_field ages = {.dtype = PS_F64, .form = field->form};
+    if (ps_time_feature_is_relative(source->time)) {
+        if (take_ages(k, source->time, batch->columns[source->time->at_field], err) < 0)
+            return -1;
+        field = &ages;
+    }
     size_t stride = ps_shape_count(&field->shape);
     uint64_t *keys = ps_room_reserve(&hashed->keys, c->item_count, sizeof *keys, err);
     if (!keys || ps_item_column_hash(c, field, source, keys, stride, &k->scratch, err) < 0)

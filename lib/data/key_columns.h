@@ -34,7 +34,7 @@ struct ps_key_columns {
 
     const struct ps_schema *schema;
     struct ps_hashed_column *hashed; /* by source */
-    struct ps_buffer ends, values, scratch;
+    struct ps_buffer ends, values, ages, scratch;
     struct ps_item_column column;
 };
 

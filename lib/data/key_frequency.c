@@ -1,5 +1,7 @@
 #include "data/key_frequency.h"
 
+#include "schema/time_feature.h"
+
 #include <stdlib.h>
 
 /* One lookup's use of a field, or of a cross. All uses of a field list the same values in the same
@@ -19,12 +21,19 @@ static int compare_sizes(size_t a, size_t b)
     return (a > b) - (a < b);
 }
 
+/* A time's hour and its weekday are two values. */
+static int compare_sources(const struct ps_key_source *a, const struct ps_key_source *b)
+{
+    int order = compare_sizes(a->field, b->field);
+    return order ? order : strcmp(a->time ? a->name : "", b->time ? b->name : "");
+}
+
 /* Single fields come before crosses. */
 static int compare_fields(const struct ps_field_use *a, const struct ps_field_use *b)
 {
     int order = compare_sizes(a->source_count, b->source_count);
     for (size_t i = 0; order == 0 && i < a->source_count; i++)
-        order = compare_sizes(a->sources[i].field, b->sources[i].field);
+        order = compare_sources(&a->sources[i], &b->sources[i]);
     return order;
 }
 
@@ -44,9 +53,10 @@ static int list_uses(struct ps_key_frequency *o, struct ps_arena *arena, size_t 
     for (size_t s = 0; s < k->lookup->source_count; s++) {
         const struct ps_key_source *source = &k->lookup->sources[s];
         const struct ps_field *field = &k->schema->fields[source->field];
+        const char *label = ps_key_source_label(source, k->schema);
         if (use && source->is_crossed) {
             use->source_count++;
-            use->name = ps_arena_print(arena, err, "%.1000s:%s", use->name, field->name);
+            use->name = ps_arena_print(arena, err, "%.1000s:%s", use->name, label);
             if (!use->name)
                 return -1;
             continue;
@@ -60,7 +70,7 @@ static int list_uses(struct ps_key_frequency *o, struct ps_arena *arena, size_t 
                                      .table = k->lookup->table,
                                      .first_slot = slot_count,
                                      .slot_count = ps_shape_count(&field->shape),
-                                     .name = field->name};
+                                     .name = label};
         slot_count += use->slot_count;
     }
     o->slot_uses[lookup] = ps_arena_allocate(arena, slot_count, sizeof(uint32_t), err);

@@ -3,6 +3,7 @@
 
 #include "base/canonical_id.h"
 #include "base/random.h"
+#include "schema/time_feature.h"
 
 #include <math.h>
 
@@ -21,6 +22,7 @@ bool ps_key_sources_hash_alike(const struct ps_key_source *a, const struct ps_ke
 {
     return a->field == b->field && a->digit_count == b->digit_count &&
            a->edge_count == b->edge_count && strcmp(a->name, b->name) == 0 &&
+           ps_time_features_equal(a->time, b->time) &&
            (a->edge_count == 0 || !memcmp(a->edges, b->edges, a->edge_count * sizeof *a->edges));
 }
 
@@ -98,7 +100,7 @@ static void hash_numbers(const struct ps_item_column *c, const struct ps_field *
                          const struct ps_key_source *source, uint64_t seed, uint64_t *keys)
 {
     bool is_bucketed = source->digit_count || source->edge_count;
-    if (!is_bucketed && field->dtype == PS_I64) {
+    if (!is_bucketed && field->dtype == PS_I64 && !source->time) {
         for (size_t e = 0, count = c->entry_count; e < count; e++) {
             uint64_t integer;
             memcpy(&integer, c->entries + e * sizeof integer, sizeof integer);
@@ -106,7 +108,7 @@ static void hash_numbers(const struct ps_item_column *c, const struct ps_field *
         }
         return;
     }
-    if (is_bucketed && has_small_integers(c, field)) {
+    if (is_bucketed && !source->time && has_small_integers(c, field)) {
         bucket_integers(c, source, seed, keys);
         return;
     }
@@ -115,7 +117,11 @@ static void hash_numbers(const struct ps_item_column *c, const struct ps_field *
     for (size_t first = 0; first < c->entry_count; first += BLOCK_COUNT) {
         double numbers[BLOCK_COUNT];
         size_t count = PS_MIN(c->entry_count - first, BLOCK_COUNT);
-        ps_numbers_widen(numbers, field->dtype, c->entries, first, count);
+        if (own.time && field->time)
+            ps_time_feature_read(numbers, own.time, c->entries + first * sizeof(int64_t), NULL,
+                                 count);
+        else
+            ps_numbers_widen(numbers, field->dtype, c->entries, first, count);
         for (size_t i = 0; !is_bucketed && i < count; i++)
             keys[first + i] = ps_random_draw(seed, integer_of(numbers[i]));
         /* The elements of an array are different features, so each has its own seed. */

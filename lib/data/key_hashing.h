@@ -7,7 +7,7 @@
 
 /* Hashes each of the column's entries once, and writes each item's key. Record r's keys start at
  * keys[r * stride], but those of lists lie end to end. `scratch` starts zeroed, and the caller
- * frees it. */
+ * frees it. For an age that reads a second field, the column and `field` are the ages, as f64. */
 PS_MUST_CHECK int ps_item_column_hash(const struct ps_item_column *column,
                                       const struct ps_field *field,
                                       const struct ps_key_source *source, uint64_t *keys,

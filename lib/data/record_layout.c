@@ -1,5 +1,7 @@
 #include "data/record_layout.h"
 
+#include "schema/time_feature.h"
+
 /* The keys of narrower numbers, such as pixels, would take four or eight times their room. */
 static bool are_keys_cached(const struct ps_field *field)
 {
@@ -18,7 +20,7 @@ static int add_cells(struct ps_record_layout *l, struct ps_arena *arena, struct 
         keys.key_column = k;
         keys.is_in_heap = ps_field_is_list(field);
         keys.size = ps_shape_count(&field->shape) * sizeof(uint64_t);
-        if (!are_keys_cached(field))
+        if (!are_keys_cached(field) || ps_time_feature_is_relative(keys.source->time))
             needs_values = true;
         else if (PS_ARENA_APPEND(arena, l->cells, l->cell_count, keys, err) < 0)
             return -1;

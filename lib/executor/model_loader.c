@@ -6,7 +6,9 @@ static void mark_values(const struct ps_model *model, bool *needs_values)
 {
     for (size_t f = 0; f < model->schema.field_count; f++) {
         const struct ps_field *field = &model->schema.fields[f];
-        needs_values[f] = field->role != PS_FIELD_FEATURE || field->form == PS_FORM_JPEG;
+        /* An age may end at any time field. */
+        needs_values[f] = field->role != PS_FIELD_FEATURE || field->form == PS_FORM_JPEG ||
+                          (field->time && model->is_read[f]);
     }
     for (size_t v = 1; v < model->graph.value_count; v++) {
         const struct ps_value *value = &model->graph.values[v];

@@ -2,6 +2,8 @@
  * and `embed` looks keys up in an embedding table. */
 #include "model/interpreter_state.h"
 
+#include "schema/time_feature.h"
+
 enum { LOOKUPS_MAX = 1024, SOURCES_MAX = 1 << 16, DIGITS_MAX = 53 };
 
 static const struct ps_field *field_of(const struct ps_builder *b, const struct ps_key_source *s)
@@ -57,6 +59,8 @@ static int check_source(struct ps_builder *b, const struct ps_key_source *source
     if (field->form == PS_FORM_JPEG || (is_bucket && field->form > PS_FORM_LIST))
         return ps_fail(b->err, "the data's `%s` is %s, which cannot be turned into %s", field->name,
                        ps_field_type(field).text, is_bucket ? "buckets" : "categories");
+    if (is_bucket && !source->time && ps_builder_refuse_time(b, field) < 0)
+        return -1;
     if (weights && (weights->form > PS_FORM_LIST || is_list(weights) != is_list(field) ||
                     !ps_shape_equal(&weights->shape, &field->shape)))
         return ps_fail(b->err, "`%s` is %s, and cannot be the weights of `%s`, which is %s",
@@ -65,11 +69,9 @@ static int check_source(struct ps_builder *b, const struct ps_key_source *source
     return 0;
 }
 
-/* `common` is what all of the sources share, and `options` are the arguments pooling, weights and
- * as. */
-static int make_keys(struct ps_builder *b, const struct ps_expr *fields,
-                     struct ps_key_source common, const struct ps_expr *options,
-                     struct ps_expr *keys)
+int ps_builder_make_keys(struct ps_builder *b, const struct ps_expr *fields,
+                         struct ps_key_source common, const struct ps_expr *options,
+                         struct ps_expr *keys)
 {
     const struct ps_field *all = b->data->fields, *named = NULL;
     const char *pooling = options[0].text ? options[0].text : "sum";
@@ -94,6 +96,7 @@ static int make_keys(struct ps_builder *b, const struct ps_expr *fields,
         source->name = common.name ? common.name : all[i].name;
         source->weight_field = PS_NO_FIELD;
         if (check_source(b, source, &all[i], weights) < 0 ||
+            (source->time && ps_builder_fit_time_source(b, &all[i], source) < 0) ||
             ps_builder_use_field(b, all[i], &source->field) < 0 ||
             (weights && ps_builder_use_field(b, *weights, &source->weight_field) < 0))
             return -1;
@@ -103,7 +106,7 @@ static int make_keys(struct ps_builder *b, const struct ps_expr *fields,
 
 static int call_categories(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    return make_keys(b, &args[0], (struct ps_key_source){0}, &args[1], result);
+    return ps_builder_make_keys(b, &args[0], (struct ps_key_source){0}, &args[1], result);
 }
 
 static int call_buckets(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
@@ -122,9 +125,11 @@ static int call_buckets(struct ps_builder *b, const struct ps_expr *args, struct
                            edges[i - 1]);
 
     struct ps_key_source common = {.digit_count = edges || has_digits ? args[2].integer : 3};
+    common.time = args[0].age;
     common.edge_count = count;
     common.edges = edges ? ps_arena_copy(b->arena, edges, count * sizeof *edges, b->err) : NULL;
-    return edges && !common.edges ? -1 : make_keys(b, &args[0], common, &args[3], result);
+    return edges && !common.edges ? -1
+                                  : ps_builder_make_keys(b, &args[0], common, &args[3], result);
 }
 
 static int find_crossed(struct ps_builder *b, const struct ps_expr *keys, const char *pattern,
@@ -133,7 +138,7 @@ static int find_crossed(struct ps_builder *b, const struct ps_expr *keys, const 
     b->step_count += keys->count / 16;
     for (const struct ps_key_source *s = keys->sources; s < keys->sources + keys->count; s++) {
         const struct ps_field *field = field_of(b, s);
-        if (!ps_pattern_matches(pattern, field->name))
+        if (!ps_pattern_matches(pattern, ps_key_source_label(s, &b->model->schema)))
             continue;
         if (is_list(field) || ps_shape_count(&field->shape) > 1)
             return ps_fail(b->err, "`%s` is %s, and only single values can be crossed", field->name,
@@ -199,18 +204,12 @@ static int call_embed(struct ps_builder *b, const struct ps_expr *args, struct p
     return ps_builder_apply(b, &node, result);
 }
 
-#define KEY_OPTIONS                                                                                \
-    PS_ARG_OPTIONAL("pooling", PS_EXPR_STRING), PS_ARG_OPTIONAL("weights", PS_EXPR_STRING),        \
-        PS_ARG_OPTIONAL("as", PS_EXPR_STRING)
-
 const struct ps_builtin ps_embedding_builtins[] = {
-    {"categories", call_categories, {{"fields", PS_EXPR_FIELDS}, KEY_OPTIONS}},
+    {"categories", call_categories, {{"fields", PS_EXPR_FIELDS}, PS_ARGS_OF_KEYS}},
     {"buckets",
      call_buckets,
-     {{"fields", PS_EXPR_FIELDS},
-      PS_ARG_OPTIONAL("edges", PS_EXPR_LIST),
-      PS_ARG_DEFAULT("digits", NAN, PS_FROM_1),
-      KEY_OPTIONS}},
+     {PS_ARG_FIELDS_OR_AGES, PS_ARG_OPTIONAL("edges", PS_EXPR_LIST),
+      PS_ARG_DEFAULT("digits", NAN, PS_FROM_1), PS_ARGS_OF_KEYS}},
     {"crosses", call_crosses, {{"keys", PS_EXPR_KEYS}, {"names", PS_EXPR_STRING}}},
     {"embed",
      call_embed,

@@ -5,10 +5,10 @@
 
 #include <stdio.h>
 
-enum kind { INTEGER, FLOAT, TEXT, LIST, WEIGHTS, JPEG, ARRAY, ID, KIND_COUNT };
+enum kind { INTEGER, FLOAT, TEXT, LIST, WEIGHTS, JPEG, ARRAY, ID, TIME, KIND_COUNT };
 
-static const char *const kind_names[KIND_COUNT] = {"integer", "real", "text",  "list",
-                                                   "weights", "jpeg", "array", "id"};
+static const char *const kind_names[KIND_COUNT] = {"integer", "real",  "text", "list", "weights",
+                                                   "jpeg",    "array", "id",   "time"};
 
 int ps_builder_split(struct ps_builder *b, const char *text, struct ps_texts *words)
 {
@@ -45,7 +45,7 @@ static const struct ps_field *input_named(const struct ps_builder *b, const char
 /* Only lists and arrays pair up by name: a plain column `class_weights` is just a number. */
 static bool can_be_weights(const struct ps_field *weights, const struct ps_field *items)
 {
-    if (!weights || !items || weights->form > PS_FORM_LIST)
+    if (!weights || !items || weights->time || weights->form > PS_FORM_LIST)
         return false;
     if (weights->form == PS_FORM_LIST)
         return items->form == PS_FORM_LIST || items->form == PS_FORM_TEXTS;
@@ -79,6 +79,8 @@ static enum kind kind_of(struct ps_builder *b, const struct ps_field *field)
                                                      [PS_FORM_TEXTS] = LIST,
                                                      [PS_FORM_BYTES] = TEXT,
                                                      [PS_FORM_JPEG] = JPEG};
+    if (field->time)
+        return TIME;
     if (ps_builder_items_of(b, field))
         return WEIGHTS;
     if (field->form == PS_FORM_ARRAY)
@@ -93,6 +95,7 @@ static bool is_of_kinds(struct ps_builder *b, const struct ps_field *field, cons
     /* Arrays of short integers, or of several axes, are pixels or samples. */
     bool may_hold_ids = rank == 0 || (rank == 1 && ps_dtype_size(field->dtype) >= sizeof(int32_t));
     return is_wanted[kind] || (is_wanted[ARRAY] && field->form == PS_FORM_ARRAY && rank > 0) ||
+           (is_wanted[LIST] && field->form == PS_FORM_LIST && kind == TIME) ||
            (is_wanted[ID] && kind == INTEGER && may_hold_ids);
 }
 
@@ -154,6 +157,9 @@ int ps_builder_select(struct ps_builder *b, const struct ps_expr *value, struct 
 int ps_builder_merge_fields(struct ps_builder *b, struct ps_expr *fields,
                             const struct ps_expr *other, bool subtracts)
 {
+    if (fields->age || other->age)
+        return ps_fail(b->err,
+                       "ages cannot be added or subtracted; join their keys or their tensors");
     const bool *left = fields->is_chosen, *right = other->is_chosen;
     bool *is_chosen = new_set(b, fields);
     if (!is_chosen)
@@ -174,10 +180,10 @@ static int read_kinds(struct ps_builder *b, const char *text, bool *is_wanted)
         while (kind < KIND_COUNT && strcmp(kind_names[kind], words.items[i]) != 0)
             kind++;
         if (kind == KIND_COUNT)
-            return ps_fail(
-                b->err,
-                "a kind must be integer, real, text, list, weights, jpeg, array or id, not `%s`",
-                words.items[i]);
+            return ps_fail(b->err,
+                           "a kind must be integer, real, text, list, weights, jpeg, array, id or "
+                           "time, not `%s`",
+                           words.items[i]);
         is_wanted[kind] = true;
     }
     return 0;

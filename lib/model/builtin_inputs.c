@@ -130,7 +130,7 @@ static int call_input(struct ps_builder *b, const struct ps_expr *args, struct p
         return -1;
     if (b->data) {
         const struct ps_field *found = ps_builder_find_field(b, name, PS_FIELD_FEATURE);
-        if (!found || ps_builder_check_array(b, found) < 0)
+        if (!found || ps_builder_refuse_time(b, found) < 0 || ps_builder_check_array(b, found) < 0)
             return -1;
         if (has_shape && !ps_shape_equal(&field.shape, &found->shape))
             return ps_fail(b->err, "the model takes %s, but the data's `%s` is %s",

@@ -13,11 +13,14 @@ int ps_builder_read_numbers(struct ps_builder *b, const struct ps_expr *fields,
         return -1;
     b->step_count += fields->count;
     numbers.fields = positions;
+    numbers.age = fields->age;
+    bool reads_raw = !numbers.age && numbers.transform != PS_NUMERIC_IS_MISSING;
     for (size_t i = 0; i < b->data->field_count; i++) {
         const struct ps_field *field = &b->data->fields[i];
         if (!fields->is_chosen[i])
             continue;
-        if (ps_builder_check_array(b, field) < 0 ||
+        if ((reads_raw && ps_builder_refuse_time(b, field) < 0) ||
+            ps_builder_check_array(b, field) < 0 ||
             ps_builder_use_field(b, *field, &positions[numbers.field_count++]) < 0)
             return -1;
         numbers.count += ps_shape_count(&field->shape);
@@ -211,12 +214,9 @@ static int call_columns(struct ps_builder *b, const struct ps_expr *args, struct
 const struct ps_builtin ps_numeric_builtins[] = {
     {"numbers",
      call_numbers,
-     {{"fields", PS_EXPR_FIELDS},
-      PS_ARG_DEFAULT("log", 0),
-      PS_ARG_DEFAULT("standardize", 1),
-      PS_ARG_OPTIONAL("mean", PS_EXPR_LIST),
-      PS_ARG_OPTIONAL("deviation", PS_EXPR_LIST)}},
-    {"missing", call_missing, {{"fields", PS_EXPR_FIELDS}}},
+     {PS_ARG_FIELDS_OR_AGES, PS_ARG_DEFAULT("log", 0), PS_ARG_DEFAULT("standardize", 1),
+      PS_ARG_OPTIONAL("mean", PS_EXPR_LIST), PS_ARG_OPTIONAL("deviation", PS_EXPR_LIST)}},
+    {"missing", call_missing, {PS_ARG_FIELDS_OR_AGES}},
     {"rescale", call_rescale, {PS_ARG_X, {"label", PS_EXPR_LABEL}}},
     {"columns",
      call_columns,

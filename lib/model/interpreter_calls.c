@@ -4,10 +4,11 @@
 
 #include <float.h>
 
-const struct ps_builtin *const ps_builtin_tables[] = {
-    ps_layer_builtins,   ps_input_builtins,     ps_image_builtins,
-    ps_tensor_builtins,  ps_embedding_builtins, ps_loss_builtins,
-    ps_numeric_builtins, ps_field_set_builtins, NULL};
+const struct ps_builtin *const ps_builtin_tables[] = {ps_layer_builtins,     ps_input_builtins,
+                                                      ps_image_builtins,     ps_tensor_builtins,
+                                                      ps_embedding_builtins, ps_loss_builtins,
+                                                      ps_numeric_builtins,   ps_field_set_builtins,
+                                                      ps_time_builtins,      NULL};
 
 static const struct ps_builtin *find_builtin(const char *name)
 {
@@ -73,6 +74,8 @@ static int complete_argument(struct ps_builder *b, const struct ps_builtin_param
     }
     if (argument->kind == PS_EXPR_STRING)
         b->step_count += strlen(argument->text) / 16;
+    if (parameter->kind == PS_EXPR_FIELDS && argument->age && !parameter->takes_ages)
+        return ps_fail(b->err, "ages go only into numbers, missing and buckets");
     if (parameter->kind == PS_EXPR_FIELDS)
         return ps_builder_select(b, argument, argument);
     if (parameter->kind == PS_EXPR_LIST && argument->kind == PS_EXPR_NUMBER)

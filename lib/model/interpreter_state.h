@@ -34,8 +34,9 @@ struct ps_expr {
     size_t count;        /* of items, fields or sources; 1 for a number */
     size_t integer;      /* of an argument whose parameter takes only integers */
     const char *text;
-    ps_value_id value;     /* of a tensor or a label */
-    const bool *is_chosen; /* by field of the data */
+    ps_value_id value;                 /* of a tensor or a label */
+    const bool *is_chosen;             /* by field of the data */
+    const struct ps_time_feature *age; /* unless NULL, the set stands for its fields' ages */
     const struct ps_key_source *sources;
 };
 
@@ -113,6 +114,7 @@ struct ps_builtin_parameter {
     bool is_optional;
     double default_value; /* of an optional number; NAN leaves the argument as PS_EXPR_NONE */
     enum ps_builtin_range range;
+    bool takes_ages; /* as well as fields */
 };
 
 /* A function of the model language. `call` gets checked arguments, with their defaults filled in,
@@ -131,6 +133,9 @@ struct ps_builtin {
 #define PS_ARG_NUMBER(name, numbers) {name, PS_EXPR_NUMBER, .range = (numbers)}
 #define PS_ARG_DEFAULT(name, ...) {name, PS_EXPR_NUMBER, true, __VA_ARGS__} /* default[, range] */
 #define PS_ARG_OPTIONAL(name, kind) {name, kind, true, NAN}
+#define PS_ARG_FIELDS_OR_AGES {"fields", PS_EXPR_FIELDS, .takes_ages = true}
+#define PS_ARGS_OF_KEYS PS_ARG_OPTIONAL("pooling", PS_EXPR_STRING), \
+    PS_ARG_OPTIONAL("weights", PS_EXPR_STRING), PS_ARG_OPTIONAL("as", PS_EXPR_STRING)
 // clang-format on
 
 /* Each ends with a row without a name. */
@@ -142,6 +147,7 @@ extern const struct ps_builtin ps_field_set_builtins[];
 extern const struct ps_builtin ps_layer_builtins[];
 extern const struct ps_builtin ps_input_builtins[];
 extern const struct ps_builtin ps_image_builtins[];
+extern const struct ps_builtin ps_time_builtins[];
 
 /* All of the tables above, and then NULL. */
 extern const struct ps_builtin *const ps_builtin_tables[];
@@ -228,7 +234,18 @@ const struct ps_field *ps_builder_weights_of(struct ps_builder *b, const struct 
 /* The field whose per-item weights this field holds, or NULL. */
 const struct ps_field *ps_builder_items_of(struct ps_builder *b, const struct ps_field *weights);
 
+/* builtin_time_features.c */
+/* Fails if the field is a date or a timestamp, whose count of microseconds means nothing. */
+int ps_builder_refuse_time(struct ps_builder *b, const struct ps_field *field);
+/* Gives the source its own copy of its time feature, and appends that to its name. */
+int ps_builder_fit_time_source(struct ps_builder *b, const struct ps_field *field,
+                               struct ps_key_source *source);
+
 /* builtin_embeddings.c */
+/* `common` is what all of the sources share, and `options` are the arguments PS_ARGS_OF_KEYS. */
+int ps_builder_make_keys(struct ps_builder *b, const struct ps_expr *fields,
+                         struct ps_key_source common, const struct ps_expr *options,
+                         struct ps_expr *keys);
 int ps_builder_join_keys(struct ps_builder *b, struct ps_expr *keys, const struct ps_expr *other);
 size_t ps_builder_count_slots(const struct ps_builder *b, const struct ps_expr *keys);
 

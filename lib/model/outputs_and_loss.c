@@ -2,6 +2,8 @@
  * differentiates the graph for the mode. */
 #include "model/interpreter_state.h"
 
+#include "schema/time_feature.h"
+
 #include "graph/autodiff.h"
 
 /* Makes a value an output or the loss. Each is written to the caller's memory, so a value that
@@ -120,6 +122,12 @@ static int check_node(struct ps_builder *b, const struct ps_node *node, const ui
     return 0;
 }
 
+static void mark_read_age(struct ps_model *model, const struct ps_time_feature *age)
+{
+    if (ps_time_feature_is_relative(age))
+        model->is_read[age->at_field] = true;
+}
+
 static void mark_read_fields(struct ps_model *model, const struct ps_value *value, bool is_needed)
 {
     if (value->kind == PS_VALUE_FIELD)
@@ -129,12 +137,14 @@ static void mark_read_fields(struct ps_model *model, const struct ps_value *valu
         *numbers = is_needed ? *numbers : (struct ps_numeric_input){0};
         for (size_t i = 0; i < numbers->field_count; i++)
             model->is_read[numbers->fields[i]] = true;
+        mark_read_age(model, numbers->age);
     }
     if (value->kind == PS_VALUE_INDICES) {
         struct ps_lookup *lookup = &model->features.lookups[value->place];
         *lookup = is_needed ? *lookup : (struct ps_lookup){lookup->table};
         for (size_t i = 0; i < lookup->source_count; i++) {
             model->is_read[lookup->sources[i].field] = true;
+            mark_read_age(model, lookup->sources[i].time);
             if (lookup->sources[i].weight_field != PS_NO_FIELD)
                 model->is_read[lookup->sources[i].weight_field] = true;
         }

@@ -1,5 +1,7 @@
 #include "model/warm_start_schema.h"
 
+#include "schema/time_feature.h"
+
 /* Both models are built for predicting, so that a field which only the loss reads does not count
  * as read. */
 struct matching {
@@ -181,10 +183,17 @@ static int check_inputs_are_the_same(const struct matching *m)
     return 0;
 }
 
+/* The name tells the part, and the field that an age ends at. A date that it ends at may move on.
+ */
+static bool have_same_scale(const struct ps_time_feature *a, const struct ps_time_feature *b)
+{
+    return a && b ? a->offset_us == b->offset_us && a->unit_us == b->unit_us : a == b;
+}
+
 static bool make_same_keys(const struct ps_key_source *a, const struct ps_key_source *b)
 {
     bool is_same = strcmp(a->name, b->name) == 0 && a->digit_count == b->digit_count &&
-                   a->edge_count == b->edge_count;
+                   a->edge_count == b->edge_count && have_same_scale(a->time, b->time);
     for (size_t i = 0; is_same && i < a->edge_count; i++)
         is_same = a->edges[i] == b->edges[i];
     return is_same;

@@ -18,6 +18,9 @@ struct ps_key_source {
     /* A bucketised number has one of these: significant binary digits, or bucket boundaries. */
     size_t digit_count, edge_count;
     const double *edges;
+
+    /* Unless NULL, the keys are those of this number instead of the time; see time_feature.h. */
+    const struct ps_time_feature *time;
 };
 
 /* One embedding lookup. */
@@ -38,9 +41,10 @@ struct ps_numeric_input {
     const size_t *fields;
     size_t field_count, count;
     enum ps_numeric_transform transform;
-    const double *means, *deviations; /* [count], or both NULL */
-    float missing;                    /* replaces a missing or non-finite value */
-    bool refuses_missing;             /* such a value is an error instead */
+    const double *means, *deviations;  /* [count], or both NULL */
+    float missing;                     /* replaces a missing or non-finite value */
+    bool refuses_missing;              /* such a value is an error instead */
+    const struct ps_time_feature *age; /* unless NULL, the fields are times, and this is read */
 };
 
 /* Starts zeroed. */

@@ -262,18 +262,39 @@ bool ps_time_format_read_float(const struct ps_time_format *format, double numbe
     return true;
 }
 
+/* strtod never sees the point, which the C API's host may have a locale against. */
+static bool to_double(struct ps_span text, double *number)
+{
+    char digits[64] = "";
+    struct scan s = {text};
+    size_t size = take_literal(&s, '-') ? 1 : 0, start = size, point = 0;
+    digits[0] = '-';
+    for (; s.rest.size > 0 && size < 40; skip(&s, 1)) {
+        if (s.rest.data[0] - 48U <= 9)
+            digits[size++] = (char)s.rest.data[0];
+        else if (s.rest.data[0] == '.' && !point && size > start)
+            point = size;
+        else
+            break;
+    }
+    int exponent = 0, sign = 1;
+    if (take_literal(&s, 'e') || take_literal(&s, 'E')) {
+        sign = !take_literal(&s, '+') && take_literal(&s, '-') ? -1 : 1;
+        if (!take_number(&s, 1, 3, &exponent))
+            return false;
+    }
+    snprintf(digits + size, sizeof digits - size, "e%d",
+             sign * exponent - (int)(point ? size - point : 0));
+    return s.rest.size == 0 && size > start && ps_text_to_double(digits, number);
+}
+
 static bool read_count(const struct ps_time_format *format, struct ps_span text, int64_t *time)
 {
     int64_t integer;
     if (ps_id_to_integer(text, &integer))
         return ps_time_format_read_integer(format, integer, time);
-    char copy[48] = "";
     double number;
-    if (text.size >= sizeof copy)
-        return false;
-    memcpy(copy, text.data, text.size);
-    return strspn(copy, "0123456789.eE+-") == text.size && ps_text_to_double(copy, &number) &&
-           ps_time_format_read_float(format, number, time);
+    return to_double(text, &number) && ps_time_format_read_float(format, number, time);
 }
 
 bool ps_time_format_read(const struct ps_time_format *format, struct ps_span text, int64_t *time)

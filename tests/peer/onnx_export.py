@@ -16,6 +16,7 @@ import random
 import re
 import struct
 import sys
+from datetime import datetime, timedelta
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -82,10 +83,20 @@ def key_of_text(part: Entry, text: str) -> int:
     return int(XXHASH.XXH3_64bits_withSeed(data, ctypes.c_size_t(len(data)), ctypes.c_uint64(seed)))
 
 
+def number_of_time(part: Entry, text: str) -> int:
+    time = datetime.fromisoformat(text).replace(tzinfo=None)
+    if "time" not in part:
+        return (time - datetime.fromisoformat("1970-01-01")) // timedelta(microseconds=1)
+    local = time + timedelta(seconds=part["offset_s"])
+    return local.hour if part["time"] == "hour" else local.weekday()
+
+
 def key_of(part: Entry, value: str | float | None, position: int) -> int:
     seed = int(part["seed"])
     if part["type"] == "text":
         return key_of_text(part, str(value or ""))
+    if part["type"] in ("date", "timestamp"):
+        return mix(seed, MISSING if value is None else number_of_time(part, str(value)))
     is_bucket = "digits" in part or "edges" in part
     seed += position if is_bucket else 0
     if value is None:
@@ -147,7 +158,7 @@ def make_input(entry: Entry, records: list[Record]) -> Array:
 
 def serve(session: onnxruntime.InferenceSession, records: list[Record]) -> dict[str, Array]:
     contract = json.loads(session.get_modelmeta().custom_metadata_map["pskit.contract"])
-    assert contract["format"] in (1, 2)
+    assert contract["format"] in (1, 2, 3)
     feed = {entry["name"]: make_input(entry, records) for entry in contract["inputs"]}
     names = [entry["name"] for entry in contract["outputs"]]
     results = dict(zip(names, session.run(names, feed), strict=True))
@@ -173,7 +184,8 @@ loss cross_entropy(logits, label())
 TABULAR = """
 named = categories("city tags", "mean") + categories("item") + categories("history", as="item")
 ranges = buckets("age", [25, 40.5, 65]) + buckets("age price trio", digits=2)
-keys = named + ranges + crosses(named + ranges, "city:age item:price:city")
+ranges = ranges + hour("seen", -3.5) + weekday("seen") + categories("seen")
+keys = named + ranges + crosses(named + ranges, "city:age item:price:city seen.hour:city")
 v = keys + categories("price ratio") + buckets("history") | rows: embed(5, 0.5)
 w = categories("ids weights", "mean") + categories("pair", weights="shares") | embed(3, 0.5)
 sums = named + categories("ids weights") | rows: embed(5, 0.5, squares=true) | sum(0)
@@ -266,6 +278,7 @@ def make_record(draw: random.Random, variety: int) -> Record:
         "ratio": draw.choice([0.1, 0.7, None]),
         "trio": [draw.uniform(-3, 9) for _ in range(3)],
         "constant": 7 + variety,
+        "seen": draw.choice([None, f"1969-12-{draw.randrange(10, 32)} {draw.randrange(24):02}:45"]),
         "clicked": draw.randrange(2),
         "kind": draw.choice(["cat", "dog", "émeu"]),
         "spend": draw.uniform(10, 30),
@@ -282,6 +295,7 @@ def import_tables(name: str, draw: random.Random) -> list[Record]:
     for part, records in parts.items():
         Path(f"{part}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
     fields = "city,tags,code,item,history,ids,weights,pair,shares,age,price,ratio,trio,constant"
+    fields += ",seen"
     shell(
         f"ps-shard import -q train.jsonl {TASKS.get(name, '--label kind --target spend')}"
         f" --fields {fields} --type ratio=f32,constant=i16 -o {name}.shard"

@@ -399,10 +399,27 @@ static void unsound_columns_are_refused(void **state)
     }
 }
 
-RUN_TESTS(TEST(records_describe_their_fields), TEST(records_come_in_any_order_with_any_cache),
-          TEST(records_refuse_misuse), TEST(closing_a_lent_handle_leaves_it_open),
-          TEST(a_snapshot_tells_rows_from_absent_keys), TEST(a_snapshot_refuses_misuse),
-          TEST(a_predictor_leaves_the_environment_alone),
+static void times_may_be_given_as_texts(void **state)
+{
+    const struct ps_field field = {"ts", .dtype = PS_I64, .time = PS_TIME_TIMESTAMP,
+                                   .time_format = "s"};
+    const char texts[] = "1796637600.52026-12-07 11:00+01yesterday";
+    struct ps_values values = {texts, sizeof texts - 1, (size_t[]){0, 12, 12, 31, 40}};
+    int64_t times[3];
+    struct ps_input_column input = {&field, .column = (uint8_t *)times};
+    assert_succeeds(ps_input_column_set(&input, &field, values, 3, &err));
+    ps_input_column_fill(&input, 0, 3);
+    assert_memory_equal(times, ((int64_t[]){1796637600500000, INT64_MIN, 1796637600000000}),
+                        sizeof times);
+    assert_fails(ps_input_column_set(&input, &field, values, 4, &err),
+                 "record 3: `yesterday` is not");
+    assert_int_equal(ps_field_info_of(&field).type, PS_TYPE_TIMESTAMP);
+}
+
+RUN_TESTS(TEST(times_may_be_given_as_texts), TEST(records_describe_their_fields),
+          TEST(records_come_in_any_order_with_any_cache), TEST(records_refuse_misuse),
+          TEST(closing_a_lent_handle_leaves_it_open), TEST(a_snapshot_tells_rows_from_absent_keys),
+          TEST(a_snapshot_refuses_misuse), TEST(a_predictor_leaves_the_environment_alone),
           TEST(predictors_share_a_snapshot_and_give_the_known_loss),
           TEST(a_predictor_without_tables_has_no_unknown_keys),
           TEST(a_predictor_describes_itself_and_refuses_misuse), TEST(unsound_columns_are_refused))

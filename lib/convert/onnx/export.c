@@ -1,6 +1,7 @@
 #include "convert/onnx/export.h"
 
 #include "convert/onnx/export/exporter.h"
+#include "schema/time_feature.h"
 
 #include <stdlib.h>
 
@@ -26,6 +27,27 @@ static int check_size(const struct ps_onnx_exporter *e, uint64_t size, struct ps
     return -1;
 }
 
+static int fail_with_age(const struct ps_model *model, size_t field, struct ps_error *err)
+{
+    return ps_fail(err, "the model takes the `age` of `%s`, which the ONNX export does not support",
+                   model->schema.fields[field].name);
+}
+
+static int refuse_ages(const struct ps_model *model, struct ps_error *err)
+{
+    const struct ps_feature_spec *spec = &model->features;
+    for (size_t n = 0; n < spec->numbers_count; n++)
+        if (spec->numbers[n].age)
+            return fail_with_age(model, spec->numbers[n].fields[0], err);
+    for (size_t l = 0; l < spec->lookup_count; l++) {
+        const struct ps_key_source *sources = spec->lookups[l].sources;
+        for (size_t s = 0; s < spec->lookups[l].source_count; s++)
+            if (sources[s].time && sources[s].time->part == PS_TIME_AGE)
+                return fail_with_age(model, sources[s].field, err);
+    }
+    return 0;
+}
+
 static int build_model(struct ps_onnx_exporter *e, const struct ps_manifest *m,
                        struct ps_error *err)
 {
@@ -38,6 +60,8 @@ static int build_model(struct ps_onnx_exporter *e, const struct ps_manifest *m,
         return -1;
     if (ps_layout_check_same(&m->layout, &e->model.layout, err) < 0)
         return ps_fail_prefix(err, "the state does not fit %s", source.name);
+    if (refuse_ages(&e->model, err) < 0)
+        return -1;
     e->values = ps_onnx_allocate(e, e->model.graph.value_count, sizeof *e->values);
     e->use_counts = ps_onnx_allocate(e, e->model.graph.value_count, sizeof *e->use_counts);
     e->fields = ps_onnx_allocate(e, e->model.schema.field_count, sizeof *e->fields);

@@ -5,6 +5,8 @@
  * one. */
 #include "convert/onnx/export/exporter.h"
 
+#include "schema/time_feature.h"
+
 static const struct ps_field *field_of(const struct ps_onnx_exporter *e,
                                        const struct ps_key_source *source)
 {
@@ -21,10 +23,10 @@ static const char *name_keys(struct ps_onnx_exporter *e, const struct ps_onnx_ke
 {
     enum { NAMED_MAX = 8 };
     struct ps_onnx_builder *b = &e->builder;
-    const char *name = field_of(e, keys->sources)->name;
+    const char *name = ps_key_source_label(keys->sources, &e->model.schema);
     for (size_t i = 1; name && i < PS_MIN(keys->source_count, NAMED_MAX); i++)
-        name =
-            ps_arena_print(&b->arena, b->err, "%s:%s", name, field_of(e, &keys->sources[i])->name);
+        name = ps_arena_print(&b->arena, b->err, "%s:%s", name,
+                              ps_key_source_label(&keys->sources[i], &e->model.schema));
     b->failed |= !name;
     return name ? name : "";
 }
@@ -65,6 +67,7 @@ static int64_t find_keys(struct ps_onnx_exporter *e, struct ps_dictionary *known
         ps_put_u64(&signature, s->weight_field);
         ps_put_text(&signature, s->name);
         ps_put_u64(&signature, s->digit_count);
+        ps_put_u64(&signature, s->time ? (uint64_t)s->time->offset_us : 0);
         ps_put_span(&signature,
                     (struct ps_span){(const void *)s->edges, s->edge_count * sizeof(double)});
     }

@@ -34,7 +34,7 @@ struct ps_onnx_exporter {
     size_t keys_count;
     size_t **key_numbers; /* in `keys`, by lookup and source; unset for a cross's later ones */
     ps_onnx_name tables[PS_TABLES_MAX]; /* the initializer of each table that is used */
-    bool has_canonical_keys;            /* noted while the keys are described */
+    bool has_canonical_keys, has_times; /* noted while the keys are described */
 };
 
 /* Zeroed memory that lasts as long as the builder, or NULL. */

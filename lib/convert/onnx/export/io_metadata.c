@@ -2,6 +2,8 @@
  * and to read its outputs. pskit-onnx(7) describes it. */
 #include "convert/onnx/export/exporter.h"
 
+#include "schema/time_feature.h"
+
 #include <jansson.h>
 #include <stdio.h>
 #include <xxhash.h>
@@ -53,7 +55,8 @@ static void describe_field(struct ps_onnx_exporter *e, json_t *object, size_t po
     bool has_numbers = field->form <= PS_FORM_LIST || field->form == PS_FORM_JPEG;
     set_text(e, object, "field", field->name);
     const char *other_type = field->form == PS_FORM_BYTES ? "bytes" : "text";
-    set_text(e, object, "type", has_numbers ? ps_dtype_name(field->dtype) : other_type);
+    set_text(e, object, "type", has_numbers ? ps_field_element_name(field) : other_type);
+    e->has_times |= field->time != PS_TIME_NONE;
     if (field->sources.count > 0)
         set(e, object, "columns", list_texts(e, field->sources.items, field->sources.count));
 }
@@ -87,6 +90,10 @@ static json_t *describe_source(struct ps_onnx_exporter *e, const struct ps_key_s
     if (field->form > PS_FORM_LIST && ps_field_is_canonical(field)) {
         set_text(e, part, "spelling", "canonical");
         e->has_canonical_keys = true;
+    }
+    if (source->time) {
+        set_text(e, part, "time", ps_time_feature_name(source->time));
+        set(e, part, "offset_s", json_integer(source->time->offset_us / PS_SECOND_US));
     }
     if (source->digit_count)
         set(e, part, "digits", json_integer((json_int_t)source->digit_count));
@@ -147,9 +154,11 @@ char *ps_onnx_io_metadata(struct ps_onnx_exporter *e)
         describe_keys(e, inputs, &e->keys[i]);
     for (size_t i = 0; i < e->model.output_count; i++)
         append(e, outputs, describe_output(e, i));
-    /* A caller that knows only format 1 would hash canonical strings to the wrong keys. */
-    json_t *contract = json_pack("{s:i, s:o, s:o}", "format", e->has_canonical_keys ? 2 : 1,
-                                 "inputs", inputs, "outputs", outputs);
+    /* A caller that knows only format 1 would hash canonical strings to the wrong keys, and one
+     * that knows only format 2 would do so with times. */
+    int format = e->has_canonical_keys ? 2 : 1;
+    json_t *contract = json_pack("{s:i, s:o, s:o}", "format", e->has_times ? 3 : format, "inputs",
+                                 inputs, "outputs", outputs);
     char *text = json_dumps(contract, 0);
     json_decref(contract);
     e->builder.bytes.failed |= !text;
