@@ -1,9 +1,9 @@
 #include "import/encode/record.h"
 
 #include "base/canonical_id.h"
+#include "data/record_columns.h"
 #include "import/encode/encoder.h"
 #include "import/schema/labels.h"
-#include "import/sink/record_columns.h"
 
 #include <math.h>
 

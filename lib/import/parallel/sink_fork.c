@@ -1,8 +1,8 @@
 #include "import/parallel/sink_fork.h"
 
+#include "data/record_columns.h"
 #include "import/schema/labels.h"
 #include "import/schema/stats_merge.h"
-#include "import/sink/record_columns.h"
 
 #include <stdlib.h>
 

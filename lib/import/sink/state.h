@@ -4,8 +4,8 @@
  * circle. A sink belongs to one thread; other threads get forks (parallel/sink_fork.h). */
 #pragma once
 
+#include "data/chunk_queue.h"
 #include "image/image_file.h"
-#include "import/parallel/chunk_queue.h"
 #include "import/parse/list_literal.h"
 #include "import/parse/number.h"
 #include "import/sink/token_rows.h"

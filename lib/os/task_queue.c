@@ -1,4 +1,4 @@
-#include "import/parallel/task_queue.h"
+#include "os/task_queue.h"
 
 #include "base/memory.h"
 #include "os/thread.h"

@@ -1,8 +1,8 @@
-#include "import/parallel/chunk_queue.h"
+#include "data/chunk_queue.h"
 
 #include "data/chunk_encoder.h"
+#include "data/record_columns.h"
 #include "data/shard_writer.h"
-#include "import/sink/record_columns.h"
 #include "os/writeback.h"
 
 #include <pthread.h>

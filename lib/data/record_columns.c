@@ -1,4 +1,4 @@
-#include "import/sink/record_columns.h"
+#include "data/record_columns.h"
 
 static bool varies(const struct ps_chunk_builder *records, size_t f)
 {

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "data/chunk_builder.h"
-#include "import/parallel/task_queue.h"
+#include "os/task_queue.h"
 
 struct ps_chunk_queue;
 
