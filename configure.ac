@@ -46,6 +46,7 @@ PS_REQUIRE([UTF8PROC], [libutf8proc], [libutf8proc-dev], [utf8proc-devel])
 # Versions from 6 on are IJG's library, which cannot decode a part of an image as libjpeg-turbo can.
 PS_REQUIRE([JPEG], [libjpeg >= 2.0.6 libjpeg < 6], [libjpeg-dev], [libjpeg-turbo-devel])
 PS_REQUIRE([PNG], [libpng >= 1.6.32], [libpng-dev], [libpng-devel])
+PS_REQUIRE([WEBP], [libwebp libwebpdemux], [libwebp-dev], [libwebp-devel])
 PS_REQUIRE([EXIF], [libexif], [libexif-dev], [libexif-devel])
 PS_REQUIRE([MICROHTTPD], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev], [libmicrohttpd-devel])
 # nanopb has no pkg-config file. Debian ships it as a static library, which goes into libps.

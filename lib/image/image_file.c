@@ -47,20 +47,29 @@ static void swap_in_spare(struct ps_image *image)
     image->is_changed = true;
 }
 
+static int read_stored(struct ps_image *image, const char *format, struct ps_span file,
+                       bool decodes, struct ps_error *err)
+{
+    if (image->is_jpeg)
+        return ps_jpeg_read(image, file, decodes, err);
+    if (strcmp(format, "PNG") == 0)
+        return ps_png_read(image, file, decodes, err);
+    if (strcmp(format, "WebP") == 0)
+        return ps_webp_read(image, file, decodes, err);
+    return ps_fail(err, "it is a %s image; convert it to JPEG, PNG or WebP", format);
+}
+
 int ps_image_read(struct ps_image *image, struct ps_span file, bool decodes, struct ps_error *err)
 {
     const char *format = ps_image_format(file);
     if (!format)
-        return ps_fail(err, file.size ? "it is not a JPEG or PNG image"
+        return ps_fail(err, file.size ? "it is not a JPEG, PNG or WebP image"
                                       : "it is empty, where an image is expected");
     image->is_jpeg = strcmp(format, "JPEG") == 0;
+    image->is_lossless = !image->is_jpeg;
     image->is_changed = false;
     image->orientation = PS_EXIF_UPRIGHT;
-    if (!image->is_jpeg && strcmp(format, "PNG") != 0)
-        return ps_fail(err, "it is a %s image; convert it to JPEG or PNG", format);
-    int result = image->is_jpeg ? ps_jpeg_read(image, file, decodes, err)
-                                : ps_png_read(image, file, decodes, err);
-    if (result < 0)
+    if (read_stored(image, format, file, decodes, err) < 0)
         return -1;
     size_t height = image->height, width = image->width;
     if (ps_exif_swaps_sides(image->orientation)) {

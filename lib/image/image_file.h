@@ -1,19 +1,21 @@
-/* Reads JPEG and PNG files into pixels, and writes JPEG, for the importers. A ps_image owns its
+/* Reads JPEG, PNG and WebP files into pixels, and writes JPEG. A ps_image owns its
  * buffers, and belongs to one thread. This file is not part of libps, which links no codec. */
 #pragma once
 
 #include "image/transform.h"
 
+#define PS_IMAGE_EXTENSIONS "jpg jpeg jpe png gif bmp webp tif tiff heic avif ppm pgm"
+
 /* Starts zeroed, and can be reused. */
 struct ps_image {
     size_t height, width, channels; /* 1 or 3 */
     unsigned orientation;           /* the file's EXIF orientation */
-    bool is_jpeg;
+    bool is_jpeg, is_lossless;
     bool is_changed; /* the pixels differ from a plain decoder's */
     struct ps_buffer pixels, spare, scratch;
 };
 
-/* The format that the magic bytes show: "JPEG", "PNG", another known format, or NULL. */
+/* The format that the magic bytes show: "JPEG", "PNG", "WebP", another known format, or NULL. */
 const char *ps_image_format(struct ps_span head);
 
 /* After a header with known magic bytes has failed to parse: whether the bytes may be something
@@ -44,3 +46,5 @@ PS_MUST_CHECK int ps_jpeg_write(const struct ps_image *image, struct ps_buffer *
                                 struct ps_error *err);
 PS_MUST_CHECK int ps_png_read(struct ps_image *image, struct ps_span file, bool decodes,
                               struct ps_error *err);
+PS_MUST_CHECK int ps_webp_read(struct ps_image *image, struct ps_span file, bool decodes,
+                               struct ps_error *err);

@@ -1,6 +1,7 @@
 #include "image/jpeg_decoder.h"
 
 #include "image/exif.h"
+#include "image/image_file.h"
 #include "image/jpeg_errors.h"
 
 #include <math.h>
@@ -93,8 +94,27 @@ static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard 
     return read_crop(codec, q, guard->err);
 }
 
+/* A shard holds only JPEG files, but a caller of the C API may pass the others that an import
+ * reads. */
+static int read_other_format(struct ps_jpeg_request *q, struct ps_error *err)
+{
+    struct ps_image image = {.pixels = *q->buffer};
+    int result = ps_image_read(&image, q->file->bytes, true, err);
+    *q->buffer = image.pixels;
+    image.pixels = (struct ps_buffer){0};
+    ps_image_free(&image);
+    if (result < 0)
+        return -1;
+    q->pixels = (struct ps_pixels){q->buffer->data, image.channels, image.width * image.channels};
+    q->plan = ps_image_choose_crop(q->transform, image.height, image.width, q->key);
+    return 0;
+}
+
 static int decode(struct ps_jpeg_request *request, struct ps_error *err)
 {
+    const char *format = ps_image_format(request->file->bytes);
+    if (format && strcmp(format, "JPEG") != 0)
+        return read_other_format(request, err);
     struct ps_jpeg_guard guard;
     struct jpeg_decompress_struct codec = {.err = ps_jpeg_guard_init(&guard, err)};
     int result = read_file(&codec, &guard, request);

@@ -1,5 +1,6 @@
 /* The loadable module that decodes JPEG files for the input pipeline, so that a process without
- * images loads no libjpeg. Any thread may call it. */
+ * images loads no libjpeg. It decodes PNG and WebP too, but always whole. Any thread may call it.
+ */
 #pragma once
 
 #include "image/transform.h"

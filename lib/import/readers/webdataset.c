@@ -65,7 +65,8 @@ static int add_part(struct ps_source *source, const char *extension, struct ps_s
 {
     struct ps_webdataset_sample *sample = &source->sample;
     struct ps_span name = ps_text_span(extension);
-    bool is_image = ps_string_is_one_of(name, "jpg jpeg png"), is_label = ps_string_is(name, "cls");
+    bool is_image = ps_string_is_one_of(name, "jpg jpeg png webp"),
+         is_label = ps_string_is(name, "cls");
     if (is_image || is_label)
         name = ps_text_span(is_image ? "image" : "label");
     struct ps_column *column = ps_columns_get(&source->sink, name);

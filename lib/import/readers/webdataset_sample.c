@@ -33,7 +33,7 @@ static bool is_ambiguous(const struct ps_sink *sink, const struct ps_column *col
 /* Beside a.jpg, a note such as a.source.txt may be missing from other samples. */
 static bool must_be_in_all(const struct ps_column *column, bool has_plain_name)
 {
-    return !has_plain_name || ps_filename_has_extension(column->source, "jpg jpeg png cls");
+    return !has_plain_name || ps_filename_has_extension(column->source, "jpg jpeg png webp cls");
 }
 
 /* `other` is a sample that lacks the column, or NULL. */

@@ -220,7 +220,7 @@ static void note_image(struct ps_column_stats *stats, const struct ps_image *ima
     stats->counts.images++;
     stats->image_shape =
         (struct ps_shape){3, {image->height, image->width, PS_MAX(sizes[2], image->channels)}};
-    stats->has_png |= !image->is_jpeg;
+    stats->has_lossless |= image->is_lossless;
 }
 
 static int scan_string(struct ps_sink *sink, struct ps_column *column, struct ps_span string)

@@ -67,7 +67,7 @@ struct ps_column_stats {
     /* Strings. */
     bool has_strings, has_binary;
     struct ps_shape image_shape;
-    bool has_varied_images, has_png;
+    bool has_varied_images, has_lossless;
 
     const char *boolean_labels[2]; /* false and true, as first spelled */
 };

@@ -34,7 +34,7 @@ static void type_images(const struct ps_sink *sink, const struct ps_column_stats
     const size_t *sizes = stats->image_shape.sizes;
     size_t pixels = sizes[0] * sizes[1];
     bool is_small =
-        stats->has_png ? pixels * sizes[2] <= PS_RECORD_SIZE_MAX / 2 : pixels <= SMALL_PIXELS;
+        stats->has_lossless ? pixels * sizes[2] <= PS_RECORD_SIZE_MAX / 2 : pixels <= SMALL_PIXELS;
     if (sink->resize_width)
         field->shape = (struct ps_shape){3, {sink->resize_height, sink->resize_width, sizes[2]}};
     else if (!sink->resize_side && !stats->has_varied_images && is_small)
