@@ -5,6 +5,7 @@
 #include "import/detect/dataset_format.h"
 #include "import/detect/file_format.h"
 #include "import/detect/ignored_files.h"
+#include "import/detect/image_tables.h"
 #include "import/schema/option_checks.h"
 #include "import/schema/schema_builder.h"
 #include "os/file_id.h"
@@ -16,6 +17,7 @@ struct run {
     struct ps_walk walk;
     struct ps_ignored ignored;
     struct ps_data_split split;
+    bool has_met_table; /* that was not of the import's format */
 };
 
 static bool needs_random_access(enum ps_import_format format)
@@ -47,6 +49,7 @@ static int refuse_named(struct ps_source *source, const struct ps_walk_entry *en
 
 static int ignore(struct run *run, const struct ps_walk_entry *entry, int kind)
 {
+    run->has_met_table |= ps_detect_is_table(entry, kind);
     if (entry->is_named)
         return refuse_named(&run->source, entry, kind);
     const struct ps_file *file = entry->stream->file, *out = run->source.sink.out;
@@ -110,7 +113,8 @@ static bool is_part_of_sample(const struct ps_source *source, const struct ps_wa
 static int find_kind(const struct ps_source *source, const struct ps_walk_entry *entry, int *kind)
 {
     enum ps_import_format wanted = ps_formats[source->format].family;
-    bool is_declared = source->import->format && entry->is_named && entry->stream->ahead.size > 0;
+    bool is_declared = source->import->format && source->format != PS_IMPORT_IMAGES_CSV &&
+                       entry->is_named && entry->stream->ahead.size > 0;
     *kind = (int)wanted;
     if (wanted == PS_IMPORT_WEBDATASET ? is_part_of_sample(source, entry) : is_declared)
         return 0;
@@ -134,9 +138,13 @@ static int visit(void *context, const struct ps_walk_entry *entry)
     int kind;
     if (find_kind(source, entry, &kind) < 0)
         return -1;
+    bool has_table = source->format == PS_IMPORT_IMAGES_CSV; /* which has chosen the images */
+    if (has_table && ps_detect_is_table(entry, kind))
+        return 0;
     if (kind != (int)format->family)
         return ignore(run, entry, kind);
-    int is_selected = ps_data_split_select(&run->split, entry->path, source->format);
+    int is_selected =
+        has_table ? 1 : ps_data_split_select(&run->split, entry->path, source->format);
     if (is_selected <= 0)
         return is_selected;
     if (needs_random_access(source->format))
@@ -207,6 +215,33 @@ static int run_pass(struct run *run)
     return sink->record_count > 0 ? 0 : fail_without_records(run);
 }
 
+/* Detection sees only the first files, so it may have missed either the images or their table.
+ * Looking for a table every time would cost each folder of images one more walk. */
+static int run_first_pass(struct run *run)
+{
+    struct ps_source *source = &run->source;
+    struct ps_sink *sink = &source->sink;
+    if (run_pass(run) == 0)
+        return 0;
+    bool has_both = source->format == PS_IMPORT_IMAGES
+                        ? run->has_met_table && !source->image_table.is_sought
+                        : source->format == PS_IMPORT_CSV && run->ignored.image_count > 0;
+    if (!has_both || source->import->format || ps_out_of_memory_is_cause(sink->err))
+        return -1;
+    struct ps_error first_error = *sink->err;
+    ps_ignored_free(&run->ignored);
+    ps_sink_free(sink);
+    *sink = (struct ps_sink){
+        .import = sink->import, .log = sink->log, .out = sink->out, .err = sink->err};
+    run->ignored = (struct ps_ignored){.sink = sink};
+    run->split = (struct ps_data_split){.sink = sink};
+    source->format = PS_IMPORT_IMAGES_CSV;
+    if (ps_sink_open(sink) < 0 || ps_detect_image_tables(&run->walk, source) < 0)
+        return -1;
+    *sink->err = first_error;
+    return source->format == PS_IMPORT_IMAGES_CSV ? run_pass(run) : -1;
+}
+
 static int run_passes(struct run *run)
 {
     struct ps_sink *sink = &run->source.sink;
@@ -214,7 +249,9 @@ static int run_passes(struct run *run)
         return -1;
     if (!run->source.format && ps_detect_dataset_format(&run->walk, &run->source.format) < 0)
         return -1;
-    if (sink->is_inferring && (run_pass(run) < 0 || ps_schema_from_stats(sink) < 0))
+    if (ps_detect_image_tables(&run->walk, &run->source) < 0)
+        return -1;
+    if (sink->is_inferring && (run_first_pass(run) < 0 || ps_schema_from_stats(sink) < 0))
         return -1;
     sink->is_inferring = false;
     return run_pass(run);
@@ -284,6 +321,10 @@ static void print_summary(const struct run *run)
 static int run_import(const struct ps_import *import, const struct ps_file *out,
                       const struct ps_log *log, struct ps_error *err)
 {
+    struct ps_import options = *import;
+    if (PS_IMPORT_SEPARATOR_BYTES[options.separator] == ':')
+        options.format = PS_IMPORT_MOVIELENS;
+    import = &options;
     struct run run = {.source = {import, import->format}, .walk = {import, err}};
     struct ps_source *source = &run.source;
     source->sink = (struct ps_sink){.import = import, .log = log, .out = out, .err = err};
@@ -297,6 +338,7 @@ static int run_import(const struct ps_import *import, const struct ps_file *out,
     ps_ignored_free(&run.ignored);
     ps_walk_close(&run.walk);
     ps_seekables_close(&source->files);
+    ps_image_table_free(&source->image_table);
     ps_webdataset_sample_free(&source->sample);
     ps_buffer_free(&source->scratch);
     ps_buffer_free(&source->chunk);

@@ -10,8 +10,8 @@
 #include "schema/schema.h"
 
 #define PS_IMPORT_FORMATS                                                                          \
-    "auto|csv|tsv|jsonl|libsvm|libfm|tfrecord|recordio|numpy|images|webdataset|cifar10|cifar100|"  \
-    "idx"
+    "auto|csv|tsv|jsonl|libsvm|libfm|libffm|vw|movielens|tfrecord|recordio|numpy|images|"          \
+    "images-csv|webdataset|cifar10|cifar100|idx"
 enum ps_import_format {
     PS_IMPORT_AUTO,
     PS_IMPORT_CSV,
@@ -19,10 +19,14 @@ enum ps_import_format {
     PS_IMPORT_JSONL,
     PS_IMPORT_LIBSVM,
     PS_IMPORT_LIBFM,
+    PS_IMPORT_LIBFFM,
+    PS_IMPORT_VW,
+    PS_IMPORT_MOVIELENS,
     PS_IMPORT_TFRECORD,
     PS_IMPORT_RECORDIO,
     PS_IMPORT_NUMPY,
     PS_IMPORT_IMAGES,
+    PS_IMPORT_IMAGES_CSV,
     PS_IMPORT_WEBDATASET,
     PS_IMPORT_CIFAR10,
     PS_IMPORT_CIFAR100,
@@ -33,8 +37,8 @@ enum ps_import_format {
 #define PS_IMPORT_SPLITS "auto|train|valid|test|all"
 enum ps_import_split { PS_SPLIT_AUTO, PS_SPLIT_TRAIN, PS_SPLIT_VALID, PS_SPLIT_TEST, PS_SPLIT_ALL };
 
-#define PS_IMPORT_SEPARATORS "auto|comma|semicolon|tab|bar|space"
-#define PS_IMPORT_SEPARATOR_BYTES "\0,;\t| "
+#define PS_IMPORT_SEPARATORS "auto|comma|semicolon|tab|bar|space|::"
+#define PS_IMPORT_SEPARATOR_BYTES "\0,;\t| :"
 
 /* How a quote is written within a quoted cell: doubled as in RFC 4180, or behind a backslash as
  * Spark does. */

@@ -20,10 +20,11 @@ import numpy as np
 import pandas as pd
 import recordio
 import tensorflow as tf
+import vowpalwabbit
 from PIL import Image, ImageOps
 from recordio.recordio.header import Compressor
 from recordio.recordio.writer import Writer
-from sklearn.datasets import dump_svmlight_file
+from sklearn.datasets import dump_svmlight_file, make_multilabel_classification
 
 Record = dict[str, Any]
 DATA = Path(os.environ.get("PS_TEST_DATA", "."))
@@ -75,6 +76,15 @@ def example(**features: list[Any]) -> bytes:
         feature = message.features.feature[name]
         kind = {bytes: "bytes_list", float: "float_list"}.get(type([*values, 0][0]), "int64_list")
         getattr(feature, kind).value.extend(values)
+    return message.SerializeToString(deterministic=True)
+
+
+def sequence_example(context: dict[str, list[Any]], **lists: list[list[Any]]) -> bytes:
+    message = tf.train.SequenceExample()
+    message.context.CopyFrom(tf.train.Example.FromString(example(**context)).features)
+    for name, steps in lists.items():
+        features = [tf.train.Example.FromString(example(x=s)).features.feature["x"] for s in steps]
+        message.feature_lists.feature_list[name].feature.extend(features)
     return message.SerializeToString(deterministic=True)
 
 
@@ -248,7 +258,7 @@ def turned(array: np.ndarray, orientation: int, kind: str) -> bytes:
 
 
 def check_turns_and_sizes() -> str:
-    for kind in ("JPEG", "PNG"):
+    for kind in ("JPEG", "PNG", "WEBP"):
         for orientation in range(1, 9):
             Path("turned").write_bytes(turned(noise(9, 14, 3), orientation, kind))
             assert distance(imported("turned")[0]["image"], pixels(Path("turned"))).max() == 0
@@ -259,6 +269,94 @@ def check_turns_and_sizes() -> str:
         found = imported("large.png", "--resize", f"{size[0]}x{size[1]}")[0]["image"]
         assert distance(found, wanted).max() <= 1
     return "8 orientations equal Pillow's, and resizing is within 1 of it"
+
+
+def check_webp() -> str:
+    count = 0
+    for channels in (1, 3, 4):
+        for options in ({"lossless": True}, {"quality": 30}, {"quality": 95, "method": 6}):
+            file = encoded(noise(37, 52, channels).squeeze(), "WEBP", **options)
+            Path("a.webp").write_bytes(file)
+            assert distance(imported("a.webp")[0]["image"], pixels(file)).max() == 0
+            count += 1
+    return f"{count} kinds give Pillow's pixels"
+
+
+def check_sequence_examples() -> str:
+    def steps(low: int, high: int) -> list[list[int]]:
+        sizes = RANDOM.integers(low, high, RANDOM.integers(6))
+        return [RANDOM.integers(-(2**62), 2**62, size).tolist() for size in sizes]
+
+    stored = [sequence_example({"n": [i]}, one=steps(1, 2), many=steps(0, 4)) for i in range(500)]
+    write_tfrecord("sequences.tfrecord", stored)
+    features = {name: tf.io.RaggedFeature(tf.int64) for name in ("one", "many")}
+    for record, message in zip(imported("sequences.tfrecord"), stored, strict=True):
+        lists = tf.io.parse_single_sequence_example(message, sequence_features=features)[1]
+        assert record["one"] == lists["one"].flat_values.numpy().tolist()
+        assert record["many"] == lists["many"].flat_values.numpy().tolist()
+        assert record["many.lengths"] == lists["many"].row_lengths().numpy().tolist()
+    return f"{len(stored)} records as TensorFlow parses them"
+
+
+def check_multi_label_libsvm() -> str:
+    x, y = make_multilabel_classification(2000, 30, n_classes=12, random_state=1)
+    dump_svmlight_file(x, y, "multi.svm", multilabel=True)
+    Path("extreme.txt").write_text("2000 30 12\n" + Path("multi.svm").read_text())
+    for name in ("multi.svm", "extreme.txt"):
+        records = imported(name)
+        assert column(records, "label") == y.tolist()
+        assert column(records, "ids") == [np.flatnonzero(row).tolist() for row in x]
+        assert column(records, "weights") == [row[row != 0].tolist() for row in x]
+    return f"{len(y)} records, of which {np.sum(~y.any(1))} have no class"
+
+
+def vowpal_wabbit_line() -> str:
+    def pick(*choices: str) -> str:
+        return str(RANDOM.choice(choices))
+
+    line = pick("1", "-1") + pick(" ", " 2.5 ", " 0.5 0.25 ") + pick("", "t1", "'t2 ", "'t3")
+    for _ in range(RANDOM.integers(1, 4)):
+        line += "|" + pick("", "user", "item", "item:0.5")
+        for _ in range(RANDOM.integers(5)):
+            line += pick(" ", "  ", "\t") + pick("a", "b=c", "17", "é", "n:2", "n:-.5", ":3", "z:0")
+        line += pick("", " ")
+    return line
+
+
+def check_vowpal_wabbit() -> str:
+    lines = [vowpal_wabbit_line() for _ in range(3000)]
+    Path("lines.vw").write_text("\n".join(lines))
+    vw = vowpalwabbit.Workspace(quiet=True, noconstant=True, strict_parse=True, b=24)
+    for record, line in zip(imported("--fields", "*", "lines.vw"), lines, strict=True):
+        parsed = vw.example(line)
+        assert 2 * record["label"] - 1 == parsed.get_simplelabel_label(), line
+        assert record["sample_weight"] == parsed.get_simplelabel_weight(), line
+        assert record["base"] == parsed.get_simplelabel_initial(), line
+        assert (record["tag"] or "") == parsed.get_tag(), line
+        for name, space in (("default", ""), ("user", "user"), ("item", "item")):
+            seed, letter = vw.hash_space(space), ord((space or " ")[0])
+            pairs = zip(record[name], record[f"{name}_weights"], strict=True)
+            found = [(vw.hash_feature(item, seed) % 2**24, weight) for item, weight in pairs]
+            wanted = [
+                (parsed.feature(letter, i) % 2**24, parsed.feature_weight(letter, i))
+                for i in range(parsed.num_features_in(letter))
+            ]
+            assert found == wanted, line
+    return f"{len(lines)} lines give Vowpal Wabbit's own hashes, values, labels and tags"
+
+
+def check_movielens() -> str:
+    movies = pd.DataFrame({"movie_id": range(1, 51), "genres": "Drama|Film-Noir"})
+    movies.insert(1, "title", [f'Misérables: "{i}", Les (1995)' for i in range(50)])
+    ratings = pd.DataFrame(RANDOM.integers(1, 51, (9000, 2)), columns=["user_id", "movie_id"])
+    ratings["rating"] = RANDOM.integers(1, 11, len(ratings)) / 2
+    for name, table in (("movies", movies), ("ratings", ratings)):
+        rows = ("::".join(map(str, row)) + "\n" for row in table.itertuples(index=False))
+        Path(f"{name}.dat").write_text("".join(rows), encoding="latin-1")
+    wanted = ratings.merge(movies, how="left").assign(genres="Drama|Film-Noir")
+    records = imported("ratings.dat", "movies.dat")
+    same_table([{**record, "genres": "|".join(record["genres"])} for record in records], wanted)
+    return f"{len(records)} ratings as pandas joins them"
 
 
 def write_samples(folder: Path) -> None:
@@ -288,6 +386,19 @@ def write_samples(folder: Path) -> None:
     (folder / "halves.jpeg").write_bytes(encoded(halves, "JPEG", progressive=True))
     (folder / "turned.jpeg").write_bytes(turned(halves, 6, "JPEG"))
     Image.fromarray(halves).convert("CMYK").save(folder / "cmyk.jpeg")
+    (folder / "ramp.webp").write_bytes(encoded(ramp, "WEBP", lossless=True))
+    (folder / "turned.webp").write_bytes(turned(halves, 6, "WEBP"))
+    frames = [Image.fromarray(ramp + 50)]
+    (folder / "animated.webp").write_bytes(
+        encoded(ramp, "WEBP", save_all=True, append_images=frames)
+    )
+    sequences = [
+        sequence_example({"user": [7 + i], "label": [i % 2]}, items=[[10 + k] for k in range(i)],
+                         words=[[b"w%d" % k] for k in range(i)], frames=[[0.5, 1.0], [1.5, 2.0]],
+                         tags=[[b"a", b"b"], [], [b"c"]][: i + 1])
+        for i in range(3)
+    ]  # fmt: skip
+    write_tfrecord(folder / "sequences.tfrecord", sequences)
     (folder / "huge.png").write_bytes(encoded(np.zeros((1, 70000), bool), "PNG"))
 
 

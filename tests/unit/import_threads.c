@@ -102,11 +102,11 @@ static void compare_threads(struct outcome *reference, struct input *input, stru
 
 /* `write` makes a text with an oddity in about one of `rarity` cells or lines. Each text is also
  * imported --like the one before it. */
-static void compare_random_texts(void (*write)(FILE *text, size_t rarity))
+static void compare_random_texts(void (*write)(FILE *text, size_t rarity), size_t seed_count)
 {
     struct outcome last = {.result = -1};
     size_t success_count = 0;
-    for (seed = 0; seed < SEED_COUNT; seed++) {
+    for (seed = 0; seed < seed_count; seed++) {
         struct input input;
         struct outcome inferred, like;
         draw_count = 0;
@@ -125,7 +125,7 @@ static void compare_random_texts(void (*write)(FILE *text, size_t rarity))
         fclose(input.text);
     }
     free_outcome(&last);
-    assert_in_range(success_count, SEED_COUNT / 4, SEED_COUNT - 1);
+    assert_in_range(success_count, seed_count / 4, seed_count - 1);
 }
 
 static void write_csv(FILE *text, size_t rarity)
@@ -192,24 +192,68 @@ static void write_libsvm(FILE *text, size_t rarity)
     }
 }
 
+static void write_multi_label(FILE *text, size_t rarity)
+{
+    for (size_t row = 0; row < ROW_COUNT; row++)
+        fprintf(text, "%s %zu:1\n", draw(rarity) ? PICK("0", "3") : PICK("1,9", "2,3,40", "", "x"),
+                2 + draw(50));
+}
+
+static void write_libffm(FILE *text, size_t rarity)
+{
+    for (size_t row = 0; row < ROW_COUNT; row++)
+        fprintf(text, "%zu 0:%zu:1 %zu:%zu:1%s\n", draw(2), draw(50), 1 + draw(3), draw(1000),
+                draw(rarity)
+                    ? ""
+                    : PICK(" 0:7:1", " 1:7:0.5", " 9:1:1", " x", " 2:99999999999999999999:1"));
+}
+
+static void write_vowpal_wabbit(FILE *text, size_t rarity)
+{
+    for (size_t row = 0; row < ROW_COUNT; row++)
+        fprintf(text, "%s %s|user u%zu |words w%zu w%zu%s\n", PICK("1", "-1"),
+                draw(rarity) ? "" : PICK("2.5 ", "'tag ", "1 0.5 ", "x "), draw(50), draw(9),
+                draw(900),
+                draw(rarity) ? "" : PICK(" n:2", " |user v", " |new:3 a", " n:1x", " 7.0"));
+}
+
+static void write_movielens(FILE *text, size_t rarity)
+{
+    for (size_t row = 0; row < ROW_COUNT; row++)
+        fprintf(text, "%zu::%zu::%s::%zu\n", draw(50), draw(900),
+                draw(rarity) ? PICK("1", "5") : PICK("3.5", "", "1::2"), 978300000 + draw(9999));
+}
+
+static void sparse_texts_are_the_same_on_any_threads(void **state)
+{
+    compare_random_texts(write_multi_label, SEED_COUNT / 4);
+    compare_random_texts(write_libffm, SEED_COUNT / 4);
+    compare_random_texts(write_vowpal_wabbit, SEED_COUNT / 4);
+}
+
+static void movielens_is_the_same_on_any_threads(void **state)
+{
+    compare_random_texts(write_movielens, SEED_COUNT / 4);
+}
+
 static void csv_is_the_same_on_any_threads(void **state)
 {
-    compare_random_texts(write_csv);
+    compare_random_texts(write_csv, SEED_COUNT);
 }
 
 static void blank_records_are_the_same_on_any_threads(void **state)
 {
-    compare_random_texts(write_one_column);
+    compare_random_texts(write_one_column, SEED_COUNT);
 }
 
 static void jsonl_is_the_same_on_any_threads(void **state)
 {
-    compare_random_texts(write_jsonl);
+    compare_random_texts(write_jsonl, SEED_COUNT);
 }
 
 static void libsvm_is_the_same_on_any_threads(void **state)
 {
-    compare_random_texts(write_libsvm);
+    compare_random_texts(write_libsvm, SEED_COUNT);
 }
 
 /* Of every length that an i64 has, with both signs. */
@@ -325,4 +369,6 @@ static void each_instruction_set_finds_the_same_bytes(void **state)
 RUN_TESTS(TEST(each_instruction_set_finds_the_same_bytes),
           TEST(blocks_give_the_right_values_and_lines), TEST(floats_are_the_nearest_doubles),
           TEST(csv_is_the_same_on_any_threads), TEST(blank_records_are_the_same_on_any_threads),
-          TEST(jsonl_is_the_same_on_any_threads), TEST(libsvm_is_the_same_on_any_threads))
+          TEST(jsonl_is_the_same_on_any_threads), TEST(libsvm_is_the_same_on_any_threads),
+          TEST(sparse_texts_are_the_same_on_any_threads),
+          TEST(movielens_is_the_same_on_any_threads))

@@ -34,7 +34,7 @@ enum ps_import_split ps_data_split_of_path(const char *path, enum ps_import_form
 {
     /* How many of the last parts of a path name a record or its class. */
     static const size_t skipped[PS_IMPORT_FORMAT_COUNT] = {
-        [PS_IMPORT_IMAGES] = 2, [PS_IMPORT_WEBDATASET] = 1};
+        [PS_IMPORT_IMAGES] = 2, [PS_IMPORT_IMAGES_CSV] = 1, [PS_IMPORT_WEBDATASET] = 1};
     for (size_t end = strlen(path), part = 0;; part++) {
         const char *slash = memrchr(path, '/', end), *start = slash ? slash + 1 : path;
         struct ps_span name = ps_string_between(start, path + end), word;

@@ -11,6 +11,7 @@ struct counter {
     const char *examples[PS_IMPORT_FORMAT_COUNT];
     const char *last_path;
     int last_kind;
+    size_t table_count;
     size_t pair_count; /* of files that form a WebDataset sample with the file before */
 };
 
@@ -33,6 +34,7 @@ static int count_entry(void *context, const struct ps_walk_entry *entry)
     if (ps_detect_file_kind(c->walk->import, entry, &kind, err) < 0)
         return -1;
     c->pair_count += makes_pair(c, entry, kind);
+    c->table_count += ps_detect_is_table(entry, kind);
     c->last_kind = kind;
     c->last_path = ps_arena_print(&c->arena, err, "%s", entry->path);
     if (kind > 0 && c->counts[kind]++ == 0)
@@ -47,7 +49,7 @@ static int count_entry(void *context, const struct ps_walk_entry *entry)
            (c->total > 0 && c->walk->unpacked_size > UNPACKED_SIZE_MAX);
 }
 
-/* A few images beside a CSV file are plots, and a few CSV files beside images are metadata. */
+/* A few images beside a CSV file are plots, and a few CSV files beside images are their labels. */
 static int choose(struct counter *c, enum ps_import_format *format)
 {
     size_t image_count = c->counts[PS_IMPORT_IMAGES], other_count = 0;
@@ -56,6 +58,9 @@ static int choose(struct counter *c, enum ps_import_format *format)
     *format = image_count > 2 * other_count ? PS_IMPORT_IMAGES : PS_IMPORT_AUTO;
     if (c->pair_count > 0 && 4 * c->pair_count >= image_count + other_count)
         *format = PS_IMPORT_WEBDATASET;
+    else if (c->table_count > 0 && image_count >= other_count &&
+             other_count == c->counts[PS_IMPORT_CSV])
+        *format = PS_IMPORT_IMAGES_CSV;
     if (*format)
         return 0;
     for (enum ps_import_format kind = 0; kind < PS_IMPORT_FORMAT_COUNT; kind++) {

@@ -6,7 +6,6 @@
 #include <ctype.h>
 
 #define TEXT_EXTENSIONS "csv tsv jsonl ndjson"
-#define IMAGE_EXTENSIONS "jpg jpeg jpe png gif bmp webp tif tiff heic avif ppm pgm"
 
 enum ps_import_format ps_detect_magic(struct ps_span head)
 {
@@ -48,6 +47,13 @@ static bool is_text(struct ps_span head)
     return ps_charset_has_bom(head) || control_count <= (size + 16) / 32;
 }
 
+static bool expects_vowpal_wabbit(const struct ps_import *import, const struct ps_walk_entry *entry)
+{
+    const char *origin =
+        import->like ? ps_settings_find(&import->like->import_options, PS_ORIGIN_FORMAT) : NULL;
+    return ps_filename_has_extension(entry->base, "vw") || (origin && strcmp(origin, "vw") == 0);
+}
+
 static int detect_lines(const struct ps_import *import, struct ps_lines *lines,
                         const struct ps_walk_entry *entry)
 {
@@ -63,9 +69,15 @@ static int detect_lines(const struct ps_import *import, struct ps_lines *lines,
     if (has_line && line.data[0] == '[' &&
         (line.size == 1 || memchr(line.data, '{', PS_MIN(line.size, 3))))
         return is_sure ? PS_IMPORT_JSONL : 0;
-    /* A line of libsvm may have only its label. */
-    while (has_line && ps_number_parse_plain(line, &(struct ps_number){0}))
+    if (!import->separator && ps_movielens_has_rows(text, import->columns))
+        return PS_IMPORT_MOVIELENS;
+    if (!import->separator && !import->columns &&
+        ps_vowpal_wabbit_has_examples(text, expects_vowpal_wabbit(import, entry)))
+        return PS_IMPORT_VW;
+    while (has_line && ps_libsvm_may_lack_pairs(line))
         has_line = ps_lines_next(lines, &line, &ignored) > 0;
+    if (has_line && !import->columns && ps_libffm_has_triples(line))
+        return PS_IMPORT_LIBFFM;
     if (has_line && !import->columns && ps_libsvm_has_pairs(line))
         return PS_IMPORT_LIBSVM;
     return is_sure || ps_csv_is_regular(text) ? PS_IMPORT_CSV : 0;
@@ -97,7 +109,7 @@ static int detect_kind(const struct ps_import *import, const struct ps_walk_entr
     if (cifar || ps_idx_declared_size(head) > 0)
         return PS_IMPORT_IDX;
     /* A file that is named like an image and is none is a bad record, and must not be ignored. */
-    if (ps_filename_has_extension(entry->base, IMAGE_EXTENSIONS))
+    if (ps_filename_has_extension(entry->base, PS_IMAGE_EXTENSIONS))
         return PS_IMPORT_IMAGES;
     if (head.size == 0 || ps_detect_unsupported(head))
         return 0;
@@ -115,4 +127,9 @@ int ps_detect_file_kind(const struct ps_import *import, const struct ps_walk_ent
     for (int tries = 0; ps_out_of_memory_retry(&tries);)
         *kind = detect_kind(import, entry);
     return ps_out_of_memory_is_cause(err) ? -1 : 0;
+}
+
+bool ps_detect_is_table(const struct ps_walk_entry *entry, int kind)
+{
+    return kind == PS_IMPORT_CSV && (entry->is_named || ps_filename_is_data(entry->base));
 }

@@ -54,7 +54,7 @@ static int add_patterns(struct ps_ignored *s, struct ps_ignored_patterns *side,
 /* The files beside an image, or within a sample, are named after it and hold no further record. */
 static bool has_series(enum ps_import_format format)
 {
-    return format != PS_IMPORT_IMAGES && format != PS_IMPORT_WEBDATASET;
+    return ps_formats[format].family != PS_IMPORT_IMAGES && format != PS_IMPORT_WEBDATASET;
 }
 
 int ps_ignored_note_imported(struct ps_ignored *s, const struct ps_walk_entry *entry)
@@ -80,11 +80,13 @@ static int check_known_format(struct ps_ignored *s, const struct ps_walk_entry *
         return 0;
     }
     /* A caption or a bounding box may look like CSV. */
-    if (s->format == PS_IMPORT_IMAGES && ps_formats[kind].read_text &&
+    if (ps_formats[s->format].family == PS_IMPORT_IMAGES && ps_formats[kind].read_text &&
         !ps_filename_is_data(entry->base))
         return 0;
-    return ps_fail_usage(s->sink->err, "%s is %s, and the other files are %s; " REMEDY, name,
-                         ps_formats[kind].name, ps_formats[s->format].name);
+    bool is_table = s->format == PS_IMPORT_IMAGES && kind == PS_IMPORT_CSV;
+    return ps_fail_usage(s->sink->err, "%s is %s, and the other files are %s%s; " REMEDY, name,
+                         ps_formats[kind].name, ps_formats[s->format].name,
+                         is_table ? ", which it does not label" : "");
 }
 
 /* Prose has few lines with a digit, and records in any layout have few without one. */

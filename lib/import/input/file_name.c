@@ -5,10 +5,11 @@
 
 static const char ARCHIVES[] = PS_COMPRESSION_EXTENSIONS " br snappy lzo deflate zip 7z rar cpio";
 static const char DATA[] =
-    "csv tsv psv tab jsonl ndjson libsvm svm libfm vw arff dat data sql cls tfrecord tfrecords "
+    "csv tsv psv tab jsonl ndjson libsvm svm libfm libffm ffm vw arff dat data sql cls tfrecord "
+    "tfrecords "
     "recordio npy npz parquet avro orc arrow feather pkl pickle h5 hdf5 mat xls xlsx sqlite";
 static const char DOCUMENTS[] =
-    "md rst html htm pdf doc docx odt rtf pptx bib svg names ipynb py pyc r sh js css yaml yml "
+    "md rst html htm pdf doc docx odt rtf pptx bib svg names ipynb py pyc pl r sh js css yaml yml "
     "toml ini cfg lock dvc crc md5 sha1 sha256 sha512 sig asc index tfindex";
 
 bool ps_filename_has_extension(const char *name, const char *extensions)

@@ -1,6 +1,7 @@
 /* Reads a folder of images, as torchvision's ImageFolder does: the folder that holds an image is
  * its class. */
 #include "import/readers/reader.h"
+#include "import/schema/reference_schema.h"
 
 bool ps_image_folder_has_magic(struct ps_span head)
 {
@@ -30,11 +31,25 @@ static int put_class(struct ps_source *source, const struct ps_walk_entry *entry
     return 0;
 }
 
-static int put_image(struct ps_source *source, const struct ps_walk_entry *entry)
+/* Competitions want each prediction under its file's name without the extension. */
+static int put_id(struct ps_sink *sink, const char *base)
+{
+    const struct ps_schema *like = sink->import->like;
+    if (like ? !ps_reference_field_of(like, "id") : !ps_string_is_among("id", &sink->fields))
+        return 0;
+    struct ps_column *id = ps_columns_get(sink, ps_text_span("id"));
+    if (id)
+        ps_sink_put(sink, id,
+                    ps_cell_of_bytes(PS_CELL_STRING, ps_image_table_stem(ps_text_span(base))));
+    return id ? 0 : -1;
+}
+
+int ps_image_folder_put_image(struct ps_source *source, const struct ps_walk_entry *entry)
 {
     struct ps_sink *sink = &source->sink;
+    bool is_alone = source->format == PS_IMPORT_IMAGES;
     struct ps_column *image = ps_columns_get(sink, ps_text_span("image"));
-    if (!image || put_class(source, entry) < 0)
+    if (!image || (is_alone && (put_class(source, entry) < 0 || put_id(sink, entry->base) < 0)))
         return -1;
     struct ps_column *file = ps_columns_get(sink, ps_text_span("file"));
     if (!file)
@@ -52,5 +67,5 @@ int ps_image_folder_read(struct ps_source *source, const struct ps_walk_entry *e
     source->sink.place = (struct ps_place){entry->stream->name};
     if (ps_stream_peek(entry->stream, PS_RECORD_SIZE_MAX + 1, source->sink.err) < 0)
         return -1;
-    return ps_sink_end_record(&source->sink, put_image(source, entry));
+    return ps_sink_end_record(&source->sink, ps_image_folder_put_image(source, entry));
 }

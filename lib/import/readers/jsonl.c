@@ -1,5 +1,5 @@
 /* Reads JSON Lines: one object a line. The members of a nested object become columns named
- * outer.inner. */
+ * outer.inner, and those of an array of objects become parallel lists of such names. */
 #include "base/json_parse.h"
 #include "import/parallel/text_blocks.h"
 #include "import/readers/json_number_rewrite.h"
@@ -120,8 +120,8 @@ static int put_value(struct reader *r, struct ps_column *column, const json_t *v
     count_leaves(&l, value, 0);
     if (l.has_objects || l.is_ragged || (l.has_strings && l.shape.rank > 1))
         return ps_fail(r->sink->err,
-                       "an array must hold texts and numbers, or only numbers in rows of one "
-                       "length; --drop leaves it out");
+                       "an array must hold texts and numbers, only objects, or only numbers in "
+                       "rows of one length; --drop leaves it out");
     struct ps_cell cell = cell_for(&l);
     r->items.size = 0;
     put_leaves(&r->items, value, &cell);
@@ -131,25 +131,87 @@ static int put_value(struct reader *r, struct ps_column *column, const json_t *v
                                                         : ps_sink_put_copy(r->sink, column, cell);
 }
 
-static int put_members(struct reader *r, json_t *object)
+static bool holds_objects(const json_t *value)
+{
+    size_t object_count = 0;
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        const json_t *item = json_array_get(value, i);
+        if (!json_is_object(item) && !json_is_null(item))
+            return false;
+        object_count += json_is_object(item);
+    }
+    return object_count > 0;
+}
+
+/* Adds the members of the array's i-th object to `lists`, in which every list has the array's size.
+ */
+static int add_to_lists(json_t *lists, const json_t *array, size_t i, struct ps_error *err)
+{
+    json_t *object = json_array_get(array, i);
+    size_t count = json_array_size(array);
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        const char *key = json_object_iter_key(at);
+        json_t *list = json_object_get(lists, key);
+        if (!list && (json_object_size(lists) + 1) * count > PS_RECORD_SIZE_MAX / sizeof(int64_t))
+            return ps_fail(err, "its lists are over the limit of 64 MiB");
+        if (!list && json_object_set_new(lists, key, json_array()) == 0)
+            list = json_object_get(lists, key);
+        while (json_array_size(list) < count && json_array_append_new(list, json_null()) == 0)
+            continue;
+        if (json_array_set(list, i, json_object_iter_value(at)) < 0)
+            return ps_fail(err, "out of memory");
+    }
+    return 0;
+}
+
+static int put_members(struct reader *r, json_t *object, bool are_lists);
+
+/* A null, or an object without the member, gives a missing item, so the lists stay aligned. */
+static int put_objects(struct reader *r, struct ps_column *column, const json_t *array)
+{
+    /* An empty array gives this column a cell, but no value. */
+    if (ps_sink_set_hint(r->sink, &column->is_tentative) < 0)
+        return -1;
+    json_t *lists = json_object();
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < json_array_size(array); i++)
+        result = add_to_lists(lists, array, i, r->sink->err);
+    ps_put_u8(&r->name, '.');
+    if (result == 0)
+        result = put_members(r, lists, true);
+    json_decref(lists);
+    return result;
+}
+
+/* The member's name is in r->name. */
+static int put_member(struct reader *r, json_t *value, bool is_list)
+{
+    if (json_is_object(value)) {
+        ps_put_u8(&r->name, '.');
+        return put_members(r, value, false);
+    }
+    struct ps_column *column = ps_columns_get(r->sink, ps_buffer_span(&r->name));
+    if (!column || ps_buffer_check(&r->name, r->sink->err) < 0)
+        return -1;
+    if (column->is_dropped)
+        return 0;
+    if (json_is_array(value) && holds_objects(value))
+        return put_objects(r, column, value);
+    if (is_list && ps_sink_set_hint(r->sink, &column->is_list) < 0)
+        return -1;
+    return put_value(r, column, value) < 0 ? ps_fail_prefix(r->sink->err, "`%s`", column->source)
+                                           : 0;
+}
+
+static int put_members(struct reader *r, json_t *object, bool are_lists)
 {
     size_t prefix_size = r->name.size;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
-        json_t *value = json_object_iter_value(at);
         struct ps_span key = ps_string_trim(ps_text_span(json_object_iter_key(at)));
         r->name.size = prefix_size;
         ps_put_bytes(&r->name, key.data, key.size);
-        if (json_is_object(value)) {
-            ps_put_u8(&r->name, '.');
-            if (put_members(r, value) < 0)
-                return -1;
-            continue;
-        }
-        struct ps_column *column = ps_columns_get(r->sink, ps_buffer_span(&r->name));
-        if (!column || ps_buffer_check(&r->name, r->sink->err) < 0)
+        if (put_member(r, json_object_iter_value(at), are_lists) < 0)
             return -1;
-        if (!column->is_dropped && put_value(r, column, value) < 0)
-            return ps_fail_prefix(r->sink->err, "`%s`", column->source);
     }
     return 0;
 }
@@ -165,7 +227,7 @@ static int take_line(struct reader *r, struct ps_span line)
     int result;
     r->name.size = 0;
     if (json_is_object(value))
-        result = put_members(r, value);
+        result = put_members(r, value, false);
     else if (PS_STARTS_WITH(line, "[") || line.size == 1)
         result = ps_fail(r->sink->err, "expected one object on each line; `jq -c '.[]'` makes "
                                        "those of an array, and `jq -c .` of indented objects");

@@ -1,76 +1,22 @@
-/* Imports the records of a TFRecord or RecordIO file as tf.Example:
+/* Imports the records of a TFRecord or RecordIO file as tf.Example or tf.SequenceExample:
  *
  *     Example {1: Features {1: repeated {1: name, 2: Feature}}}
- *     Feature {1: {1: repeated bytes}, 2: {1: repeated float}, 3: {1: repeated int64}}
+ *     SequenceExample {1: Features, 2: FeatureLists}
  *
  * Each feature becomes a column. If no record is a tf.Example, each is imported as raw bytes. */
 #include "convert/protobuf_read.h"
 #include "import/readers/reader.h"
+#include "import/readers/tf_feature.h"
+#include "import/readers/tf_feature_lists.h"
 #include "import/schema/reference_schema.h"
 
 #define RAW_COLUMN "record"
-
-enum list_kind { BYTES_LIST = 1, FLOAT_LIST, INT64_LIST };
-
-enum { VALUES_SIZE_MAX = 2 * PS_RECORD_SIZE_MAX }; /* of a record, once its varints are unpacked */
 
 struct feature {
     struct ps_span name;
     struct ps_cell cell; /* without bytes.data, as the buffer of values may yet move */
     size_t offset;       /* of the cell's bytes in that buffer */
 };
-
-/* Appends a list's values, which may be packed or not. Returns the count of its fields, or -1. */
-static ssize_t put_list(struct ps_buffer *out, struct ps_protobuf_item list)
-{
-    static const enum ps_protobuf_type unpacked_types[] = {[BYTES_LIST] = PS_PROTOBUF_LEN,
-                                                           [FLOAT_LIST] = PS_PROTOBUF_FIXED32,
-                                                           [INT64_LIST] = PS_PROTOBUF_VARINT};
-    struct ps_cursor items = {list.bytes};
-    ssize_t count = 0;
-    for (struct ps_protobuf_item item; ps_protobuf_next(&items, &item); count++) {
-        struct ps_cursor packed = {item.bytes};
-        if (item.number != 1 ||
-            (item.type != PS_PROTOBUF_LEN && item.type != unpacked_types[list.number]) ||
-            (list.number == FLOAT_LIST && item.bytes.size % 4))
-            return -1;
-        if (list.number == BYTES_LIST)
-            ps_put_span(out, item.bytes);
-        else if (list.number == FLOAT_LIST)
-            ps_put_bytes(out, item.bytes.data, item.bytes.size);
-        while (list.number == INT64_LIST && packed.rest.size > 0 && !packed.failed &&
-               out->size <= VALUES_SIZE_MAX)
-            ps_put_u64(out, ps_get_varint(&packed));
-        if (packed.failed || out->size > VALUES_SIZE_MAX)
-            return -1;
-    }
-    return items.failed ? -1 : count;
-}
-
-/* Appends the feature's values to `out`. */
-static bool read_feature(struct ps_buffer *out, struct ps_span message, struct feature *feature)
-{
-    struct ps_cursor lists = {message};
-    struct ps_cell *cell = &feature->cell;
-    size_t start = out->size;
-    for (struct ps_protobuf_item list; ps_protobuf_next(&lists, &list);) {
-        out->size = start;
-        ssize_t count =
-            list.type == PS_PROTOBUF_LEN && list.number <= INT64_LIST ? put_list(out, list) : -1;
-        if (count < 0)
-            return false;
-        if (out->size == start)
-            cell->kind = PS_CELL_ABSENT;
-        else if (list.number != BYTES_LIST)
-            cell->kind = PS_CELL_NUMBERS;
-        else
-            cell->kind = count == 1 ? PS_CELL_STRING : PS_CELL_STRINGS;
-        cell->dtype = list.number == FLOAT_LIST ? PS_F32 : PS_I64;
-        feature->offset = cell->kind == PS_CELL_STRING ? start + 4 : start; /* after its size */
-        cell->bytes.size = out->size - feature->offset;
-    }
-    return !lists.failed;
-}
 
 enum { FEATURES_SIZE_MAX = PS_COLUMNS_MAX * sizeof(struct feature) };
 
@@ -84,8 +30,9 @@ static bool read_entry(struct ps_buffer *values, struct ps_buffer *features, str
             spans[part.number - 1] = part.bytes;
     struct feature feature = {spans[0]};
     if (parts.failed || features->size > FEATURES_SIZE_MAX || feature.name.size == 0 ||
-        !ps_string_is_utf8(feature.name) || !read_feature(values, spans[1], &feature))
+        !ps_string_is_utf8(feature.name) || !ps_tf_feature_read(values, spans[1], &feature.cell))
         return false;
+    feature.offset = values->size - feature.cell.bytes.size;
     ps_put_bytes(features, &feature, sizeof feature);
     return true;
 }
@@ -105,7 +52,6 @@ enum parse_result { EXAMPLE, NOT_AN_EXAMPLE, SEQUENCE_EXAMPLE, TOO_MANY_FEATURES
 
 static const char *const parse_errors[] = {
     [NOT_AN_EXAMPLE] = "it is not a valid tf.Example",
-    [SEQUENCE_EXAMPLE] = "it is a tf.SequenceExample, whose feature lists are not read",
     [TOO_MANY_FEATURES] = "its tf.Example has more features than the limit of 65536 columns",
     [TOO_LARGE] = "its tf.Example is over the limit of 64 MiB",
 };
@@ -128,46 +74,11 @@ static enum parse_result read_example(struct ps_buffer *values, struct ps_buffer
     }
     if (features->size > FEATURES_SIZE_MAX)
         return TOO_MANY_FEATURES;
-    if (values->size > VALUES_SIZE_MAX)
+    if (values->size > PS_TF_VALUES_SIZE_MAX)
         return TOO_LARGE;
     if (example.failed)
         return NOT_AN_EXAMPLE;
     return has_sequences ? SEQUENCE_EXAMPLE : EXAMPLE;
-}
-
-/* Writers store an unsigned id as the int64 of the same bits. So 2^63 arrives as INT64_MIN, which
- * is our marker for a missing value, and stays an id only as decimal text. But data that is
- * imported --like an older shard keeps the keys that it has always had. */
-static bool needs_numerals(const struct ps_sink *sink, const struct ps_column *column,
-                           const struct ps_cell *cell)
-{
-    if (cell->kind != PS_CELL_NUMBERS || cell->dtype != PS_I64)
-        return false;
-    for (size_t at = 0; at < cell->bytes.size; at += sizeof(int64_t)) {
-        if ((int64_t)ps_load_integer(cell->bytes.data + at, sizeof(int64_t)) != PS_MISSING_I64)
-            continue;
-        const struct ps_schema *like = sink->import->like;
-        int position = like ? ps_schema_find(like, column->name) : -1;
-        return position < 0 || ps_field_is_canonical(&like->fields[position]);
-    }
-    return false;
-}
-
-static int put_as_numerals(struct ps_sink *sink, struct ps_column *column, struct ps_span integers)
-{
-    size_t count = integers.size / sizeof(int64_t);
-    struct ps_buffer numerals = {0};
-    for (struct ps_cursor cursor = {integers}; cursor.rest.size > 0;) {
-        struct ps_number number = ps_number_of_integer((int64_t)ps_get_u64(&cursor));
-        ps_put_text(&numerals, ps_number_text(&number).text);
-    }
-    struct ps_shape shape = {.rank = count != 1, .sizes = {count}};
-    struct ps_cell cell = ps_cell_of_numbers(PS_I64, ps_buffer_span(&numerals), &shape);
-    cell.kind = PS_CELL_NUMERALS;
-    int result =
-        ps_buffer_check(&numerals, sink->err) < 0 ? -1 : ps_sink_put_copy(sink, column, cell);
-    ps_buffer_free(&numerals);
-    return result;
 }
 
 /* `features` is an array of struct feature. */
@@ -182,9 +93,7 @@ static int put_features(struct ps_sink *sink, const uint8_t *values, struct ps_s
         column->may_be_raw = true;
         column->is_tentative = false; /* a feature may have the raw column's name */
         feature.cell.bytes.data = feature.cell.kind ? values + feature.offset : NULL;
-        if (!needs_numerals(sink, column, &feature.cell))
-            ps_sink_put(sink, column, feature.cell);
-        else if (put_as_numerals(sink, column, feature.cell.bytes) < 0)
+        if (ps_tf_feature_put(sink, column, feature.cell) < 0)
             return -1;
     }
     return 0;
@@ -228,8 +137,9 @@ static int detect_payload(struct ps_source *source, enum parse_result parse_resu
                           bool has_features)
 {
     struct ps_sink *sink = &source->sink;
+    bool is_filled = parse_result == SEQUENCE_EXAMPLE || (parse_result == EXAMPLE && has_features);
     if (source->payload == PS_PAYLOAD_BYTES)
-        return parse_result == EXAMPLE && has_features ? reject_raw_records(source) : 0;
+        return is_filled ? reject_raw_records(source) : 0;
     if (source->payload == PS_PAYLOAD_EXAMPLES || (parse_result == EXAMPLE && !has_features))
         return 0;
     const struct ps_schema *like = source->import->like;
@@ -258,7 +168,10 @@ int ps_tf_example_read(struct ps_source *source, struct ps_span record)
         return -1;
     if (source->payload == PS_PAYLOAD_BYTES)
         return ps_sink_end_record(sink, put_raw(sink, record));
-    if (parse_result != EXAMPLE)
+    if (parse_result != EXAMPLE && parse_result != SEQUENCE_EXAMPLE)
         return ps_sink_end_record(sink, ps_fail(sink->err, "%s", parse_errors[parse_result]));
-    return ps_sink_end_record(sink, put_features(sink, values->data, ps_buffer_span(features)));
+    int result = put_features(sink, values->data, ps_buffer_span(features));
+    if (result == 0 && parse_result == SEQUENCE_EXAMPLE)
+        result = ps_tf_feature_lists_put(sink, record);
+    return ps_sink_end_record(sink, result);
 }

@@ -223,7 +223,8 @@ int ps_schema_from_stats(struct ps_sink *sink)
     for (size_t i = 0; i < sink->column_count; i++) {
         const struct ps_column *column = sink->columns[i];
         sink->proven_marks |= column->stats.counts.texts == 0 ? column->stats.proven_marks : 0;
-        has_label |= column->role == PS_FIELD_LABEL;
+        has_label |= column->role == PS_FIELD_LABEL ||
+                     (column->role == PS_FIELD_TARGET && column->class_count > 0);
         has_images |= column->stats.counts.images > 0;
     }
     if (ps_import_check_columns(sink) < 0 || choose_fields(sink) < 0)
@@ -234,7 +235,7 @@ int ps_schema_from_stats(struct ps_sink *sink)
             options->classes ? "classes" : "map-label");
     if (!has_images && options->resize)
         return ps_fail_usage(sink->err,
-                             "--resize is given, but the data has no JPEG or PNG images");
+                             "--resize is given, but the data has no JPEG, PNG or WebP images");
     for (size_t f = 0; f < sink->schema.field_count; f++)
         if (type_field(sink, &sink->schema.fields[f], &sink->mappings[f]) < 0)
             return -1;

@@ -22,6 +22,16 @@ static inline void ps_sink_put(struct ps_sink *sink, struct ps_column *column, s
     column->cell = cell;
 }
 
+/* Sets a hint of a column that only some records call for. A join would lose a fork's hints, so a
+ * fork fails instead, and the original parser then reads its block. */
+PS_MUST_CHECK static inline int ps_sink_set_hint(struct ps_sink *sink, bool *hint)
+{
+    if (sink->block && !*hint)
+        return ps_fail_usage(sink->err, "a fork cannot change a column");
+    *hint = true;
+    return 0;
+}
+
 /* As ps_sink_put, but copies the cell's bytes and shape. Not for tokens, which the shard writer may
  * read after the copies are freed. */
 PS_MUST_CHECK int ps_sink_put_copy(struct ps_sink *sink, struct ps_column *column,

@@ -14,6 +14,9 @@
 /* A key of a schema's import options. Its value names a field whose lists have no brackets. */
 #define PS_ORIGIN_BARE_ITEMS "bare-items"
 
+/* Another key, for the formats that read later data differently if it is --like their own. */
+#define PS_ORIGIN_FORMAT "format"
+
 /* What each fork of the sink has for itself, to encode one field. */
 struct ps_field_scratch {
     struct ps_buffer value;

@@ -274,6 +274,11 @@ static bool is_vowpal_wabbit(const struct ps_csv_file *file, const struct ps_csv
 
 static int fail_separator(uint64_t line, const char *separator, struct ps_error *err)
 {
+    if (strcmp(separator, "::") == 0)
+        return ps_fail_usage(err,
+                             "line %ju seems to have the separator `::`; use --separator ::, or "
+                             "--separator comma for a table of one column",
+                             (uintmax_t)line);
     if (*separator == ' ')
         return ps_fail_usage(err,
                              "line %ju seems to have spaces between its cells; use --separator "
@@ -303,15 +308,17 @@ int ps_csv_check_header(const struct ps_csv_file *file, const struct ps_csv_samp
     struct ps_error *err = file->sink->err;
     const struct ps_import *options = file->sink->import;
     bool is_guessed = !options->separator && options->format != PS_IMPORT_TSV;
-    const char *format = is_vowpal_wabbit(file, row) ? "Vowpal Wabbit" : NULL;
-    if (PS_STARTS_WITH(row->cells[0], "__label__"))
-        format = "fastText";
-    if (is_guessed && format)
+    if (is_guessed && PS_STARTS_WITH(row->cells[0], "__label__"))
         return ps_fail_usage(
             err,
-            "line %ju looks like %s's text, which is not read; convert it to libsvm "
+            "line %ju looks like fastText's text, which is not read; convert it to libsvm "
             "or JSON Lines, or name a table's --separator or its --columns",
-            (uintmax_t)row->line, format);
+            (uintmax_t)row->line);
+    if (is_guessed && is_vowpal_wabbit(file, row))
+        return ps_fail_usage(err,
+                             "line %ju may be Vowpal Wabbit's text or a table; choose with "
+                             "--format vw, or with --separator bar",
+                             (uintmax_t)row->line);
     if (is_guessed && check_separator(file, row) < 0)
         return -1;
     const struct ps_span *evidence = ps_csv_data_evidence(file, row);

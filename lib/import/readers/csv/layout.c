@@ -3,6 +3,8 @@
 #include "import/readers/csv/header_detection.h"
 #include "import/schema/reference_schema.h"
 
+enum { SAMPLE_SIZE = 64 << 10, SAMPLE_LINES = 16 };
+
 /* Titles, and the details of an export, fill few of a row's cells. */
 static bool is_preamble(const struct ps_csv_file *file, const struct ps_csv_sample_row *row,
                         bool may_be_data)
@@ -129,7 +131,7 @@ static int find_header(struct ps_csv_file *file)
     return find_data(file, row);
 }
 
-int ps_csv_layout_detect(struct ps_csv_file *file, struct ps_csv_head head)
+static int detect_in_head(struct ps_csv_file *file, struct ps_csv_head head)
 {
     const struct ps_import *options = file->sink->import;
     file->dialect.separator = PS_IMPORT_SEPARATOR_BYTES[options->separator];
@@ -158,4 +160,29 @@ int ps_csv_layout_detect(struct ps_csv_file *file, struct ps_csv_head head)
         result = find_header(file);
     ps_arena_free(&file->sample.arena);
     return result;
+}
+
+/* The sample does not depend on how a pipe divides the bytes, so neither does the layout. */
+int ps_csv_layout_detect(struct ps_csv_file *file)
+{
+    struct ps_stream *text = &file->lines->text;
+    const struct ps_import *options = file->sink->import;
+    struct ps_csv_head head = {0};
+    for (size_t size = SAMPLE_SIZE;; size *= 2) {
+        if (ps_stream_peek(text, size + 1, file->sink->err) < 0)
+            return -1;
+        head.text = (struct ps_span){text->ahead.data, PS_MIN(size, text->ahead.size)};
+        head.is_complete = text->ahead.size <= size;
+        size_t line_count = ps_text_line_count(head.text);
+        if (line_count == 0 && size >= PS_TEXT_LINE_SIZE_MAX)
+            return ps_lines_extend(file->lines, file->sink->err);
+        if (line_count >= SAMPLE_LINES + PS_MAX(options->header_line, options->data_line) ||
+            size >= PS_TEXT_LINE_SIZE_MAX || head.is_complete)
+            break;
+    }
+
+    if (detect_in_head(file, head) < 0)
+        return ps_fail_prefix(file->sink->err, "%s", text->name);
+    file->sink->has_semicolons = file->dialect.separator == ';';
+    return 0;
 }

@@ -24,5 +24,5 @@ struct ps_csv_file {
     size_t preamble_count;      /* of titles and other non-blank lines above the table */
 };
 
-/* Fills the layout, except `columns`, from the text that `head` holds. */
-PS_MUST_CHECK int ps_csv_layout_detect(struct ps_csv_file *file, struct ps_csv_head head);
+/* Fills the layout, except `columns`, from the start of the text, which it does not consume. */
+PS_MUST_CHECK int ps_csv_layout_detect(struct ps_csv_file *file);

@@ -1,38 +1,10 @@
 /* Reads CSV, TSV and other delimited text: detects the layout, matches the columns to those of
  * earlier files, and reads the rows. */
 #include "import/readers/reader.h"
-#include "base/text.h"
 #include "import/readers/csv/data_rows.h"
 #include "import/schema/reference_schema.h"
 
 #include <stdio.h>
-
-enum { SAMPLE_SIZE = 64 << 10, SAMPLE_LINES = 16 };
-
-/* The sample does not depend on how a pipe divides the bytes, so neither does the layout. */
-static int detect_layout(struct ps_csv_file *file)
-{
-    struct ps_stream *text = &file->lines->text;
-    const struct ps_import *options = file->sink->import;
-    struct ps_csv_head head = {0};
-    for (size_t size = SAMPLE_SIZE;; size *= 2) {
-        if (ps_stream_peek(text, size + 1, file->sink->err) < 0)
-            return -1;
-        head.text = (struct ps_span){text->ahead.data, PS_MIN(size, text->ahead.size)};
-        head.is_complete = text->ahead.size <= size;
-        size_t line_count = ps_text_line_count(head.text);
-        if (line_count == 0 && size >= PS_TEXT_LINE_SIZE_MAX)
-            return ps_lines_extend(file->lines, file->sink->err);
-        if (line_count >= SAMPLE_LINES + PS_MAX(options->header_line, options->data_line) ||
-            size >= PS_TEXT_LINE_SIZE_MAX || head.is_complete)
-            break;
-    }
-
-    if (ps_csv_layout_detect(file, head) < 0)
-        return ps_fail_prefix(file->sink->err, "%s", text->name);
-    file->sink->has_semicolons = file->dialect.separator == ';';
-    return 0;
-}
 
 /* A later file has the first file's columns, in any order. --like ignores further columns. */
 static struct ps_column *column_named(struct ps_sink *sink, const char *name)
@@ -98,7 +70,7 @@ static int find_columns(struct ps_csv_file *file)
 int ps_csv_read(struct ps_source *source, struct ps_lines *lines)
 {
     struct ps_csv_file file = {&source->sink, lines};
-    int result = detect_layout(&file);
+    int result = ps_csv_layout_detect(&file);
     if (result == 0 && find_columns(&file) < 0)
         result = ps_fail_prefix(source->sink.err, "%s", lines->text.name);
     if (result == 0 && file.preamble_count > 0 && !file.sink->is_inferring)
