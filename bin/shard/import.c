@@ -162,7 +162,7 @@ static int import(struct cli *cli)
 // clang-format off
 const struct cli_command shard_import = {
     .verb = "import", .operands = "FILE...", .run = import,
-    .summary = "Converts CSV, JSON Lines, TFRecord, NumPy, images and more into a shard.",
+    .summary = "Converts Parquet, CSV, JSON Lines, TFRecord, images and more into a shard.",
     .example = "ps-shard import --label income census.csv -o train.shard",
     .shared_options = "output threads quiet", CLI_OPTIONS(import_options, struct import_options)};
 // clang-format on

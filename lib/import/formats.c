@@ -30,4 +30,6 @@ const struct ps_format ps_formats[PS_IMPORT_FORMAT_COUNT] = {
     [PS_IMPORT_CIFAR10] = {"CIFAR-10", PS_IMPORT_IDX, .finish = ps_cifar_read},
     [PS_IMPORT_CIFAR100] = {"CIFAR-100", PS_IMPORT_IDX, .finish = ps_cifar_read},
     [PS_IMPORT_IDX] = {"IDX", PS_IMPORT_IDX, .finish = ps_idx_read},
+    [PS_IMPORT_PARQUET] = {"Parquet", PS_IMPORT_PARQUET, .read_file = ps_parquet_read,
+                           .has_magic = ps_parquet_has_magic, .extensions = "parquet"},
 };

@@ -11,7 +11,7 @@
 
 #define PS_IMPORT_FORMATS                                                                          \
     "auto|csv|tsv|jsonl|libsvm|libfm|libffm|vw|movielens|tfrecord|recordio|numpy|images|"          \
-    "images-csv|webdataset|cifar10|cifar100|idx"
+    "images-csv|webdataset|cifar10|cifar100|idx|parquet"
 enum ps_import_format {
     PS_IMPORT_AUTO,
     PS_IMPORT_CSV,
@@ -31,6 +31,7 @@ enum ps_import_format {
     PS_IMPORT_CIFAR10,
     PS_IMPORT_CIFAR100,
     PS_IMPORT_IDX,
+    PS_IMPORT_PARQUET,
     PS_IMPORT_FORMAT_COUNT,
 };
 
@@ -71,7 +72,7 @@ struct ps_import {
 
     bool is_output_atomic; /* so nobody can read it before it is complete */
     size_t thread_count;   /* by default, one for each core */
-    size_t block_size;     /* of the text that a thread parses at once; tests make it small */
+    size_t block_size;     /* of the input that a thread takes at once; tests make it small */
 };
 
 struct ps_importer {

@@ -28,6 +28,7 @@ static const struct ps_option options[] = {
     {"split", PS_OPTION_CHOICE, AT(split), PS_IMPORT_SPLITS},
     {"separator", PS_OPTION_CHOICE, AT(separator), PS_IMPORT_SEPARATORS},
     {"decimal", PS_OPTION_CHOICE, AT(decimal), PS_IMPORT_MARKS},
+    {"block-size", PS_OPTION_COUNT, AT(block_size), .low = 64, .high = 1e6},
     {"skip-bad", PS_OPTION_COUNT, AT(skip_bad)},
     {"header-line", PS_OPTION_COUNT, AT(header_line), .low = 1, .high = 1e6},
     {"data-line", PS_OPTION_COUNT, AT(data_line), .low = 1, .high = 1e6},

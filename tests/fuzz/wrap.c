@@ -5,9 +5,12 @@
 #include "bench.h"
 #include "container/section.h"
 #include "notation.h"
+#include "parquet/format.h"
+#include "parquet_file.h"
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <lz4.h>
 #include <snappy-c.h>
 #define ZLIB_CONST
 #include <zlib.h>
@@ -61,6 +64,37 @@ static void put_snappy(struct ps_buffer *out, struct ps_span in, unsigned is_fra
     out->size -= room_size - size;
     if (is_framed)
         ps_store_integer(out->data + start + 1, size + 4, 3);
+}
+
+static void put_lz4(struct ps_buffer *out, struct ps_span in, bool has_hadoop_sizes)
+{
+    int room_size = LZ4_compressBound((int)in.size);
+    char *room = (char *)ps_buffer_extend(out, 8 * (size_t)has_hadoop_sizes + (size_t)room_size);
+    int size = LZ4_compress_default((const char *)in.data, room + 8 * (size_t)has_hadoop_sizes,
+                                    (int)in.size, room_size);
+    if (has_hadoop_sizes)
+        ps_store_integer((uint8_t *)room, __builtin_bswap64(in.size << 32 | (size_t)size), 8);
+    out->size -= (size_t)(room_size - size);
+}
+
+/* The bytes of any other codec stay as they are. */
+static void put_parquet_page(struct ps_buffer *out, struct ps_span in, int codec)
+{
+    if (codec == PS_PARQUET_SNAPPY)
+        put_snappy(out, in, false);
+    else if (codec == PS_PARQUET_GZIP)
+        put_deflated(out, in, in.size % 2);
+    else if (codec == PS_PARQUET_ZSTD)
+        put_zstd(out, in, 0);
+    else if (codec == PS_PARQUET_LZ4 || codec == PS_PARQUET_LZ4_RAW)
+        put_lz4(out, in, codec == PS_PARQUET_LZ4);
+    else
+        put_span(out, in);
+}
+
+static void put_parquet(struct ps_buffer *out, struct ps_span in, unsigned unused)
+{
+    fuzz_put_parquet(out, in, put_parquet_page);
 }
 
 static void put_protobuf(struct ps_buffer *out, struct ps_span in, unsigned unused)
@@ -196,6 +230,7 @@ static void wrap(struct ps_buffer *out, struct ps_span in, const char *word, str
         {"zstd", put_zstd},
         {"snappy", put_snappy, false},
         {"frames", put_snappy, true},
+        {"parquet", put_parquet},
         {"protobuf", put_protobuf},
         {"tfrecord", put_records, true},
         {"records", put_records, false},

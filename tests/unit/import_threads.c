@@ -7,7 +7,9 @@
 #include "import/import.h"
 #include "import/readers/csv/byte_scan.h"
 #include "os/install_paths.h"
+#include "parquet/writer.h"
 
+#include <limits.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -342,6 +344,89 @@ static void floats_are_the_nearest_doubles(void **state)
     fclose(input.text);
 }
 
+enum { PARQUET_COLUMN_COUNT = 9 };
+
+struct parquet_row {
+    int32_t label, day;
+    int64_t count;
+    uint64_t hash;
+    double whole, real;
+    float single, vector[3];
+    char id[16];
+};
+
+static struct parquet_row draw_parquet_row(size_t rarity)
+{
+    struct parquet_row row = {.label = (int32_t)draw(draw(rarity) ? 2 : 5),
+                              .day = 20000 + (int32_t)draw(9),
+                              .count = draw(rarity) ? (int64_t)draw(2000) - 100 : INT64_MAX - 1,
+                              .hash = draw(rarity) ? draw(1000) : UINT64_MAX - draw(9),
+                              .whole = (double)draw(100) + (draw(8 * rarity) ? 0 : 0.5),
+                              .real = (double)draw(100) / 8,
+                              .single = draw(8 * rarity) ? (float)draw(9) : 0x1p25F,
+                              .vector = {(float)draw(9), 0.5F, 1}};
+    if (draw(rarity))
+        snprintf(row.id, sizeof row.id, "u%zx", draw(1 << 20));
+    else
+        snprintf(row.id, sizeof row.id, "%s", PICK("", "NA", "7.0", "True", "[1]", "Zoë", "\xff"));
+    return row;
+}
+
+static void write_parquet(FILE *text, size_t rarity)
+{
+    static const struct ps_parquet_column columns[PARQUET_COLUMN_COUNT] = {
+        {"label", PS_PARQUET_INT32},      {"day", PS_PARQUET_DATE},
+        {"count", PS_PARQUET_INT64},      {"hash", PS_PARQUET_UINT64},
+        {"whole", PS_PARQUET_DOUBLE},     {"real", PS_PARQUET_DOUBLE},
+        {"single", PS_PARQUET_FLOAT},     {"id", PS_PARQUET_STRING},
+        {"vector", PS_PARQUET_FLOAT_LIST}};
+    struct ps_file file = {fileno(text), "input"};
+    struct ps_parquet_writer *writer =
+        ps_parquet_writer_open(&file, columns, PARQUET_COLUMN_COUNT, &err);
+    require(writer);
+    for (size_t i = 0; i < ROW_COUNT / 2; i++) {
+        struct parquet_row row = draw_parquet_row(rarity);
+        struct ps_parquet_value values[PARQUET_COLUMN_COUNT] = {
+            PS_PARQUET_VALUE(row.label),  PS_PARQUET_VALUE(row.day),
+            PS_PARQUET_VALUE(row.count),  PS_PARQUET_VALUE(row.hash),
+            PS_PARQUET_VALUE(row.whole),  PS_PARQUET_VALUE(row.real),
+            PS_PARQUET_VALUE(row.single), {.bytes = ps_text_span(row.id)},
+            PS_PARQUET_VALUE(row.vector)};
+        values[1 + draw(PARQUET_COLUMN_COUNT - 2)].is_null = true;
+        if (draw(rarity) == 0)
+            values[draw(PARQUET_COLUMN_COUNT)].is_null = true;
+        assert_succeeds(ps_parquet_writer_add(writer, values, &err));
+    }
+    assert_succeeds(ps_parquet_writer_close(writer, 0, &err));
+}
+
+static void parquet_is_the_same_on_any_threads(void **state)
+{
+    compare_random_texts(write_parquet);
+}
+
+/* pyarrow has written it, in several row groups with dictionaries, of which one fills up. */
+static void parquet_dictionaries_are_the_same_on_any_threads(void **state)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/tests/samples/parquet/long.parquet", getenv("PS_SOURCE"));
+    struct input input = {.text = fopen(path, "r")};
+    require(input.text);
+    snprintf(input.path, sizeof input.path, "/proc/self/fd/%d", fileno(input.text));
+    for (seed = 0; seed < SEED_COUNT / 4; seed++) {
+        struct outcome inferred, like;
+        compare_threads(&inferred, &input, (struct ps_import){0});
+        assert_succeeds(inferred.result);
+        assert_int_equal(inferred.reader.schema.fields[3].spelling, PS_SPELLING_RESPELLED);
+        compare_threads(&like, &input, (struct ps_import){.like = &inferred.reader.schema});
+        assert_int_equal(like.shard.size, inferred.shard.size);
+        assert_memory_equal(like.shard.data, inferred.shard.data, like.shard.size);
+        free_outcome(&like);
+        free_outcome(&inferred);
+    }
+    fclose(input.text);
+}
+
 static void assert_scans(ps_scan_function *scan)
 {
     for (seed = 0; seed < 1000; seed++) {
@@ -371,4 +456,5 @@ RUN_TESTS(TEST(each_instruction_set_finds_the_same_bytes),
           TEST(csv_is_the_same_on_any_threads), TEST(blank_records_are_the_same_on_any_threads),
           TEST(jsonl_is_the_same_on_any_threads), TEST(libsvm_is_the_same_on_any_threads),
           TEST(sparse_texts_are_the_same_on_any_threads),
-          TEST(movielens_is_the_same_on_any_threads))
+          TEST(movielens_is_the_same_on_any_threads), TEST(parquet_is_the_same_on_any_threads),
+          TEST(parquet_dictionaries_are_the_same_on_any_threads))

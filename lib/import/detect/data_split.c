@@ -49,6 +49,12 @@ enum ps_import_split ps_data_split_of_path(const char *path, enum ps_import_form
     }
 }
 
+bool ps_data_split_excludes(const struct ps_import *import, const char *path)
+{
+    enum ps_import_split wanted = import->split, split = ps_data_split_of_path(path, 0);
+    return split && wanted && wanted != PS_SPLIT_ALL && split != wanted;
+}
+
 int ps_data_split_select(struct ps_data_split *filter, const char *path,
                          enum ps_import_format format)
 {

@@ -21,5 +21,8 @@ PS_MUST_CHECK int ps_data_split_select(struct ps_data_split *filter, const char 
 /* The split that a path names, or PS_SPLIT_AUTO. An image's own name and its class do not count. */
 enum ps_import_split ps_data_split_of_path(const char *path, enum ps_import_format format);
 
+/* Whether the path names another split than --split asks for. */
+bool ps_data_split_excludes(const struct ps_import *import, const char *path);
+
 /* The split that one name has a word for, or PS_SPLIT_AUTO. *word is then that word. */
 enum ps_import_split ps_data_split_of_name(struct ps_span name, struct ps_span *word);

@@ -1,5 +1,6 @@
 #include "import/detect/dataset_format.h"
 
+#include "import/detect/data_split.h"
 #include "import/detect/file_format.h"
 
 enum { FILES_MAX = 256, UNPACKED_SIZE_MAX = 32 << 20 };
@@ -33,6 +34,8 @@ static int count_entry(void *context, const struct ps_walk_entry *entry)
     int kind;
     if (ps_detect_file_kind(c->walk->import, entry, &kind, err) < 0)
         return -1;
+    if (kind == PS_IMPORT_PARQUET && ps_data_split_excludes(c->walk->import, entry->path))
+        return 0; /* as test.parquet beside train.csv */
     c->pair_count += makes_pair(c, entry, kind);
     c->table_count += ps_detect_is_table(entry, kind);
     c->last_kind = kind;

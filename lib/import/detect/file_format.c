@@ -21,8 +21,7 @@ const char *ps_detect_unsupported(struct ps_span head)
         const char *magic, *advice;
     } known[] = {
         {"\x5b\x2a\x4d\x18", "a shard or a checkpoint already; `ps-shard cat` copies shards"},
-        {"PAR1\x15", "Parquet; export it as CSV or JSON Lines"},
-        {"ARROW1", "an Arrow file; export it as CSV or JSON Lines"},
+        {"ARROW1", "an Arrow file; export it as Parquet"},
         {"\x89HDF\r\n", "HDF5; save its arrays with numpy.savez"},
         {"SQLite format 3", "an SQLite database; export a table as CSV"},
         {"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"},
@@ -104,6 +103,8 @@ static int detect_kind(const struct ps_import *import, const struct ps_walk_entr
     int by_magic = (int)ps_detect_magic(head), cifar = ps_cifar_detect(entry->base, 0);
     if (by_magic)
         return by_magic;
+    if (ps_filename_has_extension(entry->base, "parquet")) /* even if a failed job left it empty */
+        return PS_IMPORT_PARQUET;
     if (cifar == PS_FILE_KIND_CLASS_NAMES)
         return cifar;
     if (cifar || ps_idx_declared_size(head) > 0)

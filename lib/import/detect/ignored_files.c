@@ -133,9 +133,7 @@ int ps_ignored_add(struct ps_ignored *s, const struct ps_walk_entry *entry, int 
     const char *name = entry->stream->name, *base = entry->base;
     s->count++;
     ps_sink_keep_first(s->sink, &s->example, name);
-    enum ps_import_split wanted = s->sink->import->split,
-                         split = ps_data_split_of_path(entry->path, 0);
-    bool is_of_other_split = split && wanted && wanted != PS_SPLIT_ALL && split != wanted;
+    bool is_of_other_split = ps_data_split_excludes(s->sink->import, entry->path);
     if (is_of_other_split || kind == PS_FILE_KIND_CLASS_NAMES || ps_filename_is_document(base))
         return 0;
     if (kind > 0)

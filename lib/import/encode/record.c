@@ -20,8 +20,7 @@ static int put_cell(const struct ps_cell_encoder *e)
     return ps_encode_texts(e, cell);
 }
 
-/* Encodes the current cells of the field's columns. */
-static int encode_field(struct ps_sink *sink, size_t f, struct ps_span *value)
+int ps_encode_field(struct ps_sink *sink, size_t f, struct ps_span *value)
 {
     const struct ps_field *field = &sink->schema.fields[f];
     struct ps_field_mapping *mapping = &sink->mappings[f];
@@ -128,7 +127,7 @@ int ps_encode_record(struct ps_sink *sink)
     size_t size = 0;
     for (size_t f = 0, count = sink->schema.field_count; f < count; f++) {
         struct ps_span *value = &sink->values[f];
-        if (!encode_cell_fast(sink, f, value) && encode_field(sink, f, value) < 0)
+        if (!encode_cell_fast(sink, f, value) && ps_encode_field(sink, f, value) < 0)
             return -1;
         size += value->size + sizeof(uint32_t);
         if (size > PS_RECORD_SIZE_MAX)
@@ -149,7 +148,7 @@ static int encode_field_of_row(struct ps_sink *sink, size_t f, const struct ps_t
             mapping->columns[i]->cell.bytes = ps_tokens_at(tokens, row);
         }
     }
-    return encode_field(sink, f, &sink->values[f]);
+    return ps_encode_field(sink, f, &sink->values[f]);
 }
 
 static inline int encode_number_of_row(struct ps_sink *sink, size_t f,

@@ -6,6 +6,9 @@
 /* Chooses each field's fast path. Call once the schema is known. */
 PS_MUST_CHECK int ps_encode_prepare(struct ps_sink *sink);
 
+/* Encodes the current cells of the field's columns. The value holds until the field's next. */
+PS_MUST_CHECK int ps_encode_field(struct ps_sink *sink, size_t f, struct ps_span *value);
+
 /* Fills sink->values, which hold until the next record. */
 PS_MUST_CHECK int ps_encode_record(struct ps_sink *sink);
 

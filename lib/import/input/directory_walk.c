@@ -3,6 +3,7 @@
 #include "base/oom_detection.h"
 #include "import/detect/file_format.h"
 #include "import/input/archive.h"
+#include "import/input/hive_partitions.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -47,14 +48,19 @@ static ssize_t pull_input(void *context, uint8_t *out, size_t size, struct ps_er
     return ps_file_write(&input->spool, out, (size_t)got, err) < 0 ? -1 : got;
 }
 
+bool ps_walk_may_unpack(const struct ps_import *import, uint64_t input_size, uint64_t unpacked_size)
+{
+    return unpacked_size <= UNPACKED_SIZE_FREE ||
+           (unpacked_size - UNPACKED_SIZE_FREE) / import->unpack_ratio <= input_size;
+}
+
 static ssize_t pull_unpacked(void *context, uint8_t *out, size_t size, struct ps_error *err)
 {
     const struct unpacking *u = context;
     struct ps_walk *walk = u->walk;
     ssize_t got = ps_archive_read(u->member->archive, out, size, err);
     walk->unpacked_size += (uint64_t)PS_MAX(got, 0);
-    if (walk->unpacked_size > UNPACKED_SIZE_FREE &&
-        (walk->unpacked_size - UNPACKED_SIZE_FREE) / walk->import->unpack_ratio > walk->input_size)
+    if (!ps_walk_may_unpack(walk->import, walk->input_size, walk->unpacked_size))
         return ps_fail(err,
                        "%s unpacks to over %ju times the input's size, which is the limit; if that "
                        "is right, raise --unpack-ratio",
@@ -66,7 +72,8 @@ static bool is_hidden(const char *path)
 {
     for (const char *at = path; *at; at += strspn(at, "/")) {
         size_t size = strcspn(at, "/");
-        if ((*at == '.' && strspn(at, ".") < size) || strncmp(at, "__MACOSX/", 9) == 0)
+        if ((*at == '.' && strspn(at, ".") < size) || strncmp(at, "__MACOSX/", 9) == 0 ||
+            ps_hive_is_job_file((struct ps_span){(const uint8_t *)at, size}))
             return true;
         at += size;
     }
@@ -111,6 +118,8 @@ static int expand_member(void *context, const struct ps_archive_member *member)
     struct unpacking *u = context;
     const char *path = member->path;
     u->member = member;
+    if (path && ps_hive_check_unversioned(path, u->walk->err) < 0)
+        return ps_fail_prefix(u->walk->err, "%s", u->outer->stream->name);
     if (path && (member->kind != PS_ARCHIVE_FILE || is_hidden(path)))
         return skip_member(u);
     struct ps_arena arena = {0};
@@ -215,9 +224,13 @@ static int walk_folder(struct ps_walk *walk, const char *folder, size_t root_siz
     bool has_tar = false;
     for (size_t i = 0; i < paths.count; i++)
         has_tar |= ps_filename_is_tar(paths.items[i]);
+    for (size_t i = 0; result == 0 && i < paths.count; i++)
+        if (ps_hive_check_unversioned(ps_path_base(paths.items[i]), walk->err) < 0)
+            result = ps_fail_prefix(walk->err, "%s", folder);
     for (size_t i = 0; result == 0 && i < paths.count; i++) {
         const char *path = paths.items[i], *base = ps_path_base(path);
         struct ps_walk_entry entry = {.path = path + root_size + strspn(path + root_size, "/"),
+                                      .root = {(const uint8_t *)path, root_size},
                                       .is_beside_tar = has_tar};
         bool is_shown = !is_hidden(base) && strcmp(base, "__MACOSX") != 0;
         if (is_shown && ps_path_is_folder(path))
@@ -260,6 +273,7 @@ int ps_walk_run(struct ps_walk *walk, ps_walk_visitor *visit, void *context)
         const char *path = paths->items[i];
         walk->path_number = i;
         struct ps_walk_entry entry = {.path = ps_path_base(path), .is_named = true};
+        entry.root = (struct ps_span){(const uint8_t *)path, (size_t)(entry.path - path)};
         result = ps_path_is_folder(path)
                      ? walk_folder(walk, path, root_size_of(path, paths->count > 1), 0)
                      : walk_file(walk, &walk->inputs[i], path, entry);

@@ -13,6 +13,7 @@
 struct ps_walk_entry {
     struct ps_stream *stream; /* named like "archive.tar: folder/file"; its head has been peeked */
     const char *path;         /* below the path that the user named, without .gz or the like */
+    struct ps_span root;      /* the folders that the user named in front of `path` */
     const char *base;         /* the last component of `path` */
     bool is_named;            /* by the user, rather than found in a folder or an archive */
     size_t depth;             /* how many archives and layers of compression enclose the file */
@@ -41,3 +42,7 @@ struct ps_walk {
 /* Visits a folder in order of name, and an archive in its stored order. */
 PS_MUST_CHECK int ps_walk_run(struct ps_walk *walk, ps_walk_visitor *visit, void *context);
 void ps_walk_close(struct ps_walk *walk);
+
+/* Whether --unpack-ratio allows an input to expand so far. */
+bool ps_walk_may_unpack(const struct ps_import *import, uint64_t input_size,
+                        uint64_t unpacked_size);

@@ -34,7 +34,7 @@ struct ps_source {
 /* Reads all records of one binary file. */
 typedef int ps_file_reader(struct ps_source *source, const struct ps_walk_entry *entry);
 PS_MUST_CHECK ps_file_reader ps_tfrecord_read, ps_recordio_read, ps_image_folder_read,
-    ps_image_table_read, ps_webdataset_read;
+    ps_image_table_read, ps_webdataset_read, ps_parquet_read;
 
 /* Reads all records of one text file. */
 typedef int ps_text_reader(struct ps_source *source, struct ps_lines *lines);
@@ -49,7 +49,7 @@ PS_MUST_CHECK ps_source_finisher ps_cifar_read, ps_idx_read, ps_numpy_read, ps_w
 /* Whether the first bytes of a file, or for libsvm and libffm a line, are those of the format. */
 typedef bool ps_format_test(struct ps_span head);
 ps_format_test ps_tfrecord_has_header, ps_recordio_has_magic, ps_image_folder_has_magic,
-    ps_libsvm_has_pairs, ps_libffm_has_triples;
+    ps_libsvm_has_pairs, ps_libffm_has_triples, ps_parquet_has_magic;
 
 /* Whether a text starts with lines of Vowpal Wabbit. Unless the file's name or --like says to
  * expect them, they must be unlike any table with bars between its cells. */
