@@ -402,7 +402,7 @@ static void write_parquet(FILE *text, size_t rarity)
 
 static void parquet_is_the_same_on_any_threads(void **state)
 {
-    compare_random_texts(write_parquet);
+    compare_random_texts(write_parquet, SEED_COUNT);
 }
 
 /* pyarrow has written it, in several row groups with dictionaries, of which one fills up. */
