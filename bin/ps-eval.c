@@ -54,6 +54,8 @@ struct evaluation {
     struct ps_checkpoint_watcher *watcher;
     struct ps_eval_member **candidates; /* a candidate's checkpoint is NULL once it is evaluated */
     size_t count, given_count;
+    const struct ps_catalog *catalog; /* of --data, or NULL */
+    struct ps_dictionary warned_fields;
 };
 
 /* Fails with the first of the named options that is given. */
@@ -89,6 +91,9 @@ static int add_candidate(struct evaluation *e, struct ps_eval_member *place,
     }
     const char *path = ps_checkpoint_path(checkpoint);
     *place = (struct ps_eval_member){checkpoint, ps_path_display_name(path)};
+    if (e->catalog && ps_eval_member_warn_of_changes(*place, e->catalog, e->options->predict,
+                                                     &e->warned_fields, &cli->log, &cli->err) < 0)
+        return -1;
     return ranking_check(&e->ranking, *place);
 }
 
@@ -267,7 +272,9 @@ static int evaluate_data(struct evaluation *e)
         return -1;
     struct ps_shard_supplier supplier = cli_remote_supplier(cli, cli->connection.wait_ms);
     struct ps_dataset *data = ps_dataset_open(&e->options->data, &supplier, &cli->err);
+    e->catalog = data ? ps_dataset_catalog(data) : NULL;
     int result = data && open_candidates(e) == 0 ? run_evaluation(e, data) : -1;
+    ps_dictionary_free(&e->warned_fields);
     ps_dataset_close(data);
     return result;
 }

@@ -83,6 +83,51 @@ int ps_input_column_set(struct ps_input_column *input, const struct ps_field *gi
     return ps_fail_prefix(err, "the input `%s`", given->name);
 }
 
+static int view_plain(struct ps_input_column *input, struct ps_values values, size_t count,
+                      struct ps_chunk_column *plain, struct ps_error *err)
+{
+    *plain = (struct ps_chunk_column){values.data};
+    if (!values.offsets)
+        return 0;
+    if (values.size > UINT32_MAX)
+        return ps_fail(err, "the records have over 4 GiB of `%s`; take fewer at once",
+                       input->wanted->name);
+    uint32_t *ends = ps_room_reserve(&input->ends, count, sizeof *ends, err);
+    for (size_t i = 0; ends && i < count; i++)
+        ends[i] = (uint32_t)values.offsets[i + 1];
+    plain->ends = ends;
+    return ends ? 0 : -1;
+}
+
+int ps_input_column_set_stored(struct ps_input_column *input, const struct ps_field *stored,
+                               struct ps_values values, size_t count, struct ps_error *err)
+{
+    const struct ps_field *wanted = input->wanted;
+    if (stored && !ps_field_is_converted(stored, wanted))
+        return ps_input_column_set(input, stored, values, count, err);
+    struct ps_chunk_column plain;
+    if (view_plain(input, values, count, &plain, err) < 0 ||
+        ps_column_convert(&input->converter, &plain, count, stored, wanted, err) < 0)
+        return -1;
+    values = (struct ps_values){plain.values, count * ps_field_size(wanted)};
+    if (wanted->form != PS_FORM_ARRAY) {
+        size_t *offsets = ps_room_reserve(&input->offsets, count + 1, sizeof *offsets, err);
+        if (!offsets)
+            return -1;
+        for (size_t i = 0; i <= count; i++)
+            offsets[i] = ps_start_of(plain.ends, i);
+        values = (struct ps_values){plain.values, offsets[count], offsets};
+    }
+    return ps_input_column_set(input, wanted, values, count, err);
+}
+
+void ps_input_column_free(struct ps_input_column *input)
+{
+    ps_column_converter_free(&input->converter);
+    ps_buffer_free(&input->ends);
+    ps_buffer_free(&input->offsets);
+}
+
 /* Arrays are copied, as the caller's need not be aligned. */
 void ps_input_column_fill(const struct ps_input_column *input, size_t first, size_t count)
 {

@@ -6,7 +6,7 @@
 #include "api/locale_and_env.h"
 #include "api/records.h"
 #include "api/snapshot.h"
-#include "data/loader.h"
+#include "executor/model_loader.h"
 #include "os/thread_pool.h"
 #include "runtime/setup/model_zoo.h"
 
@@ -110,6 +110,8 @@ void ps_predictor_close(struct ps_predictor *predictor)
     if (!predictor)
         return;
     ps_executor_close(&predictor->executor);
+    for (size_t i = 0; i < predictor->wanted.field_count; i++)
+        ps_input_column_free(&predictor->inputs[i]);
     for (size_t i = 0; i < PS_OUTPUTS_MAX; i++)
         free(predictor->results[i].values);
     ps_unknown_keys_clear(&predictor->unknown_keys);
@@ -231,14 +233,15 @@ int64_t ps_predictor_run_records(struct ps_predictor *predictor, struct ps_recor
         return -1;
     const struct ps_catalog *catalog = records->catalog;
     const struct ps_schema *data = &catalog->schema;
-    if (ps_catalog_check_fit(catalog, &predictor->wanted, true, err) < 0)
+    if (ps_model_check_data(&predictor->executor.model, catalog, false, err) < 0)
         return -1;
     int64_t got =
         ps_records_read(records, numbers, count, predictor->offered, data->field_count, err);
     for (size_t i = 0; got >= 0 && i < predictor->wanted.field_count; i++) {
         int f = ps_schema_find(data, predictor->wanted.fields[i].name);
-        if (ps_input_column_set(&predictor->inputs[i], &data->fields[f], predictor->offered[f],
-                                (size_t)got, err) < 0)
+        struct ps_values values = f < 0 ? (struct ps_values){0} : predictor->offered[f];
+        if (ps_input_column_set_stored(&predictor->inputs[i], f < 0 ? NULL : &data->fields[f],
+                                       values, (size_t)got, err) < 0)
             return -1;
     }
     return got < 0 || run(predictor, (size_t)got, outputs, err) < 0 ? -1 : got;

@@ -1,7 +1,9 @@
 #include "data/dataset.h"
 
+#include "base/dictionary.h"
 #include "base/text.h"
 #include "data/shard_index.h"
+#include "schema/schema_union.h"
 
 #include <stdlib.h>
 
@@ -21,7 +23,7 @@ struct ps_dataset {
     size_t shard_capacity, open_count;
     uint64_t *starts; /* the catalog's, where it is built here */
     size_t start_capacity;
-    const char *first_name;
+    struct ps_dictionary encoded_schemas; /* numbered as the catalog's stored schemas */
     struct ps_chunk_fetcher fetcher;
     struct ps_shard_supplier supplier;
     struct ps_buffer bytes;
@@ -63,19 +65,55 @@ int ps_shards_list(struct ps_texts *all, struct ps_arena *arena, const char *pat
     return result;
 }
 
+/* Names the shard that brought the conflict, and the first that it conflicts with. */
+static void name_conflict(const struct ps_catalog *catalog, const struct ps_schema *schema,
+                          const char *path, struct ps_error *err)
+{
+    const struct ps_catalog_shard *other = catalog->shards;
+    for (size_t i = catalog->shard_count; i-- > 0;) {
+        struct ps_arena arena = {0};
+        struct ps_schema pair;
+        struct ps_error cause;
+        if (ps_schema_copy(&pair, &arena,
+                           &catalog->stored_schemas[catalog->shards[i].stored_schema],
+                           &cause) == 0 &&
+            ps_schema_merge(&pair, &arena, schema, &cause) < 0)
+            other = &catalog->shards[i];
+        ps_arena_free(&arena);
+    }
+    ps_error_prefix(err, "%s disagrees with %s", ps_path_display_name(path),
+                    ps_path_base(other->path));
+}
+
+/* Most shards share their schema, which the catalog then has once. */
+static int add_schema(struct ps_dataset *d, struct ps_catalog_shard *listed,
+                      const struct ps_schema *schema, struct ps_error *err)
+{
+    struct ps_catalog *catalog = &d->catalog;
+    struct ps_schema stored = {schema->fields, schema->field_count};
+    d->bytes.size = 0;
+    ps_schema_put(&d->bytes, &stored);
+    if (ps_buffer_check(&d->bytes, err) < 0)
+        return -1;
+    int64_t number = ps_dictionary_add(&d->encoded_schemas, ps_buffer_span(&d->bytes), err);
+    listed->stored_schema = (size_t)number;
+    if (number < (int64_t)catalog->stored_schema_count)
+        return number < 0 ? -1 : 0;
+    if (ps_schema_merge(&catalog->schema, &d->arena, schema, err) == 0)
+        return PS_ARENA_APPEND(&d->arena, catalog->stored_schemas, catalog->stored_schema_count,
+                               stored, err);
+    if (catalog->shard_count > 0)
+        name_conflict(catalog, schema, listed->path, err);
+    return -1;
+}
+
 /* Lists a shard with room for its chunks, and gives the last of the starts so far. */
 static uint64_t *add_entry(struct ps_dataset *d, struct ps_catalog_shard listed, size_t chunk_count,
                            const struct ps_schema *schema, struct ps_error *err)
 {
     struct ps_catalog *catalog = &d->catalog;
-    if (catalog->shard_count == 0) {
-        catalog->schema = *schema;
-        d->first_name = ps_path_display_name(listed.path);
-    } else if (ps_schema_merge(&catalog->schema, schema, err) < 0) {
-        ps_error_prefix(err, "%s disagrees with %s", ps_path_display_name(listed.path),
-                        d->first_name);
+    if (add_schema(d, &listed, schema, err) < 0)
         return NULL;
-    }
     listed.first_chunk = catalog->chunk_count;
     listed.path = ps_path_absolute(&d->arena, listed.path, err);
     catalog->chunk_count += chunk_count;
@@ -120,8 +158,10 @@ static int add_url(struct ps_dataset *d, const char *url, struct ps_error *err)
         return ps_fail(err, "the list of shards that %s sent is malformed", url);
     for (size_t i = 0; i < theirs.shard_count; i++) {
         size_t count = ps_catalog_shard_chunks(&theirs, i);
+        struct ps_schema schema = theirs.stored_schemas[theirs.shards[i].stored_schema];
+        schema.import_options = theirs.schema.import_options;
         uint64_t *start = add_entry(d, (struct ps_catalog_shard){url, theirs.shards[i].digest},
-                                    count, &theirs.schema, err);
+                                    count, &schema, err);
         if (!start)
             return -1;
         for (size_t k = 0; k < count; k++)
@@ -209,6 +249,7 @@ void ps_dataset_close(struct ps_dataset *d)
             ps_file_close(&d->shards[i].file);
     free(d->shards);
     free(d->starts);
+    ps_dictionary_free(&d->encoded_schemas);
     ps_buffer_free(&d->bytes);
     ps_arena_free(&d->arena);
     free(d);

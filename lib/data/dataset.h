@@ -29,7 +29,8 @@ PS_MUST_CHECK int ps_shards_list(struct ps_texts *all, struct ps_arena *arena, c
                                  struct ps_error *err);
 
 /* Each path is a shard, a folder of *.shard, a pipe, which is copied to a temporary file, or a URL
- * if there is a supplier. There must be records. */
+ * if there is a supplier. There must be records. The shards may differ in their fields, as far as
+ * ps_schema_merge allows. */
 PS_MUST_CHECK struct ps_dataset *ps_dataset_open(const struct ps_texts *paths,
                                                  const struct ps_shard_supplier *supplier,
                                                  struct ps_error *err);

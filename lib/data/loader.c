@@ -43,31 +43,45 @@ struct ps_loader {
     struct buffer buffers[PS_LOADER_BUFFER_COUNT];
 };
 
-static int check_field(const struct ps_field *found, const struct ps_field *wanted,
+static int check_field(const struct ps_schema *stored, struct ps_field wanted, bool needs_labels,
                        struct ps_error *err)
 {
-    if (wanted->form == PS_FORM_JPEG && found->role == wanted->role)
-        return ps_image_check_field(found, err);
-    struct ps_field loaded = *found;
-    if (ps_field_is_converted(found, wanted) && found->form == wanted->form &&
-        ps_shape_equal(&found->shape, &wanted->shape))
-        loaded.dtype = wanted->dtype;
-    return ps_field_check_compatible(&loaded, wanted, err);
+    int position = ps_schema_find(stored, wanted.name);
+    if (position < 0 && wanted.role != PS_FIELD_FEATURE && !needs_labels)
+        return 0;
+    if (position >= 0 && wanted.form == PS_FORM_JPEG &&
+        stored->fields[position].role == wanted.role)
+        return ps_image_check_field(&stored->fields[position], err);
+    return ps_schema_check_readable(stored, &(struct ps_schema){&wanted, 1}, err);
+}
+
+/* A shard with none of the inputs is other data, not data with some columns missing. */
+static int check_shard(const struct ps_schema *stored, const struct ps_schema *wanted,
+                       bool needs_labels, struct ps_error *err)
+{
+    const char *lacking = NULL;
+    bool has_input = false;
+    for (const struct ps_field *f = wanted->fields; f < wanted->fields + wanted->field_count; f++) {
+        if (check_field(stored, *f, needs_labels, err) < 0)
+            return -1;
+        if (f->role != PS_FIELD_FEATURE || has_input)
+            continue;
+        has_input = ps_schema_find(stored, f->name) >= 0;
+        lacking = lacking ? lacking : f->name;
+    }
+    if (lacking && !has_input)
+        return ps_fail(err, "it has no field `%s`, nor any other input of the model", lacking);
+    return 0;
 }
 
 int ps_catalog_check_fit(const struct ps_catalog *catalog, const struct ps_schema *wanted,
                          bool needs_labels, struct ps_error *err)
 {
-    const char *path = ps_path_display_name(catalog->shards->path);
-    for (size_t i = 0; i < wanted->field_count; i++) {
-        const struct ps_field *field = &wanted->fields[i];
-        int position = ps_schema_find(&catalog->schema, field->name);
-        if (position < 0 && (needs_labels || field->role == PS_FIELD_FEATURE))
-            return ps_fail(err, "%s does not fit the model: it has no field `%s`", path,
-                           field->name);
-        if (position >= 0 && check_field(&catalog->schema.fields[position], field, err) < 0)
-            return ps_fail_prefix(err, "%s does not fit the model", path);
-    }
+    for (size_t i = 0, next = 0; i < catalog->shard_count; i++)
+        if (catalog->shards[i].stored_schema == next &&
+            check_shard(&catalog->stored_schemas[next++], wanted, needs_labels, err) < 0)
+            return ps_fail_prefix(err, "%s does not fit the model",
+                                  ps_path_display_name(catalog->shards[i].path));
     return 0;
 }
 
@@ -76,6 +90,18 @@ size_t ps_loader_value_size(const struct ps_field *wanted)
     if (wanted->form == PS_FORM_ARRAY)
         return ps_field_size(wanted);
     return wanted->form == PS_FORM_JPEG ? sizeof(struct ps_stored_image) : sizeof(struct ps_span);
+}
+
+/* The catalog may be a peer's, and a column of another type would overrun its cell. */
+static int check_cells(const struct ps_loader *l, struct ps_error *err)
+{
+    const struct ps_record_layout *layout = &l->layout;
+    for (size_t i = 0; i < l->catalog->stored_schema_count; i++)
+        for (size_t k = 0; k < layout->cell_count; k++)
+            if (check_field(&l->catalog->stored_schemas[i],
+                            layout->wanted->fields[layout->cells[k].field], true, err) < 0)
+                return -1;
+    return 0;
 }
 
 struct ps_loader *ps_loader_new_for(struct ps_dataset *dataset, const struct ps_schema *wanted,
@@ -88,7 +114,8 @@ struct ps_loader *ps_loader_new_for(struct ps_dataset *dataset, const struct ps_
     const struct ps_catalog *catalog = ps_dataset_catalog(dataset);
     *l = (struct ps_loader){.dataset = dataset, .catalog = catalog, .capacity = capacity};
     if (ps_chunk_cache_open(&l->cache, catalog->is_stream ? 0 : catalog->chunk_count, err) == 0 &&
-        ps_record_layout_open(&l->layout, &l->arena, &catalog->schema, wanted, needs, err) == 0)
+        ps_record_layout_open(&l->layout, &l->arena, catalog, wanted, needs, err) == 0 &&
+        check_cells(l, err) == 0)
         return l;
     ps_loader_free(l);
     return NULL;
@@ -245,9 +272,10 @@ static const struct ps_decoded_records *decode(struct ps_loader *l, size_t chunk
     struct ps_span packed;
     if (ps_dataset_read(l->dataset, chunk, &packed, err) < 0)
         return NULL;
-    if (ps_chunk_decoder_start(
-            &l->decoder, &catalog->schema, packed, ps_catalog_chunk_records(catalog, chunk),
-            catalog->starts[chunk] - catalog->starts[shard->first_chunk], err) == 0)
+    if (ps_chunk_decoder_start(&l->decoder, &catalog->stored_schemas[shard->stored_schema], packed,
+                               ps_catalog_chunk_records(catalog, chunk),
+                               catalog->starts[chunk] - catalog->starts[shard->first_chunk],
+                               err) == 0)
         block = ps_chunk_cache_add(&l->cache, chunk, ps_chunk_plain_size(packed), &l->layout,
                                    &l->decoder, err);
     if (!block)
@@ -282,8 +310,8 @@ static int gather_streamed(struct ps_loader *l, struct buffer *b, struct group *
     size_t held = ps_get_u32(&reply);
     if (held == 0 || held > count)
         return ps_fail(err, "server 0 sent a batch of %zu records", held);
-    if (ps_chunk_decoder_start(&l->decoder, &l->catalog->schema, reply.rest, held, first, err) <
-            0 ||
+    if (ps_chunk_decoder_start(&l->decoder, l->catalog->stored_schemas, reply.rest, held, first,
+                               err) < 0 ||
         ps_decoded_records_fill(&l->streamed, &l->layout, &l->decoder, err) < 0)
         return -1;
     for (size_t i = 0; i < held; i++)

@@ -12,8 +12,9 @@ struct ps_loader;
 /* So many batches can be alive at once. */
 enum { PS_LOADER_BUFFER_COUNT = 4 };
 
-/* Fails unless the data has each wanted field, in a form that fits. Labels may be missing unless
- * needs_labels. Pixels of any size may stand in for JPEG files. */
+/* Fails unless each shard has each wanted field, in a form that fits, or the field can be missing.
+ * A shard must have some input, and may lack labels unless needs_labels. Pixels of any size may
+ * stand in for JPEG files. */
 PS_MUST_CHECK int ps_catalog_check_fit(const struct ps_catalog *catalog,
                                        const struct ps_schema *wanted, bool needs_labels,
                                        struct ps_error *err);

@@ -61,17 +61,17 @@ static int place_cells(struct ps_record_layout *l, struct ps_arena *arena, struc
 }
 
 int ps_record_layout_open(struct ps_record_layout *l, struct ps_arena *arena,
-                          const struct ps_schema *stored, const struct ps_schema *wanted,
+                          const struct ps_catalog *catalog, const struct ps_schema *wanted,
                           struct ps_field_needs needs, struct ps_error *err)
 {
     struct ps_key_sources sources = {0};
     if (needs.keys && ps_key_sources_list(&sources, arena, needs.keys, err) < 0)
         return -1;
-    *l = (struct ps_record_layout){stored, wanted, .key_column_count = sources.count};
+    *l = (struct ps_record_layout){wanted, .key_column_count = sources.count};
     for (size_t f = 0; f < wanted->field_count; f++) {
-        int position = ps_schema_find(stored, wanted->fields[f].name);
+        int position = ps_schema_find(&catalog->schema, wanted->fields[f].name);
         struct ps_record_cell cell = {.field = f, .stored_field = (size_t)position};
-        if (position >= 0 &&
+        if (ps_catalog_supplies(catalog, &wanted->fields[f]) &&
             add_cells(l, arena, cell, &sources, !needs.values || needs.values[f], err) < 0)
             return -1;
     }
@@ -80,32 +80,8 @@ int ps_record_layout_open(struct ps_record_layout *l, struct ps_arena *arena,
 
 void ps_record_layout_close(struct ps_record_layout *l)
 {
-    ps_buffer_free(&l->converted);
+    ps_column_converter_free(&l->converter);
     ps_buffer_free(&l->scratch);
-}
-
-static int convert_to_float(struct ps_record_layout *l, struct ps_item_column *c,
-                            enum ps_dtype dtype, struct ps_error *err)
-{
-    void *out = ps_room_reserve(&l->converted, c->entry_count, ps_dtype_size(dtype), err);
-    if (!out)
-        return -1;
-    for (size_t e = 0; e < c->entry_count; e++) {
-        int64_t integer;
-        memcpy(&integer, c->entries + e * sizeof integer, sizeof integer);
-        double as_double = ps_dtype_read(PS_I64, c->entries, e);
-        float as_float = (float)as_double;
-        long double held = dtype == PS_F32 ? as_float : as_double;
-        if (integer != PS_MISSING_I64 && held != (long double)integer)
-            return ps_fail(err, "the model's type %s would round %jd; import with --like",
-                           ps_dtype_name(dtype), (intmax_t)integer);
-        if (dtype == PS_F32)
-            ((float *)out)[e] = as_float;
-        else
-            ((double *)out)[e] = as_double;
-    }
-    c->entries = out;
-    return 0;
 }
 
 /* Room that is aligned for keys and ends. */
@@ -164,26 +140,34 @@ static int fill_values(struct ps_decoded_records *b, const struct ps_record_layo
     return 0;
 }
 
+static const struct ps_item_column *read_column(struct ps_record_layout *l,
+                                                struct ps_chunk_decoder *decoder, int position,
+                                                const struct ps_field *wanted, struct ps_error *err)
+{
+    if (position < 0)
+        return ps_column_make_missing(&l->converter, wanted, decoder->record_count, err);
+    const struct ps_item_column *column = ps_chunk_decoder_read(decoder, (size_t)position, err);
+    return column ? ps_column_convert_items(&l->converter, column,
+                                            &decoder->schema->fields[position], wanted, err)
+                  : NULL;
+}
+
 /* Fills the cells of one field, which start at *next, and advances it. */
 static int fill_field(struct ps_decoded_records *b, struct ps_record_layout *l,
                       struct ps_chunk_decoder *decoder, size_t *next, struct ps_error *err)
 {
     const struct ps_record_cell *first = &l->cells[*next];
-    const struct ps_field *wanted = &l->wanted->fields[first->field];
-    struct ps_field field = l->stored->fields[first->stored_field];
-    const struct ps_item_column *decoded = ps_chunk_decoder_read(decoder, first->stored_field, err);
-    if (!decoded)
+    const struct ps_field *field = &l->wanted->fields[first->field];
+    int position = ps_schema_find_near(decoder->schema, field->name, first->stored_field);
+    const struct ps_item_column *column = read_column(l, decoder, position, field, err);
+    if (!column)
         return -1;
-    struct ps_item_column column = *decoded;
-    if (ps_field_is_converted(&field, wanted)) {
-        field.dtype = wanted->dtype;
-        if (convert_to_float(l, &column, field.dtype, err) < 0)
-            return ps_fail_prefix(err, "`%s`", field.name);
-    }
+    if (field->form == PS_FORM_JPEG)
+        field = &decoder->schema->fields[position];
     for (; *next < l->cell_count && l->cells[*next].field == first->field; ++*next) {
         const struct ps_record_cell *cell = &l->cells[*next];
-        if ((cell->source ? fill_keys(b, l, cell, &column, err)
-                          : fill_values(b, l, cell, &column, &field, err)) < 0)
+        if ((cell->source ? fill_keys(b, l, cell, column, err)
+                          : fill_values(b, l, cell, column, field, err)) < 0)
             return -1;
     }
     return 0;

@@ -1,7 +1,9 @@
 /* Reads the records of several shards one after the other, from files or pipes, as if they were
- * one shard. It belongs to one thread. */
+ * one shard. Fields go by name, and those that a shard lacks are missing. It belongs to one thread.
+ */
 #pragma once
 
+#include "data/field_conversion.h"
 #include "data/shard_reader.h"
 
 /* Callers may read the schema and the values. */
@@ -11,6 +13,10 @@ struct ps_shard_concat {
 
     struct ps_shard_reader *readers;
     size_t count, current;
+    struct ps_arena arena; /* of the schema and the converted values */
+    struct ps_chunk_converter converter;
+    struct ps_span *converted;
+    bool converts; /* the current shard's chunks */
 };
 
 /* Whether it fails or not, it must be closed. The paths are borrowed. With can_rewind, pipes are

@@ -1,5 +1,7 @@
 #include "data/stream_overlap.h"
 
+#include "data/stream_conversion.h"
+
 #include <unistd.h>
 
 enum { TAIL_COUNT_MAX = 32 };
@@ -12,6 +14,7 @@ struct tail {
 
 struct search {
     const struct ps_schema *schema;
+    struct ps_stream_converter converter;
     struct ps_chunk_decoder decoder;
     struct ps_chunk chunk;
     struct tail of_stream, of_file;
@@ -75,13 +78,17 @@ static void read_stream_tail(struct search *s, struct ps_spool *spool)
 static bool search_section(struct search *s, struct ps_sections *sections)
 {
     struct ps_section section;
+    if (sections->index == 0)
+        return ps_stream_converter_begin_shard(&s->converter, sections, &(struct ps_error){0}) == 0;
     if (ps_sections_read(sections, &section, &(struct ps_error){0}) < 0)
         return false;
     if (section.tag == PS_TAG_INDEX) /* another shard may follow */
         sections->salt = sections->index = 0;
     if (section.tag != PS_TAG_CHUNK)
         return true;
-    if (!decode(s, section.packed, ps_get_u32(&(struct ps_cursor){.rest = section.meta})))
+    size_t count = ps_get_u32(&(struct ps_cursor){.rest = section.meta});
+    if (ps_stream_convert(&s->converter, &section.packed, count, &(struct ps_error){0}) < 0 ||
+        !decode(s, section.packed, count))
         return false;
     for (size_t record = 0; record < s->chunk.record_count; record++) {
         add_record(&s->of_file, s, record);
@@ -93,7 +100,7 @@ static bool search_section(struct search *s, struct ps_sections *sections)
 enum ps_overlap ps_overlap_find(const struct ps_file *file, struct ps_spool *spool,
                                 const struct ps_schema *schema)
 {
-    struct search s = {.schema = schema};
+    struct search s = {.schema = schema, .converter = {schema, &ps_log_null}};
     struct ps_sections sections = {.file = *file};
     off_t start = lseek(file->descriptor, 0, SEEK_CUR);
     int64_t size = ps_file_size(file);
@@ -103,6 +110,7 @@ enum ps_overlap ps_overlap_find(const struct ps_file *file, struct ps_spool *spo
         is_valid = search_section(&s, &sections);
     lseek(file->descriptor, start, SEEK_SET);
     ps_sections_free(&sections);
+    ps_stream_converter_free(&s.converter);
     ps_chunk_free(&s.chunk);
     ps_chunk_decoder_free(&s.decoder);
     if (is_valid && s.of_file.count == 0)

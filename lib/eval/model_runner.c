@@ -2,6 +2,7 @@
 
 #include "data/loader.h"
 #include "executor/metrics_update.h"
+#include "executor/model_loader.h"
 #include "infer/loaded_checkpoint.h"
 #include "runtime/setup/model_zoo.h"
 
@@ -10,18 +11,39 @@ struct ps_loaded_member {
     struct ps_loaded_checkpoint *weights;
 };
 
-int ps_eval_member_model(struct ps_model *model, struct ps_arena *arena,
-                         struct ps_eval_member member, struct ps_error *err)
+static int build_member(struct ps_model *model, struct ps_arena *arena,
+                        struct ps_eval_member member, enum ps_model_mode mode, struct ps_error *err)
 {
     const struct ps_manifest *manifest = ps_checkpoint_manifest(member.checkpoint);
     struct ps_model_source source = ps_manifest_model(manifest);
-    if (ps_model_build(model, arena, &source, &manifest->schema, PS_MODEL_EVAL, err) < 0)
+    if (ps_model_build(model, arena, &source, &manifest->schema, mode, err) < 0)
         return ps_fail_prefix(err, "%s", member.name);
     return 0;
 }
 
-/* Predictions come with metrics, if the data has every field that the losses read. */
-static int choose_purpose(struct ps_model_runner *e, const struct ps_schema *data,
+int ps_eval_member_model(struct ps_model *model, struct ps_arena *arena,
+                         struct ps_eval_member member, struct ps_error *err)
+{
+    return build_member(model, arena, member, PS_MODEL_EVAL, err);
+}
+
+int ps_eval_member_warn_of_changes(struct ps_eval_member member, const struct ps_catalog *catalog,
+                                   bool predicts, struct ps_dictionary *said,
+                                   const struct ps_log *log, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_model model;
+    struct ps_error ignored; /* the evaluation reports it */
+    bool fits = build_member(&model, &arena, member, predicts ? PS_MODEL_PREDICT : PS_MODEL_EVAL,
+                             &ignored) == 0 &&
+                ps_model_check_data(&model, catalog, !predicts, &ignored) == 0;
+    int result = fits ? ps_model_warn_of_changes(&model, catalog, said, log, err) : 0;
+    ps_arena_free(&arena);
+    return result;
+}
+
+/* Predictions come with metrics, if the data has every field that only the losses read. */
+static int choose_purpose(struct ps_model_runner *e, const struct ps_catalog *data,
                           struct ps_eval_candidate candidate, struct ps_error *err)
 {
     int result = 0;
@@ -29,9 +51,9 @@ static int choose_purpose(struct ps_model_runner *e, const struct ps_schema *dat
     for (size_t i = 0; e->request->predicts && result == 0 && i < candidate.count; i++) {
         struct ps_arena arena = {0};
         struct ps_model model;
-        result = ps_eval_member_model(&model, &arena, candidate.members[i], err);
+        result = build_member(&model, &arena, candidate.members[i], PS_MODEL_PREDICT, err);
         for (size_t k = 0; result == 0 && k < model.schema.field_count; k++)
-            if (ps_schema_find(data, model.schema.fields[k].name) < 0)
+            if (!model.is_read[k] && ps_catalog_find_lacking(data, model.schema.fields[k].name))
                 e->purpose = PS_MODEL_PREDICT;
         ps_arena_free(&arena);
     }
@@ -91,7 +113,7 @@ int ps_model_runner_open(struct ps_model_runner *e, struct ps_device_config devi
     e->format =
         (struct ps_prediction_format){request, &e->members[0].executor.model, &catalog->schema};
     if ((request->id && open_ids(e, data, capacity, err) < 0) ||
-        choose_purpose(e, &catalog->schema, candidate, err) < 0)
+        choose_purpose(e, catalog, candidate, err) < 0)
         return -1;
     for (size_t i = 0; i < candidate.count; i++)
         if (add_member(e, device, data, candidate.members[i], capacity, err) < 0)

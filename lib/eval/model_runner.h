@@ -3,6 +3,8 @@
  * results agree. An evaluator belongs to one thread. */
 #pragma once
 
+#include "base/dictionary.h"
+#include "base/log.h"
 #include "checkpoint/checkpoint.h"
 #include "eval/ensemble.h"
 #include "eval/predictions.h"
@@ -53,3 +55,9 @@ PS_MUST_CHECK int ps_model_runner_run(struct ps_model_runner *evaluator, uint64_
 /* Builds the member's model for evaluation. The model points into the arena and the checkpoint. */
 PS_MUST_CHECK int ps_eval_member_model(struct ps_model *model, struct ps_arena *arena,
                                        struct ps_eval_member member, struct ps_error *err);
+
+/* As ps_model_warn_of_changes, for the member's model. */
+PS_MUST_CHECK int ps_eval_member_warn_of_changes(struct ps_eval_member member,
+                                                 const struct ps_catalog *catalog, bool predicts,
+                                                 struct ps_dictionary *said,
+                                                 const struct ps_log *log, struct ps_error *err);

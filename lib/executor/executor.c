@@ -17,21 +17,6 @@ bool ps_executor_reads(const struct ps_executor *e, size_t field)
     return e->model.is_read[field] || e->model.schema.fields[field].form == PS_FORM_JPEG;
 }
 
-/* Data for predictions may lack the fields that only the loss reads, such as sample weights. */
-static int check_data(struct ps_executor *e, struct ps_error *err)
-{
-    const struct ps_schema *all = &e->model.schema;
-    struct ps_schema wanted = {
-        ps_arena_allocate(&e->arena, all->field_count, sizeof *all->fields, err)};
-    if (!wanted.fields)
-        return -1;
-    for (size_t i = 0; i < all->field_count; i++)
-        if (ps_executor_reads(e, i) || all->fields[i].role != PS_FIELD_FEATURE)
-            wanted.fields[wanted.field_count++] = all->fields[i];
-    return ps_catalog_check_fit(ps_dataset_catalog(e->config.data), &wanted,
-                                e->config.purpose != PS_MODEL_PREDICT, err);
-}
-
 static int allocate_buffers(struct ps_executor *e, size_t capacity, struct ps_error *err)
 {
     struct ps_arena *arena = &e->arena;
@@ -71,7 +56,8 @@ static int open_input(struct ps_executor *e, struct ps_executor_input *in, struc
 static int open_data(struct ps_executor *e, size_t capacity, struct ps_error *err)
 {
     const struct ps_executor_config *config = &e->config;
-    if (check_data(e, err) < 0)
+    if (ps_model_check_data(&e->model, ps_dataset_catalog(config->data),
+                            config->purpose != PS_MODEL_PREDICT, err) < 0)
         return -1;
     e->loader = ps_model_loader_new(config->data, &e->model, capacity, err);
     if (!e->loader)

@@ -122,7 +122,7 @@ int ps_field_check_compatible(const struct ps_field *found, const struct ps_fiel
 
 /* Class names must cover the classes of every shard. With a laxer rule the result would depend on
  * the shards' order, as a field cannot have names for only some of its classes. */
-static int merge_field(struct ps_field *ours, const struct ps_field *theirs, struct ps_error *err)
+int ps_field_merge(struct ps_field *ours, const struct ps_field *theirs, struct ps_error *err)
 {
     int result = ours->class_names ? ps_field_check_compatible(theirs, ours, err)
                                    : check_form(theirs, ours, err);
@@ -136,23 +136,6 @@ static int merge_field(struct ps_field *ours, const struct ps_field *theirs, str
     ours->class_count = PS_MAX(ours->class_count, theirs->class_count);
     ours->spelling = PS_MAX(ours->spelling, theirs->spelling);
     ours->time = PS_MAX(ours->time, theirs->time);
-    return 0;
-}
-
-int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other, struct ps_error *err)
-{
-    if (other->field_count != schema->field_count)
-        return ps_fail(err, "it has %zu fields, where %zu are expected", other->field_count,
-                       schema->field_count);
-    for (size_t i = 0; i < schema->field_count; i++) {
-        struct ps_field *ours = &schema->fields[i];
-        const struct ps_field *theirs = &other->fields[i];
-        if (strcmp(ours->name, theirs->name) != 0)
-            return ps_fail(err, "field %zu is `%s`, where `%s` is expected" PS_LIKE_REMEDY, i + 1,
-                           theirs->name, ours->name);
-        if (merge_field(ours, theirs, err) < 0)
-            return -1;
-    }
     return 0;
 }
 

@@ -100,11 +100,11 @@ int ps_schema_find(const struct ps_schema *schema, const char *name);
 PS_MUST_CHECK int ps_field_check_compatible(const struct ps_field *found,
                                             const struct ps_field *wanted, struct ps_error *err);
 
-/* Widens *schema to cover the records of `other` too. Both must have the same fields in the same
- * order, and may differ only in how many unnamed classes they have seen. All schemas that name a
- * field's classes must give the same names, and no other schema may have more classes. */
-PS_MUST_CHECK int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other,
-                                  struct ps_error *err);
+/* Widens a field to cover the values of another of the same type, which may have seen more unnamed
+ * classes. All that name the classes must give the same names, and no other may have more classes.
+ */
+PS_MUST_CHECK int ps_field_merge(struct ps_field *ours, const struct ps_field *theirs,
+                                 struct ps_error *err);
 
 /* Writes the newest encoding. The reader also takes that of shard format 1, which has no import
  * options, forms or sources. */

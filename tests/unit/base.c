@@ -177,11 +177,8 @@ static struct ps_field label_of(size_t class_count, const char **names)
 static struct ps_field merge_labels(struct ps_field a, struct ps_field b, struct ps_field c)
 {
     struct ps_error err;
-    struct ps_schema schema = {&a, 1};
-    return ps_schema_merge(&schema, &(struct ps_schema){&b, 1}, &err) < 0 ||
-                   ps_schema_merge(&schema, &(struct ps_schema){&c, 1}, &err) < 0
-               ? label_of(0, NULL)
-               : a;
+    return ps_field_merge(&a, &b, &err) < 0 || ps_field_merge(&a, &c, &err) < 0 ? label_of(0, NULL)
+                                                                                : a;
 }
 
 static void classes_merge_alike_in_any_order(void **state)

@@ -2,6 +2,7 @@
 
 #include "data/shard_reader.h"
 #include "data/shard_writer.h"
+#include "data/stream_conversion.h"
 #include "data/stream_overlap.h"
 #include "os/clock.h"
 #include "os/thread.h"
@@ -32,6 +33,7 @@ struct ps_stream_ingest {
 
     /* The thread's. */
     struct ps_sections sections;
+    struct ps_stream_converter converter;
     bool is_within_shard, has_complete_shard;
     bool is_at_end;        /* the pipe has ended */
     uint64_t pending_size; /* read since the last shard's end */
@@ -67,6 +69,7 @@ struct ps_stream_ingest *ps_stream_ingest_open(struct ps_stream_ingest_config co
     if (!in)
         return NULL;
     in->config = config;
+    in->converter = (struct ps_stream_converter){&in->schema, config.log};
     in->sections.file = PS_FILE_CLOSED;
     if (read_schema(in, err) == 0)
         return in;
@@ -83,6 +86,7 @@ void ps_stream_ingest_close(struct ps_stream_ingest *in)
     ps_spool_close(in->spool);
     ps_file_close(&in->sections.file);
     ps_sections_free(&in->sections);
+    ps_stream_converter_free(&in->converter);
     ps_arena_free(&in->arena);
     free(in);
 }
@@ -133,29 +137,11 @@ static ssize_t read_pipe(void *context, void *out, size_t size, struct ps_error 
     return (ssize_t)done;
 }
 
-static int check_schema(const struct ps_schema *ours, const struct ps_schema *theirs,
-                        struct ps_arena *arena, struct ps_error *err)
-{
-    struct ps_schema merged = {
-        ps_arena_copy(arena, ours->fields, ours->field_count * sizeof *ours->fields, err),
-        ours->field_count};
-    int result = merged.fields ? ps_schema_merge(&merged, theirs, err) : -1;
-    for (size_t i = 0; result == 0 && i < ours->field_count; i++)
-        result = ps_field_check_compatible(&theirs->fields[i], &ours->fields[i], err);
-    return result;
-}
-
 /* Returns 1, 0 at the stream's end, or -1. */
 static int begin_shard(struct ps_stream_ingest *in, struct ps_error *err)
 {
-    struct ps_arena arena = {0};
-    struct ps_schema schema;
     in->sections.salt = in->sections.index = in->pending_size = 0;
-    int result = ps_shard_read_schema(&in->sections, &arena, &schema, err);
-    if (result == 0 && check_schema(&in->schema, &schema, &arena, err) < 0)
-        result =
-            ps_fail_prefix(err, "%s disagrees with the stream's start", in->sections.file.name);
-    ps_arena_free(&arena);
+    int result = ps_stream_converter_begin_shard(&in->converter, &in->sections, err);
     in->is_within_shard = true;
     if (result == 0)
         return 1;
@@ -178,6 +164,8 @@ static int read_next(struct ps_stream_ingest *in, struct ps_error *err)
     if (section.tag != PS_TAG_CHUNK || section.meta.size != 4)
         return ps_sections_reject(&in->sections, &section, err);
     uint64_t count = ps_load_integer(section.meta.data, 4);
+    if (ps_stream_convert(&in->converter, &section.packed, count, err) < 0)
+        return ps_fail_prefix(err, "%s", in->sections.file.name);
     return ps_spool_append(in->spool, section.packed, count, err) < 0 ? -1 : 1;
 }
 

@@ -2,8 +2,9 @@
  * RUN/stream, a little ahead of training, and the coordinator is told how many steps have data.
  * The spool lets a recovery replay the records since the last checkpoint.
  *
- * The pipe may hold several shards in a row. Its end ends this start, and the next start's pipe
- * continues the stream. The functions here are for the coordinator's thread. */
+ * The pipe may hold several shards in a row, which are given the first one's fields. Its end ends
+ * this start, and the next start's pipe continues the stream. The functions here are for the
+ * coordinator's thread. */
 #pragma once
 
 #include "base/log.h"

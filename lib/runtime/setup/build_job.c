@@ -2,8 +2,8 @@
  * job's schema, layout and final options from it. */
 #include "runtime/setup/state.h"
 
-#include "data/loader.h"
 #include "executor/metrics_update.h"
+#include "executor/model_loader.h"
 #include "job/table_options.h"
 #include "model/warm_start_schema.h"
 #include "runtime/setup/model_zoo.h"
@@ -236,10 +236,25 @@ static int build_declared_job(struct ps_setup_state *s, struct ps_error *err)
     return complete_job(s, (struct ps_settings){0}, err);
 }
 
+static int check_data(struct ps_setup_state *s, const struct ps_model *model, struct ps_error *err)
+{
+    struct ps_dictionary said = {0};
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < PS_DATA_SET_COUNT; i++) {
+        if (!s->setup->data[i])
+            continue;
+        const struct ps_catalog *catalog = ps_dataset_catalog(s->setup->data[i]);
+        result = ps_model_check_data(model, catalog, true, err);
+        if (result == 0)
+            result = ps_model_warn_of_changes(model, catalog, &said, s->config.log, err);
+    }
+    ps_dictionary_free(&said);
+    return result;
+}
+
 int ps_setup_build_job(struct ps_setup_state *s, struct ps_error *err)
 {
-    struct ps_setup *setup = s->setup;
-    struct ps_job *job = &setup->job;
+    struct ps_job *job = &s->setup->job;
     if (is_declared(s))
         return build_declared_job(s, err);
     struct ps_model model;
@@ -247,10 +262,8 @@ int ps_setup_build_job(struct ps_setup_state *s, struct ps_error *err)
     if (choose_schema(s, err) < 0 ||
         ps_model_build(&model, s->arena, &s->source, &job->schema, PS_MODEL_TRAIN, err) < 0)
         return -1;
-    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++)
-        if (setup->data[i] &&
-            ps_catalog_check_fit(ps_dataset_catalog(setup->data[i]), &model.schema, true, err) < 0)
-            return -1;
+    if (check_data(s, &model, err) < 0)
+        return -1;
     job->model_name = s->source.name;
     job->model_text = s->source.text;
     job->layout = model.layout;
