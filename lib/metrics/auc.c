@@ -1,10 +1,9 @@
 #include "metrics/auc.h"
 
+#include "metrics/radix_sort.h"
 #include "tensor/exact_sum.h"
 
 #include <math.h>
-
-enum { INSERTION_MAX = 48 };
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "keys go over the wire as they lie");
 
@@ -36,14 +35,6 @@ static inline uint64_t load(struct keys keys, size_t i)
     return narrow;
 }
 
-static inline void store(struct keys keys, size_t i, uint64_t key)
-{
-    if (keys.size == sizeof key)
-        memcpy(keys.bytes + i * sizeof key, &key, sizeof key);
-    else
-        memcpy(keys.bytes + i * sizeof(uint32_t), &key, sizeof(uint32_t));
-}
-
 void ps_auc_add(struct ps_auc *auc, double score, bool is_positive)
 {
     score += 0.0; /* -0 ties with 0 */
@@ -73,55 +64,13 @@ uint64_t ps_auc_positive_count(const struct ps_auc *auc)
     return keys_of(auc, true).count;
 }
 
-static void sort_by_insertion(struct keys keys)
-{
-    for (size_t i = 1; i < keys.count; i++) {
-        uint64_t key = load(keys, i);
-        size_t place = i;
-        for (; place > 0 && load(keys, place - 1) > key; place--)
-            store(keys, place, load(keys, place - 1));
-        store(keys, place, key);
-    }
-}
-
-/* In-place MSD radix sort of keys that agree above the byte at `shift`. Each swap puts one key into
- * its bucket, and consecutive swaps do not depend on each other. */
-static void radix_sort(struct keys keys, size_t shift)
-{
-    if (keys.count <= INSERTION_MAX) {
-        sort_by_insertion(keys);
-        return;
-    }
-    size_t next[256], ends[256] = {0};
-    for (size_t i = 0; i < keys.count; i++)
-        ends[load(keys, i) >> shift & 255]++;
-    for (size_t b = 0; b < 256; b++) {
-        next[b] = b ? ends[b - 1] : 0;
-        ends[b] += next[b];
-    }
-    for (size_t left = keys.count; left > 0;) {
-        for (size_t b = 0; b < 256; b++) {
-            for (size_t i = next[b]; i < ends[b]; i++, left--) {
-                uint64_t key = load(keys, i);
-                size_t place = next[key >> shift & 255]++;
-                store(keys, i, load(keys, place));
-                store(keys, place, key);
-            }
-        }
-    }
-    for (size_t b = 0, first = 0; shift > 0 && b < 256; first = ends[b++])
-        if (ends[b] - first > 1)
-            radix_sort((struct keys){keys.bytes + first * keys.size, ends[b] - first, keys.size},
-                       shift - 8);
-}
-
 double ps_auc_area(const struct ps_auc *auc)
 {
     struct keys negatives = keys_of(auc, false), positives = keys_of(auc, true);
     if (auc->has_nan || negatives.count == 0 || positives.count == 0)
         return NAN;
-    radix_sort(negatives, 8 * negatives.size - 8);
-    radix_sort(positives, 8 * positives.size - 8);
+    ps_radix_sort(negatives.bytes, negatives.count, negatives.size);
+    ps_radix_sort(positives.bytes, positives.count, positives.size);
     struct ps_exact_sum halves = {0};
     for (size_t i = 0, below = 0, up_to = 0; i < positives.count; i++) {
         uint64_t key = load(positives, i);
