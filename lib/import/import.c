@@ -10,6 +10,8 @@
 #include "import/schema/schema_builder.h"
 #include "os/file_id.h"
 
+#include <unistd.h>
+
 enum { FIELDS_SHOWN = 100, CLASSES_SHOWN = 20, NAME_WIDTH_MAX = 32 }; /* in the summary */
 
 struct run {
@@ -18,6 +20,10 @@ struct run {
     struct ps_ignored ignored;
     struct ps_data_split split;
     bool has_met_table; /* that was not of the import's format */
+
+    /* The lines that an import has logged while it might yet start again. */
+    const struct ps_log *log;
+    struct ps_dictionary logged;
 };
 
 static bool needs_random_access(enum ps_import_format format)
@@ -215,6 +221,18 @@ static int run_pass(struct run *run)
     return sink->record_count > 0 ? 0 : fail_without_records(run);
 }
 
+static int reopen_sink(struct run *run)
+{
+    struct ps_sink *sink = &run->source.sink;
+    ps_ignored_free(&run->ignored);
+    ps_sink_free(sink);
+    *sink = (struct ps_sink){
+        .import = sink->import, .log = sink->log, .out = sink->out, .err = sink->err};
+    run->ignored = (struct ps_ignored){.sink = sink};
+    run->split = (struct ps_data_split){.sink = sink};
+    return ps_sink_open(sink);
+}
+
 /* Detection sees only the first files, so it may have missed either the images or their table.
  * Looking for a table every time would cost each folder of images one more walk. */
 static int run_first_pass(struct run *run)
@@ -229,14 +247,8 @@ static int run_first_pass(struct run *run)
     if (!has_both || source->import->format || ps_out_of_memory_is_cause(sink->err))
         return -1;
     struct ps_error first_error = *sink->err;
-    ps_ignored_free(&run->ignored);
-    ps_sink_free(sink);
-    *sink = (struct ps_sink){
-        .import = sink->import, .log = sink->log, .out = sink->out, .err = sink->err};
-    run->ignored = (struct ps_ignored){.sink = sink};
-    run->split = (struct ps_data_split){.sink = sink};
     source->format = PS_IMPORT_IMAGES_CSV;
-    if (ps_sink_open(sink) < 0 || ps_detect_image_tables(&run->walk, source) < 0)
+    if (reopen_sink(run) < 0 || ps_detect_image_tables(&run->walk, source) < 0)
         return -1;
     *sink->err = first_error;
     return source->format == PS_IMPORT_IMAGES_CSV ? run_pass(run) : -1;
@@ -245,16 +257,59 @@ static int run_first_pass(struct run *run)
 static int run_passes(struct run *run)
 {
     struct ps_sink *sink = &run->source.sink;
+    if (sink->is_inferring && (run_first_pass(run) < 0 || ps_schema_from_stats(sink) < 0))
+        return -1;
+    sink->is_inferring = false;
+    return run_pass(run);
+}
+
+static void log_unless_repeated(void *context, enum ps_log_level level, const char *text)
+{
+    struct run *run = context;
+    struct ps_error ignored; /* at worst a line comes twice */
+    if (run->source.sink.may_assume)
+        (void)!ps_dictionary_add(&run->logged, ps_text_span(text), &ignored);
+    else if (ps_dictionary_find(&run->logged, ps_text_span(text)) >= 0)
+        return;
+    run->log->line(run->log->context, level, text);
+}
+
+static int empty_output(const struct ps_sink *sink)
+{
+    if (ftruncate(sink->out->descriptor, 0) < 0 || lseek(sink->out->descriptor, 0, SEEK_SET) < 0)
+        return ps_fail_errno(sink->err, "cannot write %s", sink->out->name);
+    return 0;
+}
+
+/* Decompressing all strings twice would take a fifth of a Parquet import. Where nobody can see the
+ * output yet, the first pass assumes that a text column holds no surprise, which is seldom wrong.
+ */
+static int run_passes_assuming(struct run *run)
+{
+    struct ps_sink *sink = &run->source.sink;
+    sink->log = &(struct ps_log){.context = run, .line = log_unless_repeated};
+    sink->may_assume = true;
+    int result = run_passes(run);
+    if (sink->has_assumed_wrongly) {
+        (void)!ps_sink_finish(sink, -1);
+        sink->chunks = NULL;
+        result = empty_output(sink) < 0 || reopen_sink(run) < 0 ? -1 : run_passes(run);
+    }
+    sink->log = run->log;
+    return result;
+}
+
+static int detect_and_run(struct run *run)
+{
+    struct ps_sink *sink = &run->source.sink;
     if (ps_import_check_options(sink->import, sink->err) < 0 || ps_sink_open(sink) < 0)
         return -1;
     if (!run->source.format && ps_detect_dataset_format(&run->walk, &run->source.format) < 0)
         return -1;
     if (ps_detect_image_tables(&run->walk, &run->source) < 0)
         return -1;
-    if (sink->is_inferring && (run_first_pass(run) < 0 || ps_schema_from_stats(sink) < 0))
-        return -1;
-    sink->is_inferring = false;
-    return run_pass(run);
+    bool may_assume = run->source.format == PS_IMPORT_PARQUET && sink->import->is_output_atomic;
+    return may_assume ? run_passes_assuming(run) : run_passes(run);
 }
 
 static void describe_field(struct ps_error *text, const struct ps_field *field,
@@ -325,17 +380,18 @@ static int run_import(const struct ps_import *import, const struct ps_file *out,
     if (PS_IMPORT_SEPARATOR_BYTES[options.separator] == ':')
         options.format = PS_IMPORT_MOVIELENS;
     import = &options;
-    struct run run = {.source = {import, import->format}, .walk = {import, err}};
+    struct run run = {.source = {import, import->format}, .walk = {import, err}, .log = log};
     struct ps_source *source = &run.source;
     source->sink = (struct ps_sink){.import = import, .log = log, .out = out, .err = err};
     run.ignored.sink = run.split.sink = &source->sink;
     errno = 0;
-    int result = ps_sink_finish(&source->sink, run_passes(&run));
+    int result = ps_sink_finish(&source->sink, detect_and_run(&run));
     if (result < 0 && ps_out_of_memory_is_cause(err))
         ps_error_prefix(err, "cannot import %s", import->paths.items[0]);
     if (result == 0)
         print_summary(&run);
     ps_ignored_free(&run.ignored);
+    ps_dictionary_free(&run.logged);
     ps_walk_close(&run.walk);
     ps_seekables_close(&source->files);
     ps_image_table_free(&source->image_table);

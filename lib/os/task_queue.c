@@ -123,3 +123,21 @@ void ps_task_queue_wait(struct ps_task_queue *queue, const struct ps_task *task)
     }
     pthread_mutex_unlock(&queue->lock);
 }
+
+void ps_task_queue_withdraw(struct ps_task_queue *queue, struct ps_task *task)
+{
+    pthread_mutex_lock(&queue->lock);
+    struct ps_task **link = &queue->first;
+    while (*link && *link != task)
+        link = &(*link)->next;
+    if (*link) {
+        *link = task->next;
+        if (!task->next)
+            queue->end = link;
+        queue->queued_count--;
+        task->is_pending = false;
+    }
+    while (task->is_pending)
+        pthread_cond_wait(&queue->finished, &queue->lock);
+    pthread_mutex_unlock(&queue->lock);
+}

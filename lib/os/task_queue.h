@@ -28,3 +28,7 @@ void ps_task_queue_submit(struct ps_task_queue *queue, struct ps_task *task);
 
 /* Runs queued tasks, as thread 0, until this task is not pending. */
 void ps_task_queue_wait(struct ps_task_queue *queue, const struct ps_task *task);
+
+/* Takes the task back if it has not started, and else waits for it. For a task that only helps with
+ * work that is done by now. */
+void ps_task_queue_withdraw(struct ps_task_queue *queue, struct ps_task *task);

@@ -55,6 +55,8 @@ OTHERS = [
     faults.kill,
     faults.save,
     faults.coordinator,
+    imports.import_parquet,
+    imports.import_parquet_memory,
     imports.import_speed,
     imports.import_growth,
     imports.import_memory,

@@ -22,6 +22,11 @@ from harness import ROUNDS, alternate, compare, events, shell
 
 MB = 10**6
 POLARS_FORMS = ["scan_csv(path).sink_parquet", "read_csv(path).write_parquet"]
+PARQUET_WRITERS = {
+    "pyarrow": "import pyarrow.parquet as pq; pq.write_table(logs.to_arrow(), path)",
+    "polars": "logs.write_parquet(path)",
+    "duckdb": "duckdb.sql('SET enable_progress_bar = 0'); duckdb.sql('FROM logs').to_parquet(path)",
+}
 # With fewer bits the ids collide, and the loss is worse. The last form has only Adagrad's state.
 VW_FORMS = ["-b 20", "-b 22", "-b 20 --adaptive -l 0.05", "-b 22 --adaptive -l 0.05"]
 LINEAR_JOB = "--model linear --optimizer adagrad --lr 0.03 --schedule constant"
@@ -78,9 +83,10 @@ def shell_seconds(command: str) -> float:
     return time.perf_counter() - start
 
 
-def import_logs_seconds() -> float:
+def import_logs_seconds(path: str = "") -> float:
     Path("shard").unlink(missing_ok=True)
-    return shell_seconds(f'ps-shard import -q --label label "{click_logs()}/clicks.csv" -o shard')
+    path = path or f"{click_logs()}/clicks.csv"
+    return shell_seconds(f'ps-shard import -q --label label "{path}" -o shard')
 
 
 def polars_seconds(form: str) -> float:
@@ -97,6 +103,46 @@ def import_clicks() -> None:
     compare("import_clicks", ours, theirs, f"MB/s of polars.{form}", 2)
     shard, parquet = (Path(name).stat().st_size / MB for name in ("shard", "parquet"))
     print(f"import_clicks: the shard has {shard:.1f} MB, and the Parquet file {parquet:.1f} MB")
+
+
+def write_parquet(writer: str, path: str, copy_count: int = 1) -> None:
+    """The click logs, so many times over, with the writer's defaults."""
+    code = "import polars; texts = {f'C{i}': polars.String for i in range(1, 27)}; "
+    code += f"logs = polars.read_csv('{click_logs()}/clicks.csv', schema_overrides=texts); "
+    code += f"logs = polars.concat([logs] * {copy_count}); {PARQUET_WRITERS[writer]}"
+    run_peer(writer, code, path)
+
+
+def import_parquet() -> None:
+    """The click logs as each library writes them, against their CSV. Both give a synced shard."""
+    for writer in PARQUET_WRITERS:
+        write_parquet(writer, f"{writer}.parquet")
+    paths = [f"{writer}.parquet" for writer in PARQUET_WRITERS]
+    sides = alternate(import_logs_seconds, *(partial(import_logs_seconds, p) for p in paths))
+    csv, *others = ([ROW_COUNT / seconds for seconds in side] for side in sides)
+    for writer, rates in zip(PARQUET_WRITERS, others, strict=True):
+        compare(f"import_parquet, {writer}", rates, csv, "records/s from CSV", 1)
+
+
+def import_peak_mib(path: str) -> float:
+    peak = 0.0
+    with subprocess.Popen(["ps-shard", "import", "-q", path, "-o", "shard"]) as process:
+        while process.poll() is None:
+            peak = max(peak, peak_mib(process.pid))
+            time.sleep(0.01)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return peak
+
+
+def import_parquet_memory() -> None:
+    for writer in PARQUET_WRITERS:
+        peaks = []
+        for copy_count in (1, 10):
+            write_parquet(writer, "logs.parquet", copy_count)
+            peaks.append(import_peak_mib("logs.parquet"))
+        sizes = f"{peaks[0]:.0f} MiB, and {peaks[1]:.0f} MiB at ten times the rows"
+        print(f"import_parquet_memory, {writer}: {sizes}", flush=True)
 
 
 def train_linear() -> tuple[float, float]:

@@ -90,6 +90,7 @@ static void compare_threads(struct outcome *reference, struct input *input, stru
     for (size_t i = 0; i < PS_COUNT_OF(thread_counts); i++) {
         struct outcome found;
         import.thread_count = thread_counts[i];
+        import.is_output_atomic = draw(2); /* which lets the first pass make assumptions */
         import.block_size = 40 + draw((size_t)100 << draw(7));
         run_import(&found, input, import);
         if (strcmp((char *)found.messages.data, (char *)reference->messages.data) != 0 ||

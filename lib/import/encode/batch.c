@@ -94,8 +94,8 @@ static int copy_numbers(const struct encoding *e, void *out)
 bool ps_encode_trusts_strings(const struct ps_sink *sink, const struct ps_column *column)
 {
     const struct ps_column_stats *stats = &column->stats;
-    return !sink->is_inferring && !sink->import->like && !stats->has_noncanonical &&
-           !stats->has_binary && stats->counts.images == 0;
+    return !sink->is_inferring && !sink->import->like && !column->is_assumed_plain &&
+           !stats->has_noncanonical && !stats->has_binary && stats->counts.images == 0;
 }
 
 static bool are_own_values(const struct encoding *e)
@@ -104,6 +104,15 @@ static bool are_own_values(const struct encoding *e)
         return !e->sink->has_given_missing;
     return e->vector->are_plain || e->field->form == PS_FORM_BYTES ||
            ps_encode_trusts_strings(e->sink, e->mapping->columns[0]);
+}
+
+/* The other columns have pushed the dictionary out of the cache, and it comes back faster in order.
+ * Writers add entries as they meet them, so the commonest are at the front. */
+static void prefetch_slots(const struct ps_vector_dictionary *dictionary, size_t row_count)
+{
+    size_t size = PS_MIN(dictionary->count, row_count) * dictionary->slot_size;
+    for (size_t at = 0; at < size; at += PS_CACHE_LINE_SIZE)
+        __builtin_prefetch(dictionary->slots + at, 0, 2);
 }
 
 /* These two return how many texts are empty, or -1 if the texts are too large. Looking them all up
@@ -166,6 +175,7 @@ static bool append_texts(const struct encoding *e)
     if (e->vector->layout != PS_VECTOR_SPANS || e->mapping->fast_path != PS_FAST_PATH_TEXT ||
         !are_own_values(e))
         return false;
+    prefetch_slots(&e->vector->dictionary, e->batch->row_count);
     size_t empty_count = 0;
     for (size_t first = 0; first < e->batch->row_count; first += PS_TOKEN_ROWS_MAX) {
         size_t count = PS_MIN(e->batch->row_count - first, PS_TOKEN_ROWS_MAX);

@@ -109,6 +109,16 @@ bool ps_column_stats_ignore_plain_strings(const struct ps_column *column)
            ps_column_text_lead(&column->stats.counts) > PS_PLAIN_TEXT_LEAD;
 }
 
+bool ps_column_stats_assume_plain(const struct ps_sink *sink, struct ps_column *column)
+{
+    const struct ps_column_stats *stats = &column->stats;
+    bool has_others = stats->has_noncanonical || stats->has_noncanonical_items ||
+                      stats->has_binary || stats->counts.images > 0;
+    bool assumes = sink->may_assume && !has_others;
+    column->is_assumed_plain |= assumes;
+    return assumes;
+}
+
 static int scan_vector(const struct scan *scan)
 {
     const struct ps_cell_vector *vector = scan->vector;

@@ -13,3 +13,8 @@ PS_MUST_CHECK int ps_column_stats_update_batch(struct ps_sink *sink,
 
 /* Whether no plain string can change the column's statistics. */
 bool ps_column_stats_ignore_plain_strings(const struct ps_column *column);
+
+/* For a column that ignores plain strings. Returns whether the first pass may take all of its other
+ * strings to be plain, without reading them. The last pass must then check that, and if it is wrong
+ * set sink->has_assumed_wrongly and fail, so that the import starts again without assumptions. */
+bool ps_column_stats_assume_plain(const struct ps_sink *sink, struct ps_column *column);

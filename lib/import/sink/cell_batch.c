@@ -38,18 +38,23 @@ int ps_vector_dictionary_make(struct ps_vector_dictionary *dictionary, struct ps
     size_t count = buffer->size / sizeof empty, slot_size = 1;
     for (size_t i = 0; i < count; i++)
         slot_size = PS_MAX(slot_size, 1 + ((const struct ps_span *)buffer->data)[i].size);
-    uint8_t *slots = slot_size <= PS_SLOT_SIZE_MAX
-                         ? ps_buffer_extend(buffer, count * slot_size + PS_SLOT_SIZE_MAX)
-                         : NULL;
-    *dictionary = (struct ps_vector_dictionary){.spans = (const struct ps_span *)buffer->data,
-                                                .count = count,
-                                                .slots = slots,
-                                                .slot_size = slot_size};
-    for (size_t i = 0; slots && i < count; i++) { /* the next slot overwrites what is too much */
-        memcpy(slots + i * slot_size, dictionary->spans[i].data, PS_SLOT_SIZE_MAX);
-        slots[(i + 1) * slot_size - 1] = (uint8_t)dictionary->spans[i].size;
+    const struct ps_span *spans = (const struct ps_span *)buffer->data;
+    *dictionary = (struct ps_vector_dictionary){.count = count, .spans = spans};
+    if (buffer->failed || slot_size > PS_SLOT_SIZE_MAX)
+        return ps_buffer_check(buffer, err);
+    struct ps_buffer room = {0};
+    uint8_t *slots = ps_buffer_extend(&room, count * slot_size + PS_TOKEN_PADDING);
+    if (!slots)
+        return ps_fail(err, "out of memory");
+    for (size_t i = 0; i < count; i++) { /* the next slot overwrites what is too much */
+        memcpy(slots + i * slot_size, spans[i].data, PS_SLOT_SIZE_MAX);
+        slots[(i + 1) * slot_size - 1] = (uint8_t)spans[i].size;
     }
-    return ps_buffer_check(buffer, err);
+    ps_buffer_free(buffer);
+    *buffer = room;
+    *dictionary =
+        (struct ps_vector_dictionary){.count = count, .slots = slots, .slot_size = slot_size};
+    return 0;
 }
 
 /* Whether each byte is from 1 to 127. */
@@ -77,7 +82,7 @@ size_t ps_vector_repeats_find(struct ps_vector_repeats *repeats,
                               const struct ps_cell_vector *vector, size_t row)
 {
     uint64_t key;
-    if (vector->dictionary.spans ||
+    if (vector->dictionary.count > 0 ||
         (vector->layout == PS_VECTOR_NUMBERS && vector->cell.dtype == PS_F32))
         key = ((const uint32_t *)vector->items)[row];
     else if (vector->layout == PS_VECTOR_NUMBERS)

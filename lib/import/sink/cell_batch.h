@@ -13,16 +13,23 @@ enum ps_vector_layout {
     PS_VECTOR_CELLS,
 };
 
-/* The distinct strings of a vector, of which the last is empty. */
+/* The distinct strings of a vector, of which the last is empty. Short strings lie slot_size bytes
+ * apart, each slot ending with its size, so that a look-up touches one cache line of few. */
 struct ps_vector_dictionary {
-    const struct ps_span *spans;
     size_t count;
-
-    /* Short strings again, slot_size bytes apart, each slot ending with its size. A look-up then
-     * touches one cache line of a third as many. NULL if some string is long. */
-    const uint8_t *slots;
+    const uint8_t *slots; /* or NULL, if some string is long */
     size_t slot_size;
+    const struct ps_span *spans; /* without slots */
 };
+
+static inline struct ps_span ps_vector_dictionary_at(const struct ps_vector_dictionary *dictionary,
+                                                     size_t index)
+{
+    if (!dictionary->slots)
+        return dictionary->spans[index];
+    const uint8_t *slot = dictionary->slots + index * dictionary->slot_size;
+    return (struct ps_span){slot, slot[dictionary->slot_size - 1]};
+}
 
 enum { PS_SLOT_SIZE_MAX = 16 }; /* so many bytes can be read from any slot */
 
@@ -44,15 +51,15 @@ enum { PS_BATCH_ROWS_MAX = 8192 };
 
 static inline struct ps_span ps_cell_vector_span(const struct ps_cell_vector *vector, size_t row)
 {
-    if (vector->dictionary.spans)
-        return vector->dictionary.spans[((const uint32_t *)vector->items)[row]];
+    if (vector->dictionary.count > 0)
+        return ps_vector_dictionary_at(&vector->dictionary, ((const uint32_t *)vector->items)[row]);
     return ((const struct ps_span *)vector->items)[row];
 }
 
 struct ps_cell ps_cell_vector_at(const struct ps_cell_vector *vector, size_t row);
 
-/* Appends an empty span to the padded spans that `buffer` holds, and then any slots. The dictionary
- * points into the buffer. */
+/* Makes a dictionary of the padded spans in `buffer`, into which it points. If it has slots, those
+ * have replaced the spans, and hold their bytes. */
 PS_MUST_CHECK int ps_vector_dictionary_make(struct ps_vector_dictionary *dictionary,
                                             struct ps_buffer *buffer, struct ps_error *err);
 

@@ -25,6 +25,7 @@ struct ps_column {
     bool is_second_label;    /* --classes does not apply */
     bool has_class_indices;  /* a number is a class's index, even if the class names are numerals */
     bool is_in_first_sample; /* of a WebDataset */
+    bool is_assumed_plain;   /* by ps_column_stats_assume_plain */
     const char *time_format; /* as --time would give it, unless --time or --type says otherwise */
     size_t class_count;
     const char **class_names;

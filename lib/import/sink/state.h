@@ -108,8 +108,9 @@ struct ps_sink {
     size_t resize_height, resize_width, resize_side;
     enum ps_import_mark decimal;
 
-    bool is_inferring;     /* this pass collects statistics, and writes nothing */
-    unsigned proven_marks; /* the decimal marks that some column requires */
+    bool is_inferring;                    /* this pass collects statistics, and writes nothing */
+    bool may_assume, has_assumed_wrongly; /* see ps_column_stats_assume_plain */
+    unsigned proven_marks;                /* the decimal marks that some column requires */
     struct ps_schema schema;
     struct ps_field_mapping *mappings; /* [schema.field_count] */
     struct ps_span *values;            /* [schema.field_count]: the encoded record */

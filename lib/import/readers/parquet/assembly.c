@@ -46,14 +46,14 @@ static int insert_nulls(struct assembly *a)
     struct ps_span empty = ps_vector_empty_span();
     struct ps_parquet_rows *rows = &a->cells->rows;
     uint8_t item_level = a->leaf->list_depth ? a->leaf->item_levels[a->leaf->list_depth - 1] : 0;
-    size_t size = rows->values.dictionary.spans ? sizeof(uint32_t) : item_size_of(&a->cell);
+    size_t size = rows->values.dictionary.count ? sizeof(uint32_t) : item_size_of(&a->cell);
     size_t count = rows->entry_count;
     for (size_t i = 0; item_level > 0 && i < rows->entry_count; i++)
         count -= rows->definitions.data[i] < item_level;
     a->item_count = count;
     if (!ps_buffer_extend(&rows->values.items, (count - rows->values.count) * size))
         return ps_fail(a->err, "out of memory");
-    if (rows->values.dictionary.spans)
+    if (rows->values.dictionary.count)
         spread(a, item_level, &(uint32_t){(uint32_t)rows->values.dictionary.count - 1},
                sizeof(uint32_t));
     else if (a->cell.kind != PS_CELL_NUMBERS)

@@ -72,10 +72,11 @@ static void plan_chunks(struct ps_parquet_batch_decoder *decoder)
         enum chunk_plan *plan = &decoder->leaves[i].plan;
         if (!is_needed(decoder->table, i))
             *plan = CHUNK_SKIPPED;
+        struct ps_column *column = decoder->table->leaves[i].columns[0];
         if (*plan == CHUNK_DECODED && decoder->sink->is_inferring &&
-            ps_parquet_has_flat_strings(leaf) &&
-            ps_column_stats_ignore_plain_strings(decoder->table->leaves[i].columns[0]))
-            *plan = CHUNK_TO_SURVEY;
+            ps_parquet_has_flat_strings(leaf) && ps_column_stats_ignore_plain_strings(column))
+            *plan = ps_column_stats_assume_plain(decoder->sink, column) ? CHUNK_SKIPPED
+                                                                        : CHUNK_TO_SURVEY;
     }
 }
 
@@ -90,10 +91,8 @@ static int decode_leaf(struct thread_state *state, size_t i)
                                           &state->codecs)
                     ? CHUNK_SKIPPED
                     : CHUNK_SURVEYED;
-    if (*plan == CHUNK_SKIPPED) {
-        ps_parquet_column_skip(&decoder->leaves[i].reader, &cells->rows);
-        return 0;
-    }
+    if (*plan == CHUNK_SKIPPED)
+        return ps_parquet_column_skip(&decoder->leaves[i].reader, &cells->rows, &state->err);
     if (ps_parquet_column_read(&decoder->leaves[i].reader, &state->codecs, decoder->row_count,
                                &cells->rows, &state->err) < 0)
         return -1;
@@ -105,7 +104,6 @@ static void decode_leaves(struct ps_task *task, size_t thread)
 {
     struct thread_state *state = (struct thread_state *)task;
     struct ps_parquet_batch_decoder *decoder = state->decoder;
-    state->failed_leaf = SIZE_MAX;
     while (state->failed_leaf == SIZE_MAX) {
         size_t i = decoder->next_leaf++;
         if (i >= decoder->leaf_count)
@@ -124,7 +122,7 @@ static int decode_on_threads(struct ps_parquet_batch_decoder *decoder, size_t th
         ps_task_queue_submit(decoder->sink->tasks, &threads[i].task);
     decode_leaves(&threads[0].task, 0);
     for (size_t i = 1; i < thread_count; i++) {
-        ps_task_queue_wait(decoder->sink->tasks, &threads[i].task);
+        ps_task_queue_withdraw(decoder->sink->tasks, &threads[i].task);
         failed = threads[i].failed_leaf < failed->failed_leaf ? &threads[i] : failed;
     }
     if (failed->failed_leaf == SIZE_MAX)
@@ -205,6 +203,21 @@ static void gather_vectors(const struct ps_parquet_batch_decoder *decoder)
     }
 }
 
+static int check_assumptions(const struct ps_parquet_batch_decoder *decoder, struct ps_error *err)
+{
+    for (size_t i = 0; !decoder->sink->is_inferring && i < decoder->leaf_count; i++) {
+        const struct ps_column *column = decoder->table->leaves[i].columns[0];
+        if (column->is_assumed_plain && decoder->leaves[i].plan != CHUNK_SKIPPED &&
+            ps_parquet_has_flat_strings(&decoder->footer->schema.leaves[i]) &&
+            !decoder->slot->cells[i].rows.values.are_plain) {
+            decoder->sink->has_assumed_wrongly = true;
+            return ps_fail(err, "`%s` has a string that the first pass did not expect",
+                           column->source);
+        }
+    }
+    return 0;
+}
+
 int ps_parquet_decode_batch(void *context, size_t slot, struct ps_cell_batch *batch,
                             struct ps_error *err)
 {
@@ -219,7 +232,7 @@ int ps_parquet_decode_batch(void *context, size_t slot, struct ps_cell_batch *ba
     size_t thread_count = PS_MIN(decoder->sink->thread_count, decoder->leaf_count);
     thread_count = PS_MIN(thread_count, 1 + decoder->row_count * row_size / SIZE_PER_THREAD);
     if (open_slot(decoder, &decoder->slots[slot], err) < 0 ||
-        decode_on_threads(decoder, thread_count, err) < 0)
+        decode_on_threads(decoder, thread_count, err) < 0 || check_assumptions(decoder, err) < 0)
         return -1;
     gather_vectors(decoder);
     *batch = (struct ps_cell_batch){.row_count = decoder->row_count,
@@ -254,7 +267,8 @@ struct ps_parquet_batch_decoder *ps_parquet_batch_decoder_new(struct ps_sink *si
                                                  .threads = threads,
                                                  .is_first = sink->record_count == 0};
     for (size_t i = 0; i < sink->thread_count; i++)
-        threads[i] = (struct thread_state){.task.run = decode_leaves, .decoder = decoder};
+        threads[i] = (struct thread_state){
+            .task.run = decode_leaves, .decoder = decoder, .failed_leaf = SIZE_MAX};
     return decoder;
 }
 

@@ -22,22 +22,48 @@ static struct ps_rle_decoder open_levels(struct ps_span bytes, unsigned level_ma
     return (struct ps_rle_decoder){.in = {bytes}, .width = width};
 }
 
+static int retire(struct ps_buffer *buffer, struct ps_parquet_rows *rows, struct ps_error *err)
+{
+    if (!buffer->data)
+        return 0;
+    ps_put_bytes(&rows->retired, buffer, sizeof *buffer);
+    if (ps_buffer_check(&rows->retired, err) < 0)
+        return -1;
+    *buffer = (struct ps_buffer){0};
+    return 0;
+}
+
+static bool has_spans(const struct ps_parquet_column_reader *reader)
+{
+    return ps_parquet_item_size(reader->pages.leaf) == sizeof(struct ps_span);
+}
+
+/* A page that no span points into is overwritten by the next. */
+static int end_page(struct ps_parquet_column_reader *reader, struct ps_parquet_rows *rows,
+                    struct ps_error *err)
+{
+    bool is_referenced = has_spans(reader) && reader->decoder.encoding != PS_PARQUET_RLE_DICTIONARY;
+    return is_referenced ? retire(&reader->pages.raw, rows, err) : 0;
+}
+
 /* Leaves entry_count 0 after a dictionary, and after a page that is skipped. */
 static int start_page(struct ps_parquet_column_reader *reader, struct ps_parquet_codecs *codecs,
-                      struct ps_error *err)
+                      struct ps_parquet_rows *rows, struct ps_error *err)
 {
     struct ps_parquet_page page;
-    if (ps_parquet_pages_next(&reader->pages, codecs, &page, err) < 0)
+    if (end_page(reader, rows, err) < 0 ||
+        ps_parquet_pages_next(&reader->pages, codecs, &page, err) < 0)
         return -1;
     if (page.is_skipped)
         return 0;
     if (ps_parquet_decoder_start(&reader->decoder, &page, err) < 0)
         return -1;
-    if (page.is_dictionary) {
+    if (page.is_dictionary && has_spans(reader) && !reader->decoder.strings.slots) {
         reader->dictionary_page = reader->pages.raw;
         reader->pages.raw = (struct ps_buffer){0};
-        return 0;
     }
+    if (page.is_dictionary)
+        return 0;
     reader->entry_count = page.value_count;
     reader->repetitions = open_levels(page.repetitions, reader->pages.leaf->list_depth);
     reader->definitions = open_levels(page.definitions, reader->pages.leaf->value_level);
@@ -45,10 +71,10 @@ static int start_page(struct ps_parquet_column_reader *reader, struct ps_parquet
 }
 
 static int find_entries(struct ps_parquet_column_reader *reader, struct ps_parquet_codecs *codecs,
-                        struct ps_error *err)
+                        struct ps_parquet_rows *rows, struct ps_error *err)
 {
     while (reader->entry_count == 0)
-        if (start_page(reader, codecs, err) < 0)
+        if (start_page(reader, codecs, rows, err) < 0)
             return -1;
     return 0;
 }
@@ -95,7 +121,7 @@ static int read_flat_rows(struct ps_parquet_column_reader *reader, struct ps_par
                           size_t row_count, struct ps_parquet_rows *rows, struct ps_error *err)
 {
     while (rows->entry_count < row_count) {
-        if (find_entries(reader, codecs, err) < 0)
+        if (find_entries(reader, codecs, rows, err) < 0)
             return -1;
         size_t count = PS_MIN(row_count - rows->entry_count, reader->entry_count);
         if (read_entries(reader, PS_MIN(count, PS_PARQUET_STEP_MAX), rows, err) < 0)
@@ -110,9 +136,9 @@ static bool has_ended(const struct ps_parquet_column_reader *reader)
 }
 
 static int read_ahead(struct ps_parquet_column_reader *reader, struct ps_parquet_codecs *codecs,
-                      struct ps_error *err)
+                      struct ps_parquet_rows *rows, struct ps_error *err)
 {
-    if (find_entries(reader, codecs, err) < 0)
+    if (find_entries(reader, codecs, rows, err) < 0)
         return -1;
     reader->ahead_start = 0;
     reader->ahead_end = PS_MIN(reader->entry_count, PS_PARQUET_STEP_MAX);
@@ -142,7 +168,7 @@ static int read_list_rows(struct ps_parquet_column_reader *reader, struct ps_par
 {
     size_t begun_count = 0;
     for (bool is_done = false; !is_done && !has_ended(reader);) {
-        if (reader->ahead_start == reader->ahead_end && read_ahead(reader, codecs, err) < 0)
+        if (reader->ahead_start == reader->ahead_end && read_ahead(reader, codecs, rows, err) < 0)
             return -1;
         const uint8_t *levels = reader->ahead + reader->ahead_start;
         size_t count = 0, count_max = reader->ahead_end - reader->ahead_start;
@@ -163,16 +189,18 @@ static void clear_rows(struct ps_parquet_rows *rows)
 {
     rows->entry_count = rows->repetitions.size = rows->definitions.size = 0;
     ps_parquet_values_clear(&rows->values);
-    ps_buffer_free(&rows->dictionary_page);
-    ps_buffer_free(&rows->dictionary_items);
+    for (size_t at = 0; at < rows->retired.size; at += sizeof(struct ps_buffer))
+        ps_buffer_free((struct ps_buffer *)(rows->retired.data + at));
+    rows->retired.size = 0;
 }
 
-static void end_chunk(struct ps_parquet_column_reader *reader, struct ps_parquet_rows *rows)
+static int end_chunk(struct ps_parquet_column_reader *reader, struct ps_parquet_rows *rows,
+                     struct ps_error *err)
 {
-    rows->dictionary_page = reader->dictionary_page;
-    rows->dictionary_items = reader->decoder.dictionary.items;
-    reader->dictionary_page = reader->decoder.dictionary.items = (struct ps_buffer){0};
     reader->entry_count = reader->ahead_start = reader->ahead_end = 0;
+    if (end_page(reader, rows, err) < 0 || retire(&reader->dictionary_page, rows, err) < 0)
+        return -1;
+    return retire(&reader->decoder.dictionary.items, rows, err);
 }
 
 int ps_parquet_column_read(struct ps_parquet_column_reader *reader,
@@ -188,15 +216,14 @@ int ps_parquet_column_read(struct ps_parquet_column_reader *reader,
         result = ps_fail_damaged(err, "the column has more rows than its row group");
     if (result < 0)
         return ps_fail_prefix(err, "the page at byte %ju", (uintmax_t)reader->pages.offset);
-    if (reader->row_count == 0)
-        end_chunk(reader, rows);
-    return 0;
+    return reader->row_count == 0 ? end_chunk(reader, rows, err) : 0;
 }
 
-void ps_parquet_column_skip(struct ps_parquet_column_reader *reader, struct ps_parquet_rows *rows)
+int ps_parquet_column_skip(struct ps_parquet_column_reader *reader, struct ps_parquet_rows *rows,
+                           struct ps_error *err)
 {
     clear_rows(rows);
-    end_chunk(reader, rows);
+    return end_chunk(reader, rows, err);
 }
 
 static bool is_page_plain(struct ps_parquet_column_reader *reader, struct ps_parquet_rows *rows)
@@ -222,7 +249,7 @@ bool ps_parquet_chunk_is_plain(const struct ps_file *file, const struct ps_parqu
     ps_parquet_column_start(&reader, file, leaf, chunk, 0);
     bool is_plain = true;
     while (is_plain && !has_ended(&reader))
-        is_plain = start_page(&reader, codecs, &ignored) == 0 &&
+        is_plain = start_page(&reader, codecs, &rows, &ignored) == 0 &&
                    (!reader.decoder.has_dictionary || reader.decoder.dictionary.are_plain) &&
                    is_page_plain(&reader, &rows);
     ps_parquet_rows_free(&rows);
@@ -239,9 +266,9 @@ void ps_parquet_column_free(struct ps_parquet_column_reader *reader)
 
 void ps_parquet_rows_free(struct ps_parquet_rows *rows)
 {
+    clear_rows(rows);
     ps_buffer_free(&rows->repetitions);
     ps_buffer_free(&rows->definitions);
     ps_parquet_values_free(&rows->values);
-    ps_buffer_free(&rows->dictionary_page);
-    ps_buffer_free(&rows->dictionary_items);
+    ps_buffer_free(&rows->retired);
 }

@@ -11,7 +11,7 @@ struct ps_parquet_rows {
     size_t entry_count;
     struct ps_buffer repetitions, definitions; /* a byte for each entry; the first only in lists */
     struct ps_parquet_values values;           /* of the entries that have one */
-    struct ps_buffer dictionary_page, dictionary_items; /* of a chunk that ends with these rows */
+    struct ps_buffer retired; /* the struct ps_buffer of each page or dictionary that ended here */
 };
 
 /* Starts zeroed. */
@@ -33,14 +33,15 @@ void ps_parquet_column_start(struct ps_parquet_column_reader *reader, const stru
                              const struct ps_parquet_leaf *leaf, struct ps_parquet_chunk chunk,
                              uint64_t row_count);
 
-/* Replaces `rows` with the chunk's next rows. Values may point into the chunk's dictionary, which
- * lasts until the chunk's last rows are replaced in their turn. */
+/* Replaces `rows` with the chunk's next rows. Spans point into a page or the dictionary. The rows
+ * in which one of those ends take it over, so earlier rows last until those are replaced. */
 PS_MUST_CHECK int ps_parquet_column_read(struct ps_parquet_column_reader *reader,
                                          struct ps_parquet_codecs *codecs, size_t row_count,
                                          struct ps_parquet_rows *rows, struct ps_error *err);
 
 /* Leaves out the rest of the chunk. `rows` becomes empty, and counts as the chunk's last. */
-void ps_parquet_column_skip(struct ps_parquet_column_reader *reader, struct ps_parquet_rows *rows);
+PS_MUST_CHECK int ps_parquet_column_skip(struct ps_parquet_column_reader *reader,
+                                         struct ps_parquet_rows *rows, struct ps_error *err);
 
 /* Whether all strings of a chunk pass ps_texts_are_plain. It reads none of the pages that only
  * index the dictionary. Any failure gives false, and is left for a reader to report. */

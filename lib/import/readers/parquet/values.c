@@ -53,24 +53,6 @@ static bool has_spans(const struct step *step)
     return step->item_size == sizeof(struct ps_span);
 }
 
-/* The step's spans point into the page, from `start` to the cursor. A batch outlasts the page. */
-static int copy_spans(const struct step *step, const uint8_t *start)
-{
-    struct ps_span *spans = step->items;
-    if (require(step, !step->decoder->in.failed) < 0)
-        return -1;
-    if (step->out == &step->decoder->dictionary)
-        return 0;
-    size_t size = (size_t)(step->decoder->in.rest.data - start);
-    uint8_t *copy = ps_parquet_values_allocate(step->out, size, step->err);
-    if (!copy)
-        return -1;
-    memcpy(copy, start, size);
-    for (size_t i = 0; i < step->count; i++)
-        spans[i].data = copy + (spans[i].data - start);
-    return 0;
-}
-
 static int read_plain_spans(const struct step *step)
 {
     struct ps_cursor *in = &step->decoder->in;
@@ -86,7 +68,7 @@ static int read_plain_spans(const struct step *step)
         at += prefix_size + spans[i].size;
     }
     ps_get_bytes(in, at);
-    return copy_spans(step, start);
+    return require(step, !in->failed);
 }
 
 static int read_plain_booleans(const struct step *step)
@@ -131,13 +113,17 @@ PS_FOR_EACH_ISA static uint32_t highest_of(const uint32_t *indices, size_t count
 static int read_from_dictionary(const struct step *step)
 {
     const struct ps_parquet_values *dictionary = &step->decoder->dictionary;
-    uint32_t room[PS_PARQUET_STEP_MAX], *indices = step->out->dictionary.spans ? step->items : room;
+    uint32_t room[PS_PARQUET_STEP_MAX], *indices = step->out->dictionary.count ? step->items : room;
     if (require(step, ps_rle_decode(&step->decoder->runs, indices, step->count) &&
                           highest_of(indices, step->count) < dictionary->count) < 0)
         return -1;
-    if (step->out->dictionary.spans)
+    if (step->out->dictionary.count)
         return 0;
-    if (step->item_size == 4)
+    if (ps_parquet_has_flat_strings(step->decoder->leaf))
+        for (size_t i = 0; i < step->count; i++)
+            ((struct ps_span *)step->items)[i] =
+                ps_vector_dictionary_at(&step->decoder->strings, indices[i]);
+    else if (step->item_size == 4)
         gather(step->items, dictionary->items.data, indices, step->count, 4);
     else if (step->item_size == 8)
         gather(step->items, dictionary->items.data, indices, step->count, 8);
@@ -156,7 +142,6 @@ static int read_deltas(const struct step *step)
     return 0;
 }
 
-/* Leaves the spans pointing into the page. */
 static bool read_sized_spans(const struct step *step)
 {
     struct ps_span *spans = step->items;
@@ -168,12 +153,6 @@ static bool read_sized_spans(const struct step *step)
         spans[i].size = ps_get_bytes(&step->decoder->in, (uint32_t)sizes[i]).size;
     }
     return !step->decoder->in.failed;
-}
-
-static int read_delta_lengths(const struct step *step)
-{
-    const uint8_t *start = step->decoder->in.rest.data;
-    return require(step, read_sized_spans(step)) < 0 ? -1 : copy_spans(step, start);
 }
 
 /* Each value is a prefix of the one before it, and a suffix of its own. */
@@ -244,7 +223,7 @@ static int read_items(const struct step *step)
     case PS_PARQUET_DELTA_BINARY_PACKED:
         return read_deltas(step);
     case PS_PARQUET_DELTA_LENGTH_BYTE_ARRAY:
-        return read_delta_lengths(step);
+        return require(step, read_sized_spans(step));
     case PS_PARQUET_DELTA_BYTE_ARRAY:
         return read_delta_strings(step);
     case PS_PARQUET_BYTE_STREAM_SPLIT:
@@ -262,8 +241,8 @@ static void look_up_indices(struct ps_parquet_values *values)
         for (size_t i = values->count; i-- > 0;) {
             uint32_t index;
             memcpy(&index, values->items.data + i * sizeof index, sizeof index);
-            memcpy(values->items.data + i * sizeof(struct ps_span),
-                   &values->dictionary.spans[index], sizeof(struct ps_span));
+            struct ps_span span = ps_vector_dictionary_at(&values->dictionary, index);
+            memcpy(values->items.data + i * sizeof(struct ps_span), &span, sizeof(struct ps_span));
         }
     }
     values->dictionary = (struct ps_vector_dictionary){0};
@@ -275,12 +254,12 @@ int ps_parquet_decoder_read(struct ps_parquet_value_decoder *decoder, struct ps_
     const struct ps_parquet_leaf *leaf = decoder->leaf;
     bool is_indexed = decoder->encoding == PS_PARQUET_RLE_DICTIONARY;
     bool has_strings = ps_parquet_has_flat_strings(leaf);
-    if (out->dictionary.spans && !is_indexed)
+    if (out->dictionary.count && !is_indexed)
         look_up_indices(out);
     if (is_indexed && has_strings && out->count == 0 && decoder->has_dictionary)
         out->dictionary = decoder->strings;
     struct step step = {.decoder = decoder, .out = out, .count = count, .err = err};
-    step.item_size = out->dictionary.spans ? sizeof(uint32_t) : ps_parquet_item_size(leaf);
+    step.item_size = out->dictionary.count ? sizeof(uint32_t) : ps_parquet_item_size(leaf);
     step.items = ps_buffer_extend(&out->items, count * step.item_size);
     if (!step.items)
         return ps_fail(err, "out of memory");

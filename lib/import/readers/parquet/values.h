@@ -14,7 +14,7 @@ enum { PS_PARQUET_STEP_MAX = 1024 }; /* values that are decoded at once */
 struct ps_parquet_values {
     struct ps_buffer items;
     size_t count;
-    struct ps_arena bytes; /* of the spans that are not a dictionary's */
+    struct ps_arena bytes; /* of the spans that point into no page */
     size_t bytes_size;
     bool are_plain; /* they are strings outside lists, known to pass ps_texts_are_plain */
 
@@ -26,7 +26,7 @@ struct ps_parquet_values {
 struct ps_parquet_value_decoder {
     const struct ps_parquet_leaf *leaf;
     struct ps_parquet_values dictionary; /* its spans point into its page */
-    struct ps_vector_dictionary strings; /* the same, for strings outside lists */
+    struct ps_vector_dictionary strings; /* which strings outside lists turn its items into */
     bool has_dictionary;
     bool checks_strings; /* so that are_plain can be true */
 
@@ -49,7 +49,7 @@ void ps_parquet_values_free(struct ps_parquet_values *values);
 PS_MUST_CHECK uint8_t *ps_parquet_values_allocate(struct ps_parquet_values *values, size_t size,
                                                   struct ps_error *err);
 
-/* Takes a page of data, or of the dictionary, which must outlast the values decoded from it. */
+/* Takes a page of data or the dictionary, which must outlast the values decoded from it. */
 PS_MUST_CHECK int ps_parquet_decoder_start(struct ps_parquet_value_decoder *decoder,
                                            const struct ps_parquet_page *page,
                                            struct ps_error *err);
