@@ -47,14 +47,26 @@
 static const char *skip_reason;
 #define SKIP(reason) (void)(skip_reason = (reason))
 
+/* As in the shell tests, PS_ONLY picks tests by the start of their names. */
+static inline bool is_picked(const struct CMUnitTest *test)
+{
+    const char *prefix = getenv("PS_ONLY");
+    return !prefix || strncmp(test->name, prefix, strlen(prefix)) == 0;
+}
+
 static inline int run_as_tap(const struct CMUnitTest *tests, size_t count)
 {
-    printf("1..%zu\n", count);
+    size_t picked_count = 0, number = 0;
+    for (size_t i = 0; i < count; i++)
+        picked_count += is_picked(&tests[i]);
+    printf("1..%zu\n", picked_count);
     for (size_t i = 0; i < count; i++) {
         const struct CMUnitTest one[] = {tests[i]};
+        if (!is_picked(one))
+            continue;
         skip_reason = NULL;
         bool has_passed = cmocka_run_group_tests(one, NULL, NULL) == 0;
-        printf("%s %zu - %s%s%s\n", has_passed ? "ok" : "not ok", i + 1, tests[i].name,
+        printf("%s %zu - %s%s%s\n", has_passed ? "ok" : "not ok", ++number, tests[i].name,
                skip_reason ? " # SKIP " : "", skip_reason ? skip_reason : "");
     }
     return 0;
