@@ -18,7 +18,7 @@ tool_folder() {
 PATH=$(tool_folder):$PS_BUILD/tests/cli:$PATH
 unset PS_KEY_FILE PS_MODEL_PATH CREDENTIALS_DIRECTORY
 # By default a sanitizer exits with 1, which would pass for an expected failure.
-export ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99
+export ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}exitcode=99 UBSAN_OPTIONS=exitcode=99
 SKIPPED=77
 # The caller's choice of kernels, which decides the bits. Roles that inherit no environment get it too.
 # shellcheck disable=SC2034
