@@ -114,6 +114,8 @@ static void put_mounts(struct pod *p)
     ps_put_print(&p->text, "      volumeMounts:\n"
                            "        - {name: key, mountPath: " KEY_FOLDER ", readOnly: true}\n"
                            "        - {name: tmp, mountPath: /tmp}\n");
+    if (ps_role_computes(p->role))
+        ps_put_print(&p->text, "        - {name: shm, mountPath: /dev/shm}\n");
     if (p->is_first)
         ps_put_print(&p->text, "        - {name: run, mountPath: " PS_POD_WORK_FOLDER "}\n");
     if (p->is_first && pods->mounts_run) {
@@ -138,6 +140,9 @@ static void put_volumes(struct pod *p)
                  "    - {name: key, secret: {secretName: \"%s\", defaultMode: 288}}  # 0440\n"
                  "    - {name: tmp, emptyDir: {}}\n",
                  pods->config.secret);
+    /* A pod's own /dev/shm has 64 MiB, which is too little for NCCL and for PyTorch's loaders. */
+    if (ps_role_computes(p->role))
+        ps_put_print(&p->text, "    - {name: shm, emptyDir: {medium: Memory}}\n");
     if (p->is_first)
         ps_put_print(&p->text, "    - {name: run, persistentVolumeClaim: {claimName: \"%s\"}}\n",
                      pods->config.volume);
