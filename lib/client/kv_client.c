@@ -159,6 +159,7 @@ static bool push_piece(struct ps_kv_client *kv, struct ps_kv_server *server)
     } else {
         message.push.offset = first;
         message.body = ps_floats_pack(values, count, message.push.precision, kv->bf16_buffer);
+        message.is_body_stable = message.push.precision == PS_FP32;
     }
     if (is_end) {
         struct ps_msg_push_end end = {.push = message.push,
@@ -320,6 +321,8 @@ void ps_kv_client_end_push(struct ps_kv_client *kv, bool is_async, float *into, 
 
 void ps_kv_client_drop_push(struct ps_kv_client *kv)
 {
+    if (kv->server_count > 0)
+        ps_transport_flush(kv->transport); /* the caller may now overwrite the gradient */
     for (size_t i = 0; i < kv->server_count; i++) {
         struct ps_kv_server *server = &kv->servers[i];
         server->unsent.end = server->unsent.first;

@@ -113,6 +113,7 @@ void ps_connection_flush(struct ps_connection *c)
 
 void ps_connection_read_ahead(struct ps_connection *c)
 {
+    c->has_read_ahead = true;
     for (int received = 1; received > 0;) {
         c->event = ps_channel_next(c->channel, &c->frame, &c->cause);
         received = c->event == PS_CHANNEL_WANT_READ ? ps_connection_receive(c, &c->cause) : 0;

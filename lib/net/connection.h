@@ -41,6 +41,7 @@ struct ps_connection {
 
     bool is_stalled;             /* back-pressure stopped the reading, so frames may be buffered */
     bool has_large_frames;       /* its last frame had a body of PS_LARGE_BODY_SIZE */
+    bool has_read_ahead;         /* since the last poll, so this readiness has had its read */
     enum ps_channel_event event; /* found by ps_connection_read_ahead, or PS_CHANNEL_WANT_READ */
     struct ps_frame frame;
     struct ps_error cause;

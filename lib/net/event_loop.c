@@ -166,6 +166,13 @@ void ps_loop_flush_peer(struct ps_loop *loop, uint32_t peer)
     update_interest(loop, loop->connections[peer]);
 }
 
+/* Such a connection sends a small request for each large reply, and the system calls for all
+ * servers' requests would keep one thread busy. */
+static bool is_downloading(const struct ps_connection *c)
+{
+    return !c->is_accepted && c->has_large_frames;
+}
+
 static void flush_task(void *connections, size_t task, size_t thread)
 {
     ps_connection_flush(((struct ps_connection **)connections)[task]);
@@ -175,7 +182,7 @@ void ps_loop_flush(struct ps_loop *loop)
 {
     size_t busy_count = 0;
     for (size_t i = 0; i < loop->unflushed_count; i++)
-        busy_count += loop->unflushed[i]->queued_count > 0;
+        busy_count += loop->unflushed[i]->queued_count > 0 || is_downloading(loop->unflushed[i]);
     if (loop->pool && busy_count > 1)
         ps_thread_pool_run(loop->pool, loop->unflushed_count, flush_task, loop->unflushed);
     else
@@ -214,7 +221,7 @@ void ps_loop_send(struct ps_loop *loop, uint32_t peer, struct ps_frame frame)
     bool is_queued = loop->pool && frame.is_body_stable && ps_connection_queue(c, frame);
     if (!is_queued)
         ps_connection_send(c, frame);
-    if (!is_queued && !frame.has_more) {
+    if (!is_queued && !frame.has_more && !(loop->pool && is_downloading(c))) {
         ps_loop_flush_peer(loop, peer);
         return;
     }

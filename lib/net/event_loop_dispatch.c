@@ -220,7 +220,8 @@ static bool handle_ready(struct ps_loop *loop, uint32_t tag, struct ps_loop_even
     if (c->state == PS_CONNECTION_CLOSING)
         return !ps_connection_discard(c) && drop_connection(loop, tag, event);
     loop->current = tag;
-    loop->may_receive = true;
+    loop->may_receive = !c->has_read_ahead;
+    c->has_read_ahead = false;
     return false;
 }
 
