@@ -77,7 +77,8 @@ static int choose_key(struct cli *cli, const struct ps_deployment *d)
 static int prepare_local(struct cli *cli, struct ps_deployment *d)
 {
     if (ps_backend_check_name(cli->compute.device, &cli->err) < 0 ||
-        ps_deployment_read(d, &cli->err) < 0)
+        ps_deployment_read(d, &cli->err) < 0 ||
+        ps_deployment_choose_local_servers(d, &cli->err) < 0)
         return -1;
     return choose_key(cli, d);
 }
@@ -89,8 +90,10 @@ static int run_dry(struct cli *cli, struct ps_deployment *d)
 
 static int run_local(struct cli *cli, struct ps_deployment *d)
 {
+    if (prepare_local(cli, d) < 0)
+        return -1;
     d->listen = cli->connection.listen;
-    return prepare_local(cli, d) < 0 ? -1 : ps_local_launcher_run(d, &cli->err);
+    return ps_local_launcher_run(d, &cli->err);
 }
 
 static int run_from_env(struct cli *cli, struct ps_deployment *d)

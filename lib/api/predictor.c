@@ -80,6 +80,7 @@ static int assemble(struct ps_predictor *p, const char *device, size_t thread_co
         .schema = &m->schema,
         .layout = &m->layout,
         .purpose = PS_MODEL_PREDICT,
+        .precision = PS_AUTO_PRECISION,
         .rules = {.batch_size = batch_size ? batch_size : BATCH_SIZE_DEFAULT},
         .rows = ps_loaded_checkpoint_rows(p->snapshot->loaded)};
     if (!config.device.backend || ps_executor_open(&p->executor, config, err) < 0)

@@ -41,6 +41,11 @@ int ps_gpu_list_parse(struct ps_gpu_list *list, const char *device, struct ps_er
     }
 }
 
+bool ps_device_is_gpu(const char *device)
+{
+    return device && strncmp(device, "cuda", strlen("cuda")) == 0;
+}
+
 int ps_backend_check_name(const char *device, struct ps_error *err)
 {
     if (strcmp(device, "cpu") == 0 || strcmp(device, "ref") == 0)

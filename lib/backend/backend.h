@@ -35,6 +35,8 @@ struct ps_pass {
     struct ps_profile *profile;                /* gets the time of each op, unless it is NULL */
     struct ps_feature_batch features;
     const struct ps_batch_rows *rows; /* by table */
+    /* Passes with the same id have the same weights, which a GPU then keeps. 0 is no id. */
+    uint64_t weights_id;
 };
 
 struct ps_run_config {
@@ -59,6 +61,11 @@ struct ps_backend {
     int (*run)(void *runner, const struct ps_pass *pass, struct ps_error *err);
     void (*close)(void *runner);
 
+    /* Lets a GPU copy straight to and from a large buffer that passes will point into, so that no
+     * core has to. The buffer must outlive the runner, and share no page with another that is
+     * pinned. A repeated call costs nothing. NULL but for the CUDA back end. */
+    void (*pin)(void *runner, const void *data, size_t size);
+
     /* Computes a runner's memory in bytes, without allocating. NULL but for the CPU back end. */
     int (*measure)(const struct ps_graph *graph, struct ps_run_config config, size_t *size,
                    struct ps_error *err);
@@ -75,6 +82,9 @@ struct ps_gpu_list {
 /* Reads "cuda", which is GPU 0, "cuda:N,N..." or "cuda:%N". */
 PS_MUST_CHECK int ps_gpu_list_parse(struct ps_gpu_list *list, const char *device,
                                     struct ps_error *err);
+
+/* Whether a --device value, which may be NULL, names GPUs. */
+bool ps_device_is_gpu(const char *device);
 
 /* Checks the syntax of a --device value, without loading a module. */
 PS_MUST_CHECK int ps_backend_check_name(const char *device, struct ps_error *err);

@@ -1,5 +1,6 @@
 #include "executor/executor.h"
 
+#include "base/aligned_block.h"
 #include "data/feature_extraction.h"
 #include "executor/metrics_update.h"
 #include "executor/model_loader.h"
@@ -131,6 +132,22 @@ static int fetch_rows(struct ps_executor *e, struct ps_error *err)
     return result;
 }
 
+/* Smaller buffers may share a page, and are quick to copy anyway. */
+static void pin(const struct ps_executor *e, const void *data, size_t size)
+{
+    if (e->config.device.backend->pin && size >= PS_HUGE_PAGE_SIZE)
+        e->config.device.backend->pin(e->runner, data, size);
+}
+
+/* The decoder has mapped pages for each column of images. */
+static void pin_images(const struct ps_executor *e, const struct ps_batch *batch)
+{
+    for (size_t i = 0; i < e->model.images.count; i++) {
+        const struct ps_image_transform *t = &e->model.images.items[i];
+        pin(e, batch->columns[t->column], e->capacity * t->height * t->width * t->channels);
+    }
+}
+
 static int run(struct ps_executor *e, const struct ps_executor_input *in, struct ps_pass pass,
                struct ps_metrics *metrics, struct ps_error *err)
 {
@@ -143,6 +160,7 @@ static int run(struct ps_executor *e, const struct ps_executor_input *in, struct
     pass.losses = e->losses;
     pass.callbacks = e->config.callbacks;
     pass.profile = e->config.device.profile;
+    pin_images(e, &in->batch);
     if (e->config.device.backend->run(e->runner, &pass, err) < 0)
         return -1;
     add_time(e, PS_PHASE_COMPUTE, ps_clock_ms() - start_ms);
@@ -234,12 +252,18 @@ struct ps_batch_rows *ps_executor_load_range(struct ps_executor *e, size_t input
     return load_batch(e, input, count, err) < 0 ? NULL : in->row_sets;
 }
 
-int ps_executor_compute(struct ps_executor *e, size_t input, const float *weights, float *gradient,
-                        struct ps_metrics *metrics, struct ps_error *err)
+int ps_executor_compute(struct ps_executor *e, size_t input, const float *weights,
+                        uint64_t weights_id, float *gradient, struct ps_metrics *metrics,
+                        struct ps_error *err)
 {
     const struct ps_executor_input *in = &e->inputs[input];
     bool is_training = e->config.purpose == PS_MODEL_TRAIN;
-    struct ps_pass pass = {.weights = weights, .gradient = is_training ? gradient : NULL};
+    struct ps_pass pass = {.weights = weights, .weights_id = weights_id};
+    if (is_training) {
+        pass.gradient = gradient;
+        pin(e, weights, e->model.layout.count * sizeof *weights);
+        pin(e, gradient, e->model.layout.count * sizeof *gradient);
+    }
     if (run(e, in, pass, metrics, err) < 0)
         return -1;
     if (is_training)
@@ -255,16 +279,16 @@ int ps_executor_evaluate(struct ps_executor *e, uint64_t first, size_t count, co
     add_time(e, PS_PHASE_INPUT, ps_clock_ms() - start_ms);
     if (!is_loaded || fetch_rows(e, err) < 0)
         return -1;
-    return ps_executor_compute(e, 0, weights, NULL, metrics, err);
+    return ps_executor_compute(e, 0, weights, (uintptr_t)weights, NULL, metrics, err);
 }
 
 int ps_executor_predict(struct ps_executor *e, struct ps_batch batch, const float *weights,
                         struct ps_unknown_keys *unknown_keys, struct ps_error *err)
 {
     struct ps_executor_input *in = e->inputs;
+    struct ps_pass pass = {.weights = weights, .weights_id = (uintptr_t)weights};
     in->batch = batch;
-    if (preprocess(e, in, err) < 0 || fetch_rows(e, err) < 0 ||
-        run(e, in, (struct ps_pass){.weights = weights}, NULL, err) < 0)
+    if (preprocess(e, in, err) < 0 || fetch_rows(e, err) < 0 || run(e, in, pass, NULL, err) < 0)
         return -1;
     return ps_features_count_unknown(in->features, in->row_sets, unknown_keys, err);
 }

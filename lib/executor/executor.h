@@ -89,13 +89,15 @@ PS_MUST_CHECK struct ps_batch_rows *ps_executor_load_range(struct ps_executor *e
                                                            size_t count, struct ps_error *err);
 
 /* Computes a loaded batch, with its gradient in training, and adds to the metrics. The caller has
- * filled in the input's sets, as a ps_row_source would. */
+ * filled in the input's sets, as a ps_row_source would. `weights_id` is as in struct ps_pass. In
+ * training, the weights and the gradient are from ps_allocate_aligned and outlive the executor. */
 PS_MUST_CHECK int ps_executor_compute(struct ps_executor *executor, size_t input,
-                                      const float *weights, float *gradient,
+                                      const float *weights, uint64_t weights_id, float *gradient,
                                       struct ps_metrics *metrics, struct ps_error *err);
 
 /* Loads, fetches and evaluates up to a batch of records, and adds to the metrics. An executor for
- * predicting adds only the unknown keys. */
+ * predicting adds only the unknown keys. Here and in ps_executor_predict, weights at the same
+ * address must be the same weights. */
 PS_MUST_CHECK int ps_executor_evaluate(struct ps_executor *executor, uint64_t first, size_t count,
                                        const float *weights, struct ps_metrics *metrics,
                                        struct ps_error *err);

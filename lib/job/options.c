@@ -122,7 +122,7 @@ const struct ps_option ps_job_option_table[] = {
      .traits = PS_OF_RECIPE},
 
     {"precision", PS_OPTION_CHOICE, AT(precision), PS_PRECISIONS,
-     "mixed precision: the type of products; sums stay fp32", .initial = "fp32",
+     "mixed precision: the type of products; sums stay fp32", .initial = "auto",
      .traits = PS_FIXED},
     {"wire", PS_OPTION_CHOICE, AT(wire), PS_WIRE_PRECISIONS,
      "the type of weights and gradients on the network", .initial = "fp32", .traits = PS_FIXED},

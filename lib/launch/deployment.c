@@ -3,13 +3,14 @@
 #include "backend/backend.h"
 #include "base/text.h"
 #include "launch/absolute_paths.h"
+#include "os/thread_pool.h"
 #include "runtime/server/hooks.h"
 #include "runtime/setup/setup.h"
 
 #include <fnmatch.h>
 #include <xxhash.h>
 
-enum { NAME_SIZE_MAX = 200, SLUG_SIZE_MAX = 40, SLUG_STEM_MAX = 30 };
+enum { NAME_SIZE_MAX = 200, SLUG_SIZE_MAX = 40, SLUG_STEM_MAX = 30, LOCAL_SERVERS_MAX = 8 };
 
 /* The job file's or the model's name, without folder and extension. */
 static const char *default_name(const struct ps_deployment *d, struct ps_error *err)
@@ -86,6 +87,15 @@ int ps_deployment_set_default(struct ps_deployment *d, const char *key, size_t c
     if (count == 0 || ps_settings_find(&d->job, key))
         return 0;
     return ps_deployment_set(d, key, ps_arena_print(d->arena, err, "%zu", count), err);
+}
+
+int ps_deployment_choose_local_servers(struct ps_deployment *d, struct ps_error *err)
+{
+    if (!ps_device_is_gpu(d->role_options.device) || d->listen || d->has_remote_roles)
+        return 0;
+    /* Each server keeps one of its own threads and one of the worker's busy. */
+    size_t count = PS_MIN(ps_core_count() * 3 / 8, LOCAL_SERVERS_MAX);
+    return ps_deployment_set_default(d, "servers", count, err);
 }
 
 bool ps_deployment_needs_users_key(const struct ps_deployment *d)

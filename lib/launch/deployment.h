@@ -47,6 +47,11 @@ PS_MUST_CHECK int ps_deployment_set(struct ps_deployment *deployment, const char
 PS_MUST_CHECK int ps_deployment_set_default(struct ps_deployment *deployment, const char *key,
                                             size_t count, struct ps_error *err);
 
+/* Sets the default of --servers for a job that is all on this machine. One server's connection is
+ * too slow for a GPU, so GPU workers get several. */
+PS_MUST_CHECK int ps_deployment_choose_local_servers(struct ps_deployment *deployment,
+                                                     struct ps_error *err);
+
 /* Whether a freshly generated key would not do: the user named a key file, or the job reads a ps://
  * source. */
 bool ps_deployment_needs_users_key(const struct ps_deployment *deployment);

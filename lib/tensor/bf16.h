@@ -5,10 +5,11 @@
 
 #include <string.h>
 
-/* TF32 is a way to multiply floats, so nothing is stored or sent in it. */
+/* TF32 is a way to multiply floats, so nothing is stored or sent in it. With "auto", as in PyTorch,
+ * a GPU convolves in TF32, and all else is fp32. */
 #define PS_WIRE_PRECISIONS "fp32|bf16"
-#define PS_PRECISIONS PS_WIRE_PRECISIONS "|tf32"
-enum ps_precision { PS_FP32, PS_BF16, PS_TF32 };
+#define PS_PRECISIONS PS_WIRE_PRECISIONS "|tf32|auto"
+enum ps_precision { PS_FP32, PS_BF16, PS_TF32, PS_AUTO_PRECISION };
 
 /* Rounds to the nearest, ties to even. NaNs stay NaNs. */
 static inline PS_HOST_DEVICE uint16_t ps_float_to_bf16(float value)

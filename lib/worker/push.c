@@ -2,6 +2,8 @@
  * any part before the push ends. */
 #include "worker/state.h"
 
+#include <stdatomic.h>
+
 /* After this many refusals of one batch, the coordinator holds the faster workers back. */
 enum { REFUSALS_UNTIL_STARVING = 2 };
 
@@ -13,10 +15,28 @@ static bool must_clip(const struct ps_worker *w)
     return w->job.options.mode == PS_ASYNC && w->job.options.clip > 0;
 }
 
+struct finite_check {
+    const float *values;
+    size_t count;
+    atomic_bool has_failed;
+};
+
+static void check_piece(void *context, size_t piece, size_t thread)
+{
+    struct finite_check *check = context;
+    size_t first = piece * PS_MESSAGE_FLOATS_MAX;
+    size_t count = PS_MIN(check->count - first, PS_MESSAGE_FLOATS_MAX);
+    if (!ps_floats_are_finite(check->values + first, count))
+        check->has_failed = true;
+}
+
 /* Adds the dense gradient from `first` on to the push, or returns false if it is not finite. */
 static bool push_dense(struct ps_worker *w, struct ps_worker_batch *b, size_t first)
 {
-    if (!ps_floats_are_finite(b->task.gradient + first, b->checked - first))
+    struct finite_check check = {.values = b->task.gradient + first, .count = b->checked - first};
+    ps_parallel_for_run(w->callbacks.threads, ps_divide_up(check.count, PS_MESSAGE_FLOATS_MAX),
+                        check_piece, &check);
+    if (check.has_failed)
         return false;
     b->checked = first;
     struct ps_msg_push push = {

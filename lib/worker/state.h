@@ -69,6 +69,7 @@ struct ps_worker {
     struct ps_local_params params;
     bool is_pulling;    /* into the weights, which a computation may read as they come */
     bool is_refreshing; /* into the spare weights */
+    uint64_t pull_count;
     uint64_t held_version, held_precision; /* of the weights, if they are exactly one version */
 
     /* Async mode. */

@@ -24,6 +24,7 @@ double ps_worker_look_ahead(const struct ps_worker *w, const struct ps_worker_ba
 void ps_worker_expect_weights(struct ps_worker *w, const struct ps_worker_batch *b)
 {
     w->is_pulling = true;
+    w->pull_count++;
     w->held_version = PS_NO_VERSION;
     w->batches_until_pull = ps_worker_is_async(w, b) ? w->job.options.pull_every : 0;
 }
@@ -93,6 +94,7 @@ static void start_computing(struct ps_worker *w, struct ps_worker_batch *b)
         b->pulled_version = PS_MIN(b->pulled_version, w->base_version);
     b->task.version = w->version;
     b->task.weights = w->params.weights;
+    b->task.weights_id = ps_worker_is_async(w, b) ? 0 : w->pull_count;
     b->task.gradient = w->params.gradient;
     b->task.input_ms = w->unsettled_ms[PS_ACTIVITY_INPUT];
     b->task.wire_ms = w->unsettled_ms[PS_ACTIVITY_NETWORK];

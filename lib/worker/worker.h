@@ -11,6 +11,7 @@
  * task. A worker belongs to one thread. */
 #pragma once
 
+#include "base/parallel_for.h"
 #include "client/coordinator_client.h"
 #include "metrics/metrics.h"
 #include "tensor/table_spec.h"
@@ -29,6 +30,7 @@ struct ps_worker_task {
      * the last result counts. */
     bool is_continued, has_more;
     const float *weights;
+    uint64_t weights_id; /* tasks with the same id have the same weights; 0 is no id */
     float *gradient;
     bool is_final_pull; /* only reads the final weights */
     bool is_check;      /* computes the training batch, of `count` records, and pushes nothing */
@@ -55,6 +57,7 @@ struct ps_worker_result {
 
 struct ps_worker_callbacks {
     struct ps_transport transport;
+    struct ps_parallel_for threads; /* to check a large gradient */
     void *context;
     /* Gives a training job, which stays valid until the next call. With NULL, the owner releases
      * the last job, or ps-eval's last welcome. No task is being computed or loaded. */

@@ -104,21 +104,43 @@ struct ps_pass harness_expect(struct op_trial *t, const struct ps_pass *step, si
     return sum;
 }
 
-struct ps_pass harness_run(struct op_trial *t, void *runner, const struct ps_pass *step)
+static void pin_buffers(const struct op_trial *t, void *runner, const struct ps_pass *pass)
+{
+    const struct ps_graph *graph = &t->model.graph;
+    size_t size = t->model.layout.count * sizeof(float);
+    if (size > 0)
+        harness_backend()->pin(runner, pass->weights, size);
+    if (size > 0 && pass->gradient)
+        harness_backend()->pin(runner, pass->gradient, size);
+    for (const struct ps_value *v = graph->values + 1; v < graph->values + graph->value_count; v++)
+        if (v->kind == PS_VALUE_FIELD && v->shape.rank == 3)
+            harness_backend()->pin(runner, t->batch.columns[v->place],
+                                   t->batch.count * ps_value_size(v));
+}
+
+static struct ps_pass run(struct op_trial *t, void *runner, const struct ps_pass *step, bool pins)
 {
     struct ps_error err;
     struct op_transfer trickle;
     struct ps_pass pass = op_trial_part(t, step, 0, step->batch.count);
+    pass.weights_id = step->weights_id;
     op_transfer_attach(&trickle, t, &pass);
     if (t->purpose != PS_MODEL_TRAIN) {
         pass.gradient = NULL;
         pass.batch.random_keys = NULL;
     }
+    if (pins)
+        pin_buffers(t, runner, &pass);
     assert_succeeds(harness_backend()->run(runner, &pass, &err));
     if (t->purpose == PS_MODEL_TRAIN)
         op_transfer_check(&trickle);
     pass.callbacks = NULL;
     return pass;
+}
+
+struct ps_pass harness_run(struct op_trial *t, void *runner, const struct ps_pass *step)
+{
+    return run(t, runner, step, false);
 }
 
 /* The stand-in reads its settings when devices are counted. */
@@ -142,7 +164,7 @@ void harness_run_steps(struct op_trial *t, struct harness_config config,
     for (size_t round = 0; round < 3; round++) {
         set_schedule((first_round + round) % 3);
         for (size_t i = 0; i < HARNESS_STEP_COUNT; i++) {
-            struct ps_pass pass = harness_run(t, runner, &steps[i]);
+            struct ps_pass pass = run(t, runner, &steps[i], round == 2);
             if (round == 0)
                 found[i] = pass;
             op_assert_same_bits(t, &pass, &found[i]);

@@ -20,7 +20,8 @@ static void compare_step(struct op_comparison *comparison, const struct op_case 
                          struct op_trial *t, struct harness_config config,
                          const struct ps_pass *found, const struct ps_pass *wanted)
 {
-    static const double shares[] = {[PS_FP32] = 2e-5, [PS_BF16] = 0.03, [PS_TF32] = 0.004};
+    static const double shares[] = {
+        [PS_FP32] = 2e-5, [PS_BF16] = 0.03, [PS_TF32] = 0.004, [PS_AUTO_PRECISION] = 0.004};
     /* A real GPU may take Winograd's method, which rounds more. */
     double least = harness_is_stand_in() ? 0 : 1e-4;
     *comparison = op_comparison_for(c, fmax(shares[config.precision], least));
@@ -105,11 +106,6 @@ static void fp32_agrees_with_the_reference(void **state)
     compare_with("PS_CUDA_SEGMENT", "256", NULL);
 }
 
-static void our_own_norm_kernels_agree(void **state)
-{
-    compare_with("PS_CUDA_NORM", "own", "batch_norm");
-}
-
 static void runs_without_graphs_agree(void **state)
 {
     compare_with("PS_CUDA_GRAPHS", "off", "embed");
@@ -136,11 +132,47 @@ static void bf16_agrees_with_the_reference(void **state)
     compare_coarsely(PS_BF16);
 }
 
-static void our_own_norm_kernels_agree_in_bf16(void **state)
+/* Each padding, channels that fill no tile and no vector, and more tiles than the sum has parts. */
+static void our_own_conv_kernels_agree(void **state)
 {
-    setenv("PS_CUDA_NORM", "own", 1);
-    compare_cases((struct harness_config){1, PS_BF16}, "batch_norm", op_listed_count());
-    unsetenv("PS_CUDA_NORM");
+    static const struct op_case cases[] = {
+        {"x = x | conv(20, 3, pad=2) | conv(32, 3, pad=1) | conv(7, 3)",
+         PS_F32,
+         {3, {17, 19, 3}},
+         2},
+        {"x = x | conv(16, 3, pad=1) | tanh | conv(16, 3, pad=1)", PS_F32, {3, {32, 16, 4}}, 1},
+        {"x = x | conv(17, 3, pad=1) | mean_pool", PS_F32, {3, {17, 6, 17}}, 33},
+    };
+    skip_reason = harness_lack((struct harness_config){1, PS_BF16});
+    for (size_t i = 0; i < PS_COUNT_OF(cases) - harness_is_slow() && !skip_reason; i++) {
+        assert_true(compare_case(&cases[i], PS_MODEL_TRAIN, (struct harness_config){1, PS_BF16}));
+        if (!harness_is_slow())
+            compare_case(&cases[i], PS_MODEL_TRAIN, (struct harness_config){1, PS_AUTO_PRECISION});
+    }
+}
+
+/* A pass that claims the last one's weights gets those, whatever it points to. */
+static void weights_with_the_same_id_are_uploaded_once(void **state)
+{
+    const struct op_case c = {"x = x | conv(4, 3) | dense(5)", PS_F32, {3, {4, 4, 2}}, 4};
+    struct op_trial t;
+    struct ps_pass steps[HARNESS_STEP_COUNT];
+    op_trial_open(&t, &c, PS_MODEL_EVAL, 3);
+    harness_make_steps(&t, steps);
+    void *runner = harness_open(&t, (struct harness_config){1});
+    struct ps_pass step = steps[HARNESS_WHOLE];
+    step.weights_id = 7;
+    struct ps_pass first = harness_run(&t, runner, &step);
+    step.weights = steps[HARNESS_SHORT].weights;
+    struct ps_pass kept = harness_run(&t, runner, &step);
+    op_assert_same_bits(&t, &kept, &first);
+    step.weights_id = 8;
+    struct ps_pass renewed = harness_run(&t, runner, &step), wanted = harness_expect(&t, &step, 1);
+    struct op_comparison comparison = op_comparison_for(&c, 1e-4);
+    op_compare_passes(&comparison, &t, &renewed, &wanted);
+    assert_string_equal(comparison.complaint, "");
+    harness_backend()->close(runner);
+    op_trial_close(&t);
 }
 
 static void two_gpus_agree_with_the_reference_on_each_share(void **state)
@@ -150,7 +182,7 @@ static void two_gpus_agree_with_the_reference_on_each_share(void **state)
     unsetenv("PS_CUDA_SEGMENT");
 }
 
-RUN_TESTS(TEST(fp32_agrees_with_the_reference), TEST(our_own_norm_kernels_agree),
-          TEST(runs_without_graphs_agree), TEST(tf32_agrees_with_the_reference),
-          TEST(bf16_agrees_with_the_reference), TEST(our_own_norm_kernels_agree_in_bf16),
+RUN_TESTS(TEST(fp32_agrees_with_the_reference), TEST(runs_without_graphs_agree),
+          TEST(tf32_agrees_with_the_reference), TEST(bf16_agrees_with_the_reference),
+          TEST(our_own_conv_kernels_agree), TEST(weights_with_the_same_id_are_uploaded_once),
           TEST(two_gpus_agree_with_the_reference_on_each_share))

@@ -185,8 +185,8 @@ static void describe_tensor(int variant)
                                  &(int64_t){16});
     cudnnBackendFinalize(d);
     if (variant == 5)
-        cudnnBackendSetAttribute(d, CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, 1,
-                                 &(bool){true});
+        cudnnBackendSetAttribute(d, CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, 1,
+                                 &(int64_t){2});
 }
 
 static void wrong_descriptors_are_refused(void **state)

@@ -50,7 +50,7 @@ static int run_batch(struct ps_executor_config config, struct ps_metrics *metric
     if (config.purpose == PS_MODEL_TRAIN) {
         struct ps_batch_rows *sets = ps_executor_load(&engine, 0, 0, 0, err);
         if (sets && give_zeros(&rows, sets, err) == 0)
-            result = ps_executor_compute(&engine, 0, weights, gradient, metrics, err);
+            result = ps_executor_compute(&engine, 0, weights, 0, gradient, metrics, err);
     } else {
         size_t batch_size = PS_MIN(record_count, BATCH_SIZE);
         result = ps_executor_evaluate(&engine, 0, batch_size, weights, metrics, err);

@@ -29,6 +29,8 @@ static bool is_unsupported(cudnnStatus_t status)
     case CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED:
     case CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED:
     case CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED:
+    case CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING:
+    case CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE:
     case CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED:
     case CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH:
         return false;
@@ -68,6 +70,18 @@ static bool accepts(const struct ps_cudnn_engines *e, const struct ps_cudnn_prob
     }
 }
 
+/* Such an engine takes a second to compile, and exists only where NVRTC does. */
+static bool needs_compiling(struct ps_cudnn_pool *pool, ps_descriptor engine)
+{
+    cudnnBackendBehaviorNote_t notes[CUDNN_BEHAVIOR_NOTE_TYPE_COUNT];
+    size_t count = ps_descriptor_read(pool, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                      CUDNN_TYPE_BEHAVIOR_NOTE, PS_COUNT_OF(notes), notes);
+    for (size_t i = 0; i < count; i++)
+        if (notes[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)
+            return true;
+    return false;
+}
+
 /* Sets the engine's plan, unless the configuration is not acceptable. */
 static void try_config(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine,
                        ps_descriptor config)
@@ -80,6 +94,8 @@ static void try_config(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engin
                        &found);
     ps_descriptor_read(pool, found, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1,
                        &engine->number);
+    if (needs_compiling(pool, found))
+        return;
     size_t note_count = ps_descriptor_read(pool, found, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                                            CUDNN_TYPE_NUMERICAL_NOTE, PS_COUNT_OF(notes), notes);
     for (size_t i = 0; i < note_count; i++)
@@ -131,10 +147,9 @@ static void choose(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine)
 {
     static const cudnnBackendHeurMode_t modes[] = {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK};
     struct ps_cudnn_pool *pool = &engine->pool;
-    ps_descriptor operations[PS_CUDNN_OPERATIONS_MAX];
-    size_t count = ps_cudnn_problem_describe(&engine->problem, pool, operations);
+    ps_descriptor operation = ps_cudnn_problem_describe(&engine->problem, pool);
     const struct ps_cudnn_attribute fields[] = {
-        {CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, (int64_t)count, operations},
+        PS_CUDNN_LINK(OPERATIONGRAPH_OPS, operation),
         {graph_handle, CUDNN_TYPE_HANDLE, 1, &e->handle},
     };
     ps_descriptor graph = ps_descriptor_make(pool, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, fields,
@@ -148,13 +163,10 @@ static void choose(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine)
             return;
         discard(e, engine, kept_count);
     }
-    if (ps_op_of((enum ps_op_code)engine->problem.op)->family == PS_FAMILY_CONV) {
-        struct ps_cudnn_problem_name name = ps_cudnn_problem_to_text(&engine->problem);
-        check(e, pool->status, name.text);
-        ps_gpu_fail(e->gpu, "cuDNN has no %sengine for the %s",
-                    e->settings->takes_any_engine ? "" : "deterministic ", name.text);
-    }
-    discard(e, engine, 0);
+    struct ps_cudnn_problem_name name = ps_cudnn_problem_to_text(&engine->problem);
+    check(e, pool->status, name.text);
+    ps_gpu_fail(e->gpu, "cuDNN has no %sengine for the %s",
+                e->settings->takes_any_engine ? "" : "deterministic ", name.text);
 }
 
 const struct ps_cudnn_engine *ps_cudnn_engines_find(struct ps_cudnn_engines *e,
@@ -166,7 +178,7 @@ const struct ps_cudnn_engine *ps_cudnn_engines_find(struct ps_cudnn_engines *e,
     while (engine && memcmp(&engine->problem, problem, sizeof *problem) != 0)
         engine = engine->next;
     if (engine)
-        return engine->plan ? engine : NULL;
+        return engine;
     if (!e->handle && check(e, cudnnCreate(&e->handle), "cudnnCreate"))
         check(e, cudnnSetStream(e->handle, e->gpu->compute), "cudnnSetStream");
     engine = ps_gpu_allocate(e->gpu, 1, sizeof *engine);
@@ -175,33 +187,24 @@ const struct ps_cudnn_engine *ps_cudnn_engines_find(struct ps_cudnn_engines *e,
     *engine = (struct ps_cudnn_engine){*problem, .next = e->first};
     e->first = engine;
     choose(e, engine);
-    if (e->settings->is_verbose) {
-        fprintf(stderr, "GPU %d: %s: ", e->gpu->number, ps_cudnn_problem_to_text(problem).text);
-        if (engine->plan)
-            fprintf(stderr, "engine %jd, workspace %zu\n", (intmax_t)engine->number,
-                    engine->workspace_size);
-        else
-            fprintf(stderr, "no engine\n");
-    }
-    return engine->plan ? engine : NULL;
+    if (e->gpu->has_failed)
+        return NULL;
+    if (e->settings->is_verbose)
+        fprintf(stderr, "GPU %d: %s: engine %jd, workspace %zu\n", e->gpu->number,
+                ps_cudnn_problem_to_text(problem).text, (intmax_t)engine->number,
+                engine->workspace_size);
+    return engine;
 }
 
 void ps_cudnn_engines_run(struct ps_cudnn_engines *e, const struct ps_cudnn_engine *engine,
                           void *const tensors[PS_CUDNN_ROLE_COUNT], void *workspace)
 {
-    int64_t ids[PS_CUDNN_ROLE_COUNT], count = 0;
-    void *pointers[PS_CUDNN_ROLE_COUNT];
+    static const int64_t ids[] = {PS_CUDNN_X + 1, PS_CUDNN_Y + 1, PS_CUDNN_FILTER + 1};
     if (e->gpu->has_failed)
         return;
-    for (int64_t role = 0; role < PS_CUDNN_ROLE_COUNT; role++) {
-        if (tensors[role]) {
-            ids[count] = role + 1;
-            pointers[count++] = tensors[role];
-        }
-    }
     const struct ps_cudnn_attribute fields[] = {
-        {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, pointers},
-        {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, ids},
+        {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, PS_CUDNN_ROLE_COUNT, tensors},
+        {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, PS_CUDNN_ROLE_COUNT, ids},
         PS_CUDNN_VALUE(VARIANT_PACK_WORKSPACE, VOID_PTR, &workspace),
     };
     struct ps_cudnn_pool pool = {0};

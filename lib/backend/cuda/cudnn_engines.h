@@ -12,8 +12,8 @@
 struct ps_cudnn_engine {
     struct ps_cudnn_problem problem;
     struct ps_cudnn_pool pool;
-    ps_descriptor plan; /* NULL if cuDNN has none */
-    int64_t number;     /* its global index in cuDNN */
+    ps_descriptor plan;
+    int64_t number; /* its global index in cuDNN */
     size_t workspace_size;
     struct ps_cudnn_engine *next;
 };
@@ -27,12 +27,12 @@ struct ps_cudnn_engines {
     struct ps_cudnn_engine *first;
 };
 
-/* Returns NULL if there is no engine; for a convolution, that also fails the GPU. The first call
- * for a problem may take seconds, and must not be made during a capture. */
+/* Without an engine, fails the GPU and returns NULL. The first call for a problem must not be made
+ * during a capture. */
 const struct ps_cudnn_engine *ps_cudnn_engines_find(struct ps_cudnn_engines *engines,
                                                     const struct ps_cudnn_problem *problem);
 
-/* `tensors` is indexed by role, and is NULL where the problem has no such tensor. */
+/* `tensors` is indexed by role. */
 void ps_cudnn_engines_run(struct ps_cudnn_engines *engines, const struct ps_cudnn_engine *engine,
                           void *const tensors[PS_CUDNN_ROLE_COUNT], void *workspace);
 

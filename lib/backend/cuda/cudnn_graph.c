@@ -5,17 +5,7 @@
 #define MAKE(pool, type, fields)                                                                   \
     ps_descriptor_make(pool, CUDNN_BACKEND_##type##_DESCRIPTOR, fields, PS_COUNT_OF(fields))
 
-/* The virtual tensors, which pass between the operations of a graph and are never stored. */
-enum { NORMED = PS_CUDNN_ROLE_COUNT, SUMMED };
-
 static const cudnnDataType_t fp32 = CUDNN_DATA_FLOAT;
-
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-static const cudnnBackendAttributeName_t nan_rule = CUDNN_ATTR_POINTWISE_NAN_PROPAGATION;
-static const cudnnBackendAttributeType_t nan_rule_type = CUDNN_TYPE_NAN_PROPOGATION;
-static const cudnnNanPropagation_t keeps_nan = CUDNN_PROPAGATE_NAN;
-#pragma GCC diagnostic pop
 
 /* cuDNN always names sizes in the order N, C, H, W; the strides put channels last. */
 static ps_descriptor make_tensor(struct ps_cudnn_pool *pool, size_t role, size_t count,
@@ -26,15 +16,12 @@ static ps_descriptor make_tensor(struct ps_cudnn_pool *pool, size_t role, size_t
     const int64_t sizes[] = {(int64_t)count, channels, height, width};
     const int64_t strides[] = {height * width * channels, 1, width * channels, channels};
     const cudnnDataType_t type = is_bf16 ? CUDNN_DATA_BFLOAT16 : fp32;
-    const bool yes = true;
     const struct ps_cudnn_attribute fields[] = {
         PS_CUDNN_VALUE(TENSOR_DATA_TYPE, DATA_TYPE, &type),
         {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, 4, sizes},
         {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, 4, strides},
         PS_CUDNN_VALUE(TENSOR_UNIQUE_ID, INT64, &id),
         PS_CUDNN_VALUE(TENSOR_BYTE_ALIGNMENT, INT64, &alignment),
-        {CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, role >= NORMED, &yes},
-        {CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, role == PS_CUDNN_EPSILON, &yes},
     };
     return MAKE(pool, TENSOR, fields);
 }
@@ -66,7 +53,8 @@ static ps_descriptor make_window(const struct ps_cudnn_problem *p, struct ps_cud
             PS_CUDNN_VALUE(OPERATION_CONVOLUTION_##way##_BETA, FLOAT, &zero),                      \
     }
 
-static ps_descriptor make_conv(const struct ps_cudnn_problem *p, struct ps_cudnn_pool *pool)
+ps_descriptor ps_cudnn_problem_describe(const struct ps_cudnn_problem *p,
+                                        struct ps_cudnn_pool *pool)
 {
     const struct ps_extent filter = {p->size, p->size, p->in.channels};
     const float one = 1, zero = 0;
@@ -84,115 +72,13 @@ static ps_descriptor make_conv(const struct ps_cudnn_problem *p, struct ps_cudnn
     return MAKE(pool, OPERATION_CONVOLUTION_BACKWARD_FILTER, to_filter);
 }
 
-/* A tensor of batch norm, or of what follows it. */
-static ps_descriptor make_operand(const struct ps_cudnn_problem *p, struct ps_cudnn_pool *pool,
-                                  size_t role)
-{
-    if (role == PS_CUDNN_X || role == PS_CUDNN_Y || role == PS_CUDNN_ADDEND ||
-        role == PS_CUDNN_DX || role >= NORMED)
-        return make_tensor(pool, role, p->record_count, p->in, p->is_bf16 && role < NORMED);
-    size_t count = role == PS_CUDNN_EPSILON ? 1 : p->in.channels;
-    return make_tensor(pool, role, 1, (struct ps_extent){1, 1, count}, false);
-}
-
-#define OPERAND(name, role)                                                                        \
-    PS_CUDNN_LINK(OPERATION_NORM_##name, (ps_descriptor){make_operand(p, pool, PS_CUDNN_##role)})
-
-/* `other` is NULL for an operation of one operand. */
-static ps_descriptor make_pointwise(struct ps_cudnn_pool *pool, cudnnPointwiseMode_t mode,
-                                    ps_descriptor x, ps_descriptor other, ps_descriptor y)
-{
-    const struct ps_cudnn_attribute config[] = {
-        PS_CUDNN_VALUE(POINTWISE_MODE, POINTWISE_MODE, &mode),
-        PS_CUDNN_VALUE(POINTWISE_MATH_PREC, DATA_TYPE, &fp32),
-        {nan_rule, nan_rule_type, mode == CUDNN_POINTWISE_RELU_FWD, &keeps_nan},
-    };
-    ps_descriptor pointwise = MAKE(pool, POINTWISE, config);
-    const struct ps_cudnn_attribute fields[] = {
-        PS_CUDNN_LINK(OPERATION_POINTWISE_PW_DESCRIPTOR, pointwise),
-        PS_CUDNN_LINK(OPERATION_POINTWISE_XDESC, x),
-        {CUDNN_ATTR_OPERATION_POINTWISE_BDESC, CUDNN_TYPE_BACKEND_DESCRIPTOR, other != NULL,
-         &other},
-        PS_CUDNN_LINK(OPERATION_POINTWISE_YDESC, y),
-    };
-    return MAKE(pool, OPERATION_POINTWISE, fields);
-}
-
-static const cudnnBackendNormMode_t batch_norm = CUDNN_BATCH_NORM;
-
-static ps_descriptor make_norm(const struct ps_cudnn_problem *p, struct ps_cudnn_pool *pool,
-                               ps_descriptor y)
-{
-    const cudnnBackendNormFwdPhase_t phase = CUDNN_NORM_FWD_TRAINING;
-    const struct ps_cudnn_attribute fields[] = {
-        PS_CUDNN_VALUE(OPERATION_NORM_FWD_MODE, NORM_MODE, &batch_norm),
-        PS_CUDNN_VALUE(OPERATION_NORM_FWD_PHASE, NORM_FWD_PHASE, &phase),
-        OPERAND(FWD_XDESC, X),
-        OPERAND(FWD_MEAN_DESC, MEAN),
-        OPERAND(FWD_INV_VARIANCE_DESC, INVERSE),
-        OPERAND(FWD_SCALE_DESC, GAIN),
-        OPERAND(FWD_BIAS_DESC, BIAS),
-        OPERAND(FWD_EPSILON_DESC, EPSILON),
-        PS_CUDNN_LINK(OPERATION_NORM_FWD_YDESC, y),
-    };
-    return MAKE(pool, OPERATION_NORM_FORWARD, fields);
-}
-
-static size_t make_norm_and_tail(const struct ps_cudnn_problem *p, struct ps_cudnn_pool *pool,
-                                 ps_descriptor *operations)
-{
-    size_t count = 0;
-    ps_descriptor last = make_operand(p, pool, p->has_addend || p->has_relu ? NORMED : PS_CUDNN_Y);
-    operations[count++] = make_norm(p, pool, last);
-    if (p->has_addend) {
-        ps_descriptor addend = make_operand(p, pool, PS_CUDNN_ADDEND);
-        ps_descriptor sum = make_operand(p, pool, p->has_relu ? SUMMED : PS_CUDNN_Y);
-        operations[count++] = make_pointwise(pool, CUDNN_POINTWISE_ADD, last, addend, sum);
-        last = sum;
-    }
-    if (p->has_relu)
-        operations[count++] = make_pointwise(pool, CUDNN_POINTWISE_RELU_FWD, last, NULL,
-                                             make_operand(p, pool, PS_CUDNN_Y));
-    return count;
-}
-
-static ps_descriptor make_norm_gradient(const struct ps_cudnn_problem *p,
-                                        struct ps_cudnn_pool *pool)
-{
-    const struct ps_cudnn_attribute fields[] = {
-        PS_CUDNN_VALUE(OPERATION_NORM_BWD_MODE, NORM_MODE, &batch_norm),
-        OPERAND(BWD_XDESC, X),
-        OPERAND(BWD_DYDESC, Y),
-        OPERAND(BWD_SCALE_DESC, GAIN),
-        OPERAND(BWD_MEAN_DESC, MEAN),
-        OPERAND(BWD_INV_VARIANCE_DESC, INVERSE),
-        OPERAND(BWD_DSCALE_DESC, DGAIN),
-        OPERAND(BWD_DBIAS_DESC, DBIAS),
-        OPERAND(BWD_DXDESC, DX),
-    };
-    return MAKE(pool, OPERATION_NORM_BACKWARD, fields);
-}
-
-size_t ps_cudnn_problem_describe(const struct ps_cudnn_problem *p, struct ps_cudnn_pool *pool,
-                                 ps_descriptor operations[PS_CUDNN_OPERATIONS_MAX])
-{
-    if (p->op == PS_OP_BATCH_NORM)
-        return make_norm_and_tail(p, pool, operations);
-    operations[0] =
-        p->op == PS_OP_BATCH_NORM_GRADIENT ? make_norm_gradient(p, pool) : make_conv(p, pool);
-    return 1;
-}
-
 struct ps_cudnn_problem_name ps_cudnn_problem_to_text(const struct ps_cudnn_problem *p)
 {
     struct ps_cudnn_problem_name name;
-    char window[80] = "";
-    if (p->size)
-        snprintf(window, sizeof window, " to %zu by %zux%zu/%zu", p->out.channels, p->size, p->size,
-                 p->stride);
-    snprintf(name.text, sizeof name.text, "%.28s%s%s of %u x %ux%ux%u%s in %s",
-             ps_op_of((enum ps_op_code)p->op)->name, p->has_addend ? " + add" : "",
-             p->has_relu ? " + relu" : "", (unsigned)p->record_count, (unsigned)p->in.height,
-             (unsigned)p->in.width, (unsigned)p->in.channels, window, p->is_bf16 ? "bf16" : "fp32");
+    snprintf(name.text, sizeof name.text, "%.28s of %u x %ux%ux%u to %u by %ux%u/%u in %s",
+             ps_op_of((enum ps_op_code)p->op)->name, (unsigned)p->record_count,
+             (unsigned)p->in.height, (unsigned)p->in.width, (unsigned)p->in.channels,
+             (unsigned)p->out.channels, (unsigned)p->size, (unsigned)p->size, (unsigned)p->stride,
+             p->is_bf16 ? "bf16" : "fp32");
     return name;
 }

@@ -15,7 +15,7 @@ static void call_segment(struct ps_cuda_device *d, struct ps_cuda_call *call, si
 {
     const struct ps_cuda_segment *segment = &d->schedule->segments[index];
     bool is_timed = d->is_timed && !call->is_dry_run;
-    ps_cuda_transpose_filters(call, &segment->upload, PS_REGION_WEIGHTS);
+    ps_cuda_repack(call, &segment->upload, PS_REGION_WEIGHTS);
     for (size_t k = segment->first; k < segment->end; k++) {
         if (is_timed)
             PS_GPU_CALL(&d->gpu, cudaEventRecord, d->timers[2 * k], d->gpu.compute);
@@ -23,7 +23,7 @@ static void call_segment(struct ps_cuda_device *d, struct ps_cuda_call *call, si
         if (is_timed)
             PS_GPU_CALL(&d->gpu, cudaEventRecord, d->timers[2 * k + 1], d->gpu.compute);
     }
-    ps_cuda_transpose_filters(call, &segment->download, PS_REGION_GRADIENT);
+    ps_cuda_repack(call, &segment->download, PS_REGION_GRADIENT);
 }
 
 static void forget_graphs(struct ps_cuda_device *d)
@@ -72,8 +72,7 @@ static struct ps_cuda_program *find_program(struct ps_cuda_device *d, size_t bat
         .scratch = &d->scratch,
         .keys = (const void *)(d->regions[PS_REGION_INPUT].device + d->schedule->keys_offset),
         .count = count,
-        .fraction = (float)count / (float)batch_count,
-        .is_short = batch_count < d->schedule->config.batch_capacity};
+        .fraction = (float)count / (float)batch_count};
     d->programs = program;
     dry_run(d, program->call);
     return program;
@@ -100,11 +99,9 @@ static void reserve_regions(struct ps_cuda_device *d)
     for (size_t r = 0; r < PS_REGION_COUNT; r++)
         total_size += sizes[r];
     ps_gpu_require_memory(&d->gpu, total_size);
-    for (size_t r = 0; r < PS_REGION_COUNT; r++) {
-        bool is_shared = r == PS_REGION_WEIGHTS || r == PS_REGION_GRADIENT;
-        bool travels = r >= PS_REGION_CONSTANTS || (is_shared && d->index == 0);
-        ps_gpu_reserve(&d->gpu, &d->regions[r], sizes[r], travels ? PS_ON_BOTH : PS_ON_DEVICE);
-    }
+    for (size_t r = 0; r < PS_REGION_COUNT; r++)
+        ps_gpu_reserve(&d->gpu, &d->regions[r], sizes[r],
+                       r >= PS_REGION_CONSTANTS ? PS_ON_BOTH : PS_ON_DEVICE);
 }
 
 static void clear(struct ps_cuda_device *d, const struct ps_gpu_buffer *block)
@@ -160,37 +157,47 @@ static void create_timers(struct ps_cuda_device *d)
         PS_GPU_CALL(&d->gpu, cudaEventCreateWithFlags, &d->timers[i], cudaEventDefault);
 }
 
-/* Copies this GPU's records of each value in a region, from the caller or to it. */
-static void exchange(const struct ps_cuda_device *d, const struct ps_pass *pass,
-                     enum ps_cuda_region region)
+/* This GPU's records of a value, in the caller's memory. */
+static uint8_t *callers_part(const struct ps_cuda_device *d, const struct ps_pass *pass, size_t id,
+                             size_t *size)
 {
-    const struct ps_cuda_schedule *s = d->schedule;
-    for (size_t id = 1; id < s->graph->value_count; id++) {
-        if (s->locations[id].region != region)
-            continue;
-        size_t size = ps_value_size(&s->graph->values[id]);
-        uint8_t *ours = d->regions[region].host + s->locations[id].offset;
-        uint8_t *theirs =
-            (uint8_t *)ps_pass_locate(pass, &s->graph->values[id]) + d->slice.first * size;
-        bool is_input = region == PS_REGION_INPUT;
-        memcpy(is_input ? ours : theirs, is_input ? theirs : ours, d->slice.count * size);
-    }
+    const struct ps_value *value = &d->schedule->graph->values[id];
+    *size = d->slice.count * ps_value_size(value);
+    return (uint8_t *)ps_pass_locate(pass, value) + d->slice.first * ps_value_size(value);
 }
 
-static void send_input(struct ps_cuda_device *d, const struct ps_pass *pass)
+/* Pinned values go up by themselves, and the others together with their neighbours. Values lie in
+ * the order of their ids, before the keys and the views. */
+static void send_input(struct ps_cuda_device *d, const struct ps_pass *pass,
+                       const struct ps_cuda_pins *pins)
 {
     const struct ps_cuda_schedule *s = d->schedule;
     const struct ps_gpu_buffer *input = &d->regions[PS_REGION_INPUT];
-    exchange(d, pass, PS_REGION_INPUT);
+    size_t sent = 0, size;
+    for (size_t id = 1; id < s->graph->value_count; id++) {
+        if (s->locations[id].region != PS_REGION_INPUT)
+            continue;
+        size_t offset = s->locations[id].offset;
+        const uint8_t *records = callers_part(d, pass, id, &size);
+        if (!ps_cuda_pins_cover(pins, records, size)) {
+            memcpy(input->host + offset, records, size);
+            continue;
+        }
+        ps_gpu_upload(&d->gpu, input->device + sent, input->host + sent, offset - sent);
+        ps_gpu_upload(&d->gpu, input->device + offset, records, size);
+        sent = offset + size;
+    }
     if (s->graph->has_backward_pass && pass->batch.random_keys)
         memcpy(input->host + s->keys_offset, pass->batch.random_keys + d->slice.first,
                d->slice.count * sizeof(uint64_t));
     ps_cuda_tables_send(&d->tables, &d->gpu, s, pass, d->slice,
                         (void *)(input->host + s->views_offset));
-    ps_gpu_upload(&d->gpu, input->device, input->host, s->sizes[PS_REGION_INPUT]);
+    ps_gpu_upload(&d->gpu, input->device + sent, input->host + sent,
+                  s->sizes[PS_REGION_INPUT] - sent);
 }
 
-void ps_cuda_device_begin(struct ps_cuda_device *d, const struct ps_pass *pass)
+void ps_cuda_device_begin(struct ps_cuda_device *d, const struct ps_pass *pass,
+                          const struct ps_cuda_pins *pins)
 {
     ps_gpu_set_current(&d->gpu);
     d->slice = slice_of(d, pass->batch.count);
@@ -200,7 +207,7 @@ void ps_cuda_device_begin(struct ps_cuda_device *d, const struct ps_pass *pass)
     d->program = find_program(d, pass->batch.count);
     if (d->gpu.has_failed)
         return;
-    send_input(d, pass);
+    send_input(d, pass, pins);
     if (d->program->call.count == 0) { /* the GPU still takes part in the sums */
         clear(d, &d->regions[PS_REGION_GRADIENT]);
         clear(d, &d->tables.gradient);
@@ -218,9 +225,11 @@ void ps_cuda_device_advance(struct ps_cuda_device *d, size_t segment, const uint
     struct ps_gpu *gpu = &d->gpu;
     const struct ps_cuda_transfer *transfer = &d->schedule->segments[segment].upload;
     ps_gpu_set_current(gpu);
-    ps_gpu_upload(gpu, d->regions[PS_REGION_WEIGHTS].device + transfer->offset,
-                  weights + transfer->offset, transfer->size);
-    if (segment == 0 || transfer->size > 0)
+    bool uploads = weights && transfer->size > 0;
+    if (uploads)
+        ps_gpu_upload(gpu, d->regions[PS_REGION_WEIGHTS].device + transfer->offset,
+                      weights + transfer->offset, transfer->size);
+    if (segment == 0 || uploads)
         ps_gpu_stream_wait(gpu, gpu->compute, gpu->upload);
     if (d->program->graphs[segment] && !d->is_timed)
         PS_GPU_CALL(gpu, cudaGraphLaunch, d->program->graphs[segment], gpu->compute);
@@ -233,13 +242,19 @@ void ps_cuda_device_advance(struct ps_cuda_device *d, size_t segment, const uint
 void ps_cuda_device_deliver(struct ps_cuda_device *d, const struct ps_pass *pass)
 {
     const struct ps_fused_ops *ops = &d->schedule->ops;
-    exchange(d, pass, PS_REGION_OUTPUT);
+    for (size_t id = 1, size; id < d->schedule->graph->value_count; id++) {
+        const struct ps_cuda_location *location = &d->schedule->locations[id];
+        if (location->region != PS_REGION_OUTPUT)
+            continue;
+        uint8_t *records = callers_part(d, pass, id, &size);
+        memcpy(records, d->regions[PS_REGION_OUTPUT].host + location->offset, size);
+    }
     if (!d->is_timed)
         return;
     ps_gpu_set_current(&d->gpu);
     for (size_t k = 0; k < ops->count; k++) {
         float ms = 0;
         if (PS_GPU_CALL(&d->gpu, cudaEventElapsedTime, &ms, d->timers[2 * k], d->timers[2 * k + 1]))
-            ps_profile_add_op(pass->profile, &ops->items[k], "cuDNN", pass->batch.count, ms);
+            ps_profile_add_op(pass->profile, &ops->items[k], "GPU", pass->batch.count, ms);
     }
 }

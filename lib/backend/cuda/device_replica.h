@@ -6,6 +6,7 @@
 #pragma once
 
 #include "backend/cuda/embedding_transfer.h"
+#include "backend/cuda/pinned_memory.h"
 #include "backend/cuda/step_launcher.h"
 
 /* The steps for one batch size. The first run launches them eagerly, which also makes CUDA load
@@ -36,17 +37,16 @@ struct ps_cuda_device {
     bool is_timed;
 };
 
-/* The first device also has the pinned copies of the weights and of the gradient, for all
- * devices. */
 void ps_cuda_device_open(struct ps_cuda_device *device, const struct ps_cuda_schedule *schedule,
                          size_t index, int gpu_number);
 void ps_cuda_device_close(struct ps_cuda_device *device);
 
 /* Starts to upload this device's slice of the batch. The GPU must be idle. */
-void ps_cuda_device_begin(struct ps_cuda_device *device, const struct ps_pass *pass);
+void ps_cuda_device_begin(struct ps_cuda_device *device, const struct ps_pass *pass,
+                          const struct ps_cuda_pins *pins);
 
-/* Uploads a segment's weights from `weights`, which is pinned, and launches the segment's steps.
- * Later work on the download stream waits for those steps. */
+/* Uploads a segment's weights from `weights`, which is pinned, or NULL if the GPU has them. Then
+ * launches the segment's steps. Later work on the download stream waits for those steps. */
 void ps_cuda_device_advance(struct ps_cuda_device *device, size_t segment, const uint8_t *weights);
 
 /* Copies the outputs to the caller and adds to the profile. The outputs must have been

@@ -109,7 +109,7 @@ static void launch_node(struct ps_cuda_call *c, const struct ps_node *node,
 }
 
 static void dispatch_op(struct ps_cuda_call *c, const struct ps_fused_op *fused,
-                        const struct ps_cuda_step *step, bool has_cudnn_norm)
+                        const struct ps_cuda_step *step)
 {
     enum ps_op_code op = fused->node->op;
     if (ps_op_of(op)->family == PS_FAMILY_AUGMENT)
@@ -120,24 +120,19 @@ static void dispatch_op(struct ps_cuda_call *c, const struct ps_fused_op *fused,
         ps_cuda_matmul(c, fused->node);
     else if (op == PS_OP_EMBED || op == PS_OP_EMBED_GRADIENT)
         ps_cuda_embedding(c, fused->node);
-    else if (op != PS_OP_BATCH_STATS)
+    else
         launch_node(c, fused->node, step);
-    else if (!has_cudnn_norm) /* else cuDNN's batch norm writes the statistics */
-        ps_cuda_batch_stats(c, fused->node, NULL, 0);
 }
 
 void ps_cuda_dispatch(struct ps_cuda_call *c, size_t k)
 {
     const struct ps_fused_op *fused = &c->schedule->ops.items[k];
     const struct ps_cuda_step *step = &c->schedule->steps[k];
-    const struct ps_cudnn_engine *norm = step->norm ? ps_cuda_norm_engine(c, step->norm) : NULL;
     c->scratch_used = 0;
     if (step->is_absorbed)
         return;
-    if (norm && step->norm == fused)
-        ps_cuda_norm(c, norm, step);
-    else if (fused->kind == PS_FUSED_CHAIN)
-        ps_cuda_chain(c, &fused->epilogue, !norm);
+    if (fused->kind == PS_FUSED_CHAIN)
+        ps_cuda_chain(c, &fused->epilogue, step);
     else
-        dispatch_op(c, fused, step, norm != NULL);
+        dispatch_op(c, fused, step);
 }

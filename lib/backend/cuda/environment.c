@@ -19,10 +19,11 @@ int ps_cuda_settings_read(struct ps_cuda_settings *s, struct ps_error *err)
 {
     *s = (struct ps_cuda_settings){0};
     if (read_choice("PS_CUDA_ENGINES", "deterministic", "fastest", &s->takes_any_engine, err) < 0 ||
-        read_choice("PS_CUDA_NORM", "cudnn", "own", &s->has_own_norm, err) < 0 ||
         read_choice("PS_CUDA_GRAPHS", "on", "off", &s->is_eager, err) < 0 ||
         read_choice("PS_CUDA_VERBOSE", "0", "1", &s->is_verbose, err) < 0)
         return -1;
+    const char *override = getenv("NVIDIA_TF32_OVERRIDE");
+    s->forbids_tf32 = override && strcmp(override, "0") == 0;
     const char *floats = getenv("PS_CUDA_SEGMENT");
     if (floats && *floats && (!ps_text_to_u64(floats, &s->segment_floats) || !s->segment_floats))
         return ps_fail(err, "PS_CUDA_SEGMENT: expected a number above 0, not `%s`", floats);

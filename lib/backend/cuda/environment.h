@@ -5,8 +5,8 @@
 
 struct ps_cuda_settings {
     bool takes_any_engine; /* even one that is not deterministic */
-    bool has_own_norm;
-    bool is_eager; /* no CUDA graphs are captured */
+    bool forbids_tf32;     /* NVIDIA's own variable, which our kernels heed too */
+    bool is_eager;         /* no CUDA graphs are captured */
     bool is_verbose;
     uint64_t segment_floats; /* that a segment transfers; 0 to go by the model's size */
 };

@@ -127,8 +127,15 @@ void ps_gpu_reserve(struct ps_gpu *gpu, struct ps_gpu_buffer *block, size_t size
     ps_gpu_release(block);
     block->size = size;
     block->device = allocate_on_device(gpu, size);
-    if (placement == PS_ON_BOTH && !gpu->has_failed)
-        block->host = allocate_on_host(gpu, size);
+    if (placement == PS_ON_BOTH)
+        ps_gpu_host_copy(gpu, block);
+}
+
+uint8_t *ps_gpu_host_copy(struct ps_gpu *gpu, struct ps_gpu_buffer *block)
+{
+    if (!block->host && !gpu->has_failed)
+        block->host = allocate_on_host(gpu, block->size);
+    return block->host;
 }
 
 void ps_gpu_release(struct ps_gpu_buffer *block)

@@ -62,6 +62,8 @@ void *ps_gpu_allocate(struct ps_gpu *gpu, size_t count, size_t size);
  * memory is zeroed. */
 void ps_gpu_reserve(struct ps_gpu *gpu, struct ps_gpu_buffer *block, size_t size,
                     enum ps_gpu_placement placement);
+/* Returns the buffer's pinned memory, which it gets now if it had none; NULL after a failure. */
+uint8_t *ps_gpu_host_copy(struct ps_gpu *gpu, struct ps_gpu_buffer *block);
 void ps_gpu_release(struct ps_gpu_buffer *block);
 
 /* Fails, with the needed and the free size in the message, unless `size` bytes of the device are

@@ -12,15 +12,26 @@
 #define PS_CUDA_KERNELS(X)                                                                         \
     X(elementwise, node)                                                                           \
     X(channel_reduce, node)                                                                        \
-    X(fused_elementwise, chain)                                                                    \
-    X(fused_elementwise_x4, chain)                                                                 \
+    X(chain, chain)                                                                                \
+    X(chain_x4, chain)                                                                             \
+    X(chain_moments, chain)                                                                        \
+    X(chain_moments_bf16, chain)                                                                   \
+    X(chain_norm, chain)                                                                           \
+    X(chain_norm_bf16, chain)                                                                      \
+    X(chain_sums, chain)                                                                           \
+    X(chain_sums_bf16, chain)                                                                      \
+    X(chain_norm_gradient, chain)                                                                  \
+    X(chain_norm_gradient_bf16, chain)                                                             \
+    X(conv, conv)                                                                                  \
+    X(conv_gradient, conv)                                                                         \
+    X(conv_weight_gradient, conv)                                                                  \
+    X(conv_merge_partials, conv)                                                                   \
     X(embed, embed)                                                                                \
     X(embed_gradient, embed)                                                                       \
     X(swap_axes, node)                                                                             \
     X(concat, node)                                                                                \
     X(max_pool, node)                                                                              \
     X(max_pool_gradient, node)                                                                     \
-    X(moments, moments)                                                                            \
     X(pairs, node)                                                                                 \
     X(pairs_gradient, node)                                                                        \
     X(augment, augment)                                                                            \
@@ -31,14 +42,18 @@
     X(sum, node)                                                                                   \
     X(running_stats, node)                                                                         \
     X(merge_partials, merge)                                                                       \
-    X(transpose, transpose)
+    X(repack, repack)
 
 enum {
     PS_GPU_ALIGNMENT = 256, /* of every value, in bytes */
     PS_BLOCK_THREADS = 256,
     PS_REDUCE_PIXELS = 8,  /* that a block of `channel_reduce` takes */
     PS_MERGE_CHANNELS = 4, /* that a block of `merge_partials` takes */
-    PS_TILE_SIDE = 32,     /* of what a block of `transpose` takes */
+    PS_PARTS_MAX = 512,    /* that it merges */
+    PS_TILE_SIDE = 32,     /* of what a block of `repack` takes */
+    PS_TILE_SIZE = PS_TILE_SIDE * PS_TILE_SIDE,
+    PS_CONV_TILE_SIDE = 16, /* in pixels and in channels */
+    PS_CONV_PARTS_MAX = 256,
 };
 
 /* A thread block. On the host, one call of a kernel runs the whole block. */
@@ -83,46 +98,49 @@ struct ps_norm_operands {
     float epsilon;
 };
 
-enum ps_gpu_sum_kind {
-    PS_GPU_NO_SUMS,
-    PS_GPU_MOMENTS, /* the mean, and the sum of the squares around it */
-    PS_GPU_SUMS,    /* the sum of the products with the standardised x, and the plain sum */
+/* The steps of a chain as bits, and the sets of them that have kernels of their own. */
+enum {
+    PS_GPU_NORM_GRADIENT = 1,
+    PS_GPU_SCALE_AND_SHIFT = 2, /* a bias, a batch norm, or both */
+    PS_GPU_ADD = 4,
+    PS_GPU_RELU = 8,
+    PS_GPU_RELU_GRADIENT = 16,
+    PS_GPU_STORE = 32,
+    PS_GPU_MOMENTS = 64, /* the mean, and the sum of the squares around it */
+    PS_GPU_SUMS = 128,   /* the sum of the products with the standardised x, and the plain sum */
+
+    PS_GPU_MOMENTS_CHAIN = PS_GPU_MOMENTS,
+    PS_GPU_NORM_CHAIN = PS_GPU_SCALE_AND_SHIFT | PS_GPU_ADD | PS_GPU_RELU | PS_GPU_STORE,
+    PS_GPU_SUMS_CHAIN = PS_GPU_ADD | PS_GPU_RELU_GRADIENT | PS_GPU_STORE | PS_GPU_SUMS,
+    PS_GPU_NORM_GRADIENT_CHAIN = PS_GPU_NORM_GRADIENT | PS_GPU_ADD | PS_GPU_STORE,
+    PS_GPU_ANY_CHAIN = 255,
 };
 
 struct ps_gpu_partial {
     float count, first, second;
 };
 
-/* An elementwise chain over [row_count, channels]. The grid is [part_count, tiles], and a tile is
- * `tile_width` threads wide, which is a power of two. */
+/* An elementwise chain over [row_count, channels]. The grid is [part_count, tiles]. A part has
+ * `part_rows` rows, and a tile is `tile_width` threads wide, which is a power of two. */
 struct ps_chain_arguments {
-    uint32_t row_count, channels, tile_width, part_count;
+    unsigned steps;
+    uint32_t row_count, channels, tile_width, part_count, part_rows;
+    float row_share;                                     /* 1 / row_count */
     struct ps_gpu_floats source, addend, relu_y, result; /* all but the first may be NULL */
     struct ps_norm_operands norm_gradient, norm;
     const float *bias;
-    bool has_relu;
-    enum ps_gpu_sum_kind kind;
     struct ps_norm_operands sum; /* without a mean, its x is taken as it is; that may be NULL too */
     struct ps_gpu_partial *partials; /* [part_count, channels] */
 };
 
 /* Merges the partial sums of an elementwise chain's blocks. */
 struct ps_merge_arguments {
-    uint32_t channels, part_count;
-    enum ps_gpu_sum_kind kind;
+    uint32_t row_count, channels, part_count;
+    bool are_moments;
     const struct ps_gpu_partial *partials;
     float *first, *second; /* the mean and variance, or dgain and dbias; first may be NULL */
-};
-
-/* cuDNN keeps 1 / deviation where our graph has the variance. */
-struct ps_moments_arguments {
-    uint32_t channels;
-    float epsilon, mean_factor, variance_factor;
-    const float *mean;
-    float *variance;
-    const float *given_inverse;               /* or NULL; else the variance is made from it */
-    float *wanted_inverse;                    /* or NULL */
-    float *observed_mean, *observed_variance; /* or both NULL */
+    float *reported_mean, *reported_variance; /* for the running statistics, or both NULL */
+    float mean_factor, variance_factor;
 };
 
 /* A CSR matrix. Line i has the terms [starts[i], starts[i + 1]). */
@@ -153,17 +171,30 @@ struct ps_embed_arguments {
     bool squares, accumulates;
 };
 
-/* One matrix to transpose. Offsets count elements. */
-struct ps_transpose_item {
-    uint64_t from, to;
-    uint32_t row_count, column_count; /* of the source */
-    uint32_t first_tile;
+/* A 3x3 convolution of stride 1. The kernel writes y, x or the filter; for a gradient these hold
+ * gradients. */
+struct ps_conv_arguments {
+    struct ps_extent in, out;
+    struct ps_gpu_floats x, y, filter;
+    uint32_t pad;
+    uint32_t tile_count, part_count; /* for the filter's gradient: of y's pixels, and of its sum */
+    float *partials;                 /* [part_count, the filter] */
 };
 
-struct ps_transpose_arguments {
-    const struct ps_transpose_item *items;
+/* One tensor to repack. A source of one row is copied, and any other is transposed. */
+struct ps_repack_item {
+    uint64_t place, offset; /* in the parameter layout, in floats; and packed, in bytes */
+    uint32_t row_count, column_count;
+    uint32_t first_tile;
+    bool is_bf16;
+};
+
+struct ps_repack_arguments {
+    const struct ps_repack_item *items;
     uint32_t item_count;
-    struct ps_gpu_floats source, target;
+    bool unpacks;
+    float *plain;
+    uint8_t *packed;
 };
 
 #ifndef __CUDACC__

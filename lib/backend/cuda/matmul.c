@@ -37,7 +37,8 @@ void ps_cuda_matmul(struct ps_cuda_call *c, const struct ps_node *node)
 {
     static const cublasComputeType_t types[] = {[PS_FP32] = CUBLAS_COMPUTE_32F,
                                                 [PS_BF16] = CUBLAS_COMPUTE_32F_FAST_16BF,
-                                                [PS_TF32] = CUBLAS_COMPUTE_32F_FAST_TF32};
+                                                [PS_TF32] = CUBLAS_COMPUTE_32F_FAST_TF32,
+                                                [PS_AUTO_PRECISION] = CUBLAS_COMPUTE_32F};
     const float *in[] = {ps_cuda_data(c, node->inputs[0]), ps_cuda_data(c, node->inputs[1])};
     const float one = 1, zero = 0;
     struct ps_gemm p = ps_gemm_of(node, in, ps_cuda_data(c, node->outputs[0]), c->count);

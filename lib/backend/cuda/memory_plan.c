@@ -87,7 +87,6 @@ static int list_tensors(struct ps_cuda_schedule *s, struct ps_arena *arena, enum
                         struct ps_cuda_tensors *list, struct ps_error *err)
 {
     enum ps_cuda_region region = kind == PS_VALUE_WEIGHT ? PS_REGION_WEIGHTS : PS_REGION_GRADIENT;
-    size_t filter_size = s->config.precision == PS_BF16 ? sizeof(uint16_t) : sizeof(float);
     for (ps_value_id id = 1; id < s->graph->value_count; id++) {
         const struct ps_value *value = &s->graph->values[id];
         struct ps_cuda_tensor tensor = {id, value->place, ps_shape_count(&value->shape)};
@@ -99,11 +98,12 @@ static int list_tensors(struct ps_cuda_schedule *s, struct ps_arena *arena, enum
         qsort(list->items, list->count, sizeof *list->items, compare_places);
     for (size_t i = 0; i < list->count; i++) {
         struct ps_cuda_location *location = &s->locations[list->items[i].id];
-        location->region = region;
-        location->offset = reserve(s, region, list->items[i].count * sizeof(float));
-        if (location->is_filter)
-            location->filter_offset =
-                reserve(s, PS_REGION_FILTERS, list->items[i].count * filter_size);
+        size_t count = list->items[i].count;
+        location->region = PS_REGION_PACKED;
+        location->is_bf16 = location->is_filter && s->config.precision == PS_BF16;
+        location->offset = reserve(s, PS_REGION_PACKED,
+                                   count * (location->is_bf16 ? sizeof(uint16_t) : sizeof(float)));
+        s->sizes[region] = PS_MAX(s->sizes[region], (list->items[i].place + count) * sizeof(float));
     }
     return 0;
 }

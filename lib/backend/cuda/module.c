@@ -6,7 +6,6 @@
 
 #include <cublas_v2.h>
 #include <cudnn.h>
-#include <dlfcn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -69,24 +68,6 @@ static int find_gpus(struct ps_cuda_platform *platform, struct ps_error *err)
     return 0;
 }
 
-/* Returns NVRTC's version, or 0 if NVRTC is missing. cuDNN compiles its batch norm and some
- * convolutions with NVRTC, and without it silently leaves those engines out. The library stays
- * loaded, for cuDNN to find. */
-static int find_compiler(void)
-{
-    char name[32];
-    snprintf(name, sizeof name, "libnvrtc.so.%d", CUDART_VERSION / 1000);
-    void *library = dlopen(name, RTLD_LAZY | RTLD_NODELETE);
-    if (!library)
-        return 0;
-    int major = 0, minor = 0;
-    int (*get_version)(int *, int *) = (int (*)(int *, int *))dlsym(library, "nvrtcVersion");
-    if (get_version)
-        get_version(&major, &minor);
-    dlclose(library);
-    return 1000 * major + 10 * minor;
-}
-
 static int probe(struct ps_cuda_platform *platform, const char *device, bool trains,
                  struct ps_error *err)
 {
@@ -102,8 +83,6 @@ static int probe(struct ps_cuda_platform *platform, const char *device, bool tra
         if (trains && !platform->nccl)
             return ps_fail_prefix(err, "--device %s", device);
     }
-    platform->compiler = find_compiler();
-    platform->settings.has_own_norm |= platform->compiler == 0;
     return 0;
 }
 
@@ -135,10 +114,6 @@ static int describe(const char *device, struct ps_fingerprint *f, struct ps_erro
     append(f, ", cuDNN %zu, cuBLAS %d.%d.%d", cudnnGetVersion(), blas[0], blas[1], blas[2]);
     if (platform.nccl)
         append(f, ", NCCL %d", platform.nccl->version());
-    if (platform.compiler)
-        append(f, ", NVRTC %d", platform.compiler);
-    if (platform.settings.has_own_norm)
-        append(f, ", own norm");
     if (platform.settings.takes_any_engine)
         append(f, ", not deterministic");
     static const char *const overrides[] = {"NVIDIA_TF32_OVERRIDE",
@@ -165,4 +140,5 @@ static void *open_runner(const struct ps_graph *graph, struct ps_run_config conf
 const struct ps_backend ps_cuda_backend = {.describe = describe,
                                            .open = open_runner,
                                            .run = ps_cuda_runner_run,
-                                           .close = ps_cuda_runner_close};
+                                           .close = ps_cuda_runner_close,
+                                           .pin = ps_cuda_runner_pin};

@@ -18,6 +18,12 @@ struct ps_cuda_runner {
     cudaEvent_t *downloaded; /* by segment: its gradients have reached the host */
     const struct ps_nccl_api *module;
     struct ps_nccl nccl; /* not open if nothing is to be summed */
+    struct ps_cuda_pins pins;
+    uint64_t weights_id; /* of the weights that the GPUs have */
+
+    /* Of the run under way: pinned memory, which is the caller's own or else the first device's.
+     * The former is NULL if the GPUs have the weights. */
+    uint8_t *weights, *gradient;
 };
 
 static int check(const struct ps_cuda_runner *r, struct ps_error *err)
@@ -37,6 +43,13 @@ static bool is_ok(const struct ps_cuda_runner *r)
     return check(r, &ignored) == 0;
 }
 
+static enum ps_precision precision_on(const struct ps_cuda_platform *platform,
+                                      enum ps_precision asked)
+{
+    bool is_forbidden = platform->settings.forbids_tf32 && asked != PS_BF16;
+    return platform->capability < 80 || is_forbidden ? PS_FP32 : asked;
+}
+
 static int assemble(struct ps_cuda_runner *r, const struct ps_cuda_platform *platform,
                     const struct ps_graph *graph, struct ps_run_config config, struct ps_error *err)
 {
@@ -46,8 +59,7 @@ static int assemble(struct ps_cuda_runner *r, const struct ps_cuda_platform *pla
     struct ps_cuda_config each = {.device_count = count,
                                   .batch_capacity = capacity,
                                   .capacity = ps_divide_up(capacity, count),
-                                  .precision =
-                                      platform->capability >= 80 ? config.precision : PS_FP32,
+                                  .precision = precision_on(platform, config.precision),
                                   .settings = platform->settings};
     if (ps_cuda_schedule_make(&r->schedule, &r->arena, graph, each, err) < 0)
         return -1;
@@ -92,9 +104,18 @@ void ps_cuda_runner_close(void *runner)
     /* The first device closes last, as the others copy from its pinned memory. */
     for (size_t i = r->device_count; i-- > 0;)
         ps_cuda_device_close(&r->devices[i]);
+    if (r->device_count > 0 && !r->devices[0].gpu.is_hung)
+        ps_cuda_pins_release(&r->pins);
     ps_buffer_free(&r->schedule.constants);
     ps_arena_free(&r->arena);
     free(r);
+}
+
+void ps_cuda_runner_pin(void *runner, const void *data, size_t size)
+{
+    struct ps_cuda_runner *r = runner;
+    ps_gpu_set_current(&r->devices[0].gpu);
+    ps_cuda_pins_add(&r->pins, &r->arena, data, size);
 }
 
 /* Finds the GPU that has failed. Such a GPU leaves the others waiting in their sum, and NCCL does
@@ -162,12 +183,21 @@ static void reduce_gradient(struct ps_cuda_runner *r, bool is_rows, size_t offse
     if (r->nccl.count && r->module->add(&r->nccl, blocks, size / sizeof(float), streams, &err) < 0)
         check_nccl(r, first, &err);
     ps_gpu_set_current(first);
-    ps_gpu_download(first, gradient_of(r->devices, is_rows)->host + offset, blocks[0], size);
+    uint8_t *host = is_rows ? r->devices[0].tables.gradient.host : r->gradient;
+    ps_gpu_download(first, host + offset, blocks[0], size);
 }
 
 static bool releases(const struct ps_cuda_segment *segment)
 {
     return segment->ends_embedding || segment->download.size > 0;
+}
+
+/* Copies between the caller's memory and pinned memory, unless they are the same. */
+static void stage(void *to, const void *from, const struct ps_cuda_transfer *transfer)
+{
+    if (to != from && transfer->size > 0)
+        memcpy((uint8_t *)to + transfer->offset, (const uint8_t *)from + transfer->offset,
+               transfer->size);
 }
 
 /* Returns false if a callback cancels the run. */
@@ -176,16 +206,13 @@ static bool start_segment(struct ps_cuda_runner *r, const struct ps_pass *pass, 
     const struct ps_cuda_schedule *s = &r->schedule;
     const struct ps_cuda_segment *segment = &s->segments[index];
     struct ps_cuda_device *first = &r->devices[0];
-    uint8_t *weights = first->regions[PS_REGION_WEIGHTS].host;
-    for (size_t i = 0; i < segment->upload.tensors.count; i++) {
-        const struct ps_cuda_tensor *tensor = &segment->upload.tensors.items[i];
-        if (!ps_pass_await_weights(pass, tensor->place + tensor->count))
-            return false;
-        memcpy(weights + s->locations[tensor->id].offset, pass->weights + tensor->place,
-               tensor->count * sizeof(float));
-    }
+    const struct ps_cuda_transfer *upload = &segment->upload;
+    if (!ps_pass_await_weights(pass, (upload->offset + upload->size) / sizeof(float)))
+        return false;
+    if (r->weights)
+        stage(r->weights, pass->weights, upload);
     for (size_t i = 0; i < r->device_count; i++)
-        ps_cuda_device_advance(&r->devices[i], index, weights);
+        ps_cuda_device_advance(&r->devices[i], index, r->weights);
     if (segment->ends_embedding)
         reduce_gradient(r, true, 0, first->tables.gradient_count * sizeof(float));
     reduce_gradient(r, false, segment->download.offset, segment->download.size);
@@ -207,14 +234,9 @@ static void deliver_segment(struct ps_cuda_runner *r, const struct ps_pass *pass
         ps_cuda_tables_deliver(&first->tables, s, pass);
         ps_pass_offer_rows(pass);
     }
-    for (size_t i = 0; i < segment->download.tensors.count; i++) {
-        const struct ps_cuda_tensor *tensor = &segment->download.tensors.items[i];
-        memcpy(pass->gradient + tensor->place,
-               first->regions[PS_REGION_GRADIENT].host + s->locations[tensor->id].offset,
-               tensor->count * sizeof(float));
-    }
+    stage(pass->gradient, r->gradient, &segment->download);
     if (segment->download.size > 0)
-        ps_pass_offer_gradient(pass, segment->download.tensors.items[0].place);
+        ps_pass_offer_gradient(pass, segment->download.offset / sizeof(float));
 }
 
 /* Queues the GPU's last work. Once its event has fired, the GPU is idle. */
@@ -232,14 +254,28 @@ static void finish_device(struct ps_cuda_device *d, bool is_wanted)
     PS_GPU_CALL(gpu, cudaEventRecord, gpu->sync_event, gpu->download);
 }
 
+static uint8_t *find_pinned(struct ps_cuda_runner *r, const float *floats,
+                            enum ps_cuda_region region)
+{
+    struct ps_cuda_device *first = &r->devices[0];
+    size_t size = r->schedule.sizes[region];
+    if (size == 0 || ps_cuda_pins_cover(&r->pins, floats, size))
+        return (uint8_t *)floats;
+    ps_gpu_set_current(&first->gpu);
+    return ps_gpu_host_copy(&first->gpu, &first->regions[region]);
+}
+
 int ps_cuda_runner_run(void *runner, const struct ps_pass *pass, struct ps_error *err)
 {
     struct ps_cuda_runner *r = runner;
     size_t segment_count = r->schedule.segment_count;
     if (pass->batch.count == 0)
         return check(r, err);
+    bool has_weights = pass->weights_id != 0 && pass->weights_id == r->weights_id;
+    r->weights = has_weights ? NULL : find_pinned(r, pass->weights, PS_REGION_WEIGHTS);
+    r->gradient = find_pinned(r, pass->gradient, PS_REGION_GRADIENT);
     for (size_t i = 0; i < r->device_count && is_ok(r); i++)
-        ps_cuda_device_begin(&r->devices[i], pass);
+        ps_cuda_device_begin(&r->devices[i], pass, &r->pins);
     bool is_wanted = true;
     for (size_t s = 0; s < segment_count && is_wanted && is_ok(r); s++)
         is_wanted = start_segment(r, pass, s);
@@ -250,5 +286,6 @@ int ps_cuda_runner_run(void *runner, const struct ps_pass *pass, struct ps_error
     for (struct ps_cuda_device *d = r->devices; d < r->devices + r->device_count; d++)
         if (await(r, &d->gpu, d->gpu.sync_event) && is_wanted)
             ps_cuda_device_deliver(d, pass);
+    r->weights_id = is_wanted ? pass->weights_id : 0;
     return check(r, err);
 }

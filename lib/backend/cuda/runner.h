@@ -14,7 +14,6 @@ struct ps_cuda_platform {
     struct ps_cuda_settings settings;
     char model[64];
     int capability, processor_count; /* 80 is 8.0 */
-    int compiler;                    /* the release of NVRTC, or 0 if there is none */
     const struct ps_nccl_api *nccl;  /* NULL for one GPU, or if there is no NCCL */
 };
 
@@ -22,7 +21,8 @@ PS_MUST_CHECK void *ps_cuda_runner_open(const struct ps_cuda_platform *platform,
                                         const struct ps_graph *graph, struct ps_run_config config,
                                         struct ps_error *err);
 
-/* The `run` and `close` of struct ps_backend. */
+/* The `run`, `close` and `pin` of struct ps_backend. */
 PS_MUST_CHECK int ps_cuda_runner_run(void *runner, const struct ps_pass *pass,
                                      struct ps_error *err);
 void ps_cuda_runner_close(void *runner);
+void ps_cuda_runner_pin(void *runner, const void *data, size_t size);

@@ -1,11 +1,10 @@
 /* Makes a GPU's schedule. This file groups the graph's nodes into steps. */
 #include "backend/cuda/schedule.h"
 
-/* What the ops do with one value. Ops are counted from 1, and 0 is none. */
+/* What the ops do with one value. */
 struct use {
     size_t read_count;
-    size_t sum_op;   /* whose sum makes the value */
-    size_t stats_op; /* which reports the value as a batch's mean */
+    size_t sum_op; /* whose sum makes the value */
 };
 
 /* Returns an op's position among those that prepare the input, or PS_AUGMENT_COUNT. */
@@ -36,46 +35,23 @@ static void extend_augment(struct ps_cuda_schedule *s, const struct use *uses, s
     memset(fused->reusable, 0, sizeof fused->reusable);
 }
 
-static void offer_to_cudnn(struct ps_cuda_schedule *s, const struct use *uses, size_t k)
-{
-    struct ps_fused_op *fused = &s->ops.items[k];
-    size_t sum_op = 0, stats_op = 0;
-    unsigned steps = ps_chain_step_mask(&fused->epilogue);
-    unsigned optional = 1U << PS_CHAIN_ADD | 1U << PS_CHAIN_RELU;
-    if ((steps & ~optional) == 1U << PS_CHAIN_NORM) {
-        ps_value_id mean = fused->epilogue.steps[PS_CHAIN_NORM]->inputs[1];
-        stats_op = uses[mean].stats_op;
-        sum_op = stats_op ? uses[mean].sum_op : 0;
-    } else if (steps == 1U << PS_CHAIN_NORM_GRADIENT) {
-        sum_op = uses[fused->epilogue.steps[PS_CHAIN_NORM_GRADIENT]->inputs[5]].sum_op;
-    }
-    if (!sum_op)
-        return;
-    s->steps[k].norm = s->steps[sum_op - 1].norm = fused;
-    if (stats_op) {
-        s->steps[stats_op - 1].norm = fused;
-        s->steps[k].batch_stats = s->ops.items[stats_op - 1].node;
-    }
-    /* cuDNN does not promise to work in place. */
-    memset(fused->reusable, 0, sizeof fused->reusable);
-}
-
 static void add_step(struct ps_cuda_schedule *s, struct use *uses, size_t k)
 {
     const struct ps_fused_op *fused = &s->ops.items[k];
     const struct ps_node *sum = fused->epilogue.steps[PS_CHAIN_SUM];
     const struct ps_attributes *a = fused->attributes;
     if (fused->kind == PS_FUSED_CHAIN) {
-        offer_to_cudnn(s, uses, k);
         if (sum)
-            uses[sum->outputs[0]].sum_op = k + 1;
+            uses[sum->outputs[0]].sum_op = k;
         return;
     }
     enum ps_op_code op = fused->node->op;
     if (augment_position(fused) < PS_AUGMENT_COUNT)
         extend_augment(s, uses, k);
-    if (op == PS_OP_BATCH_STATS)
-        uses[fused->node->inputs[0]].stats_op = k + 1;
+    if (op == PS_OP_BATCH_STATS) {
+        s->steps[uses[fused->node->inputs[0]].sum_op].batch_stats = fused->node;
+        s->steps[k].is_absorbed = true;
+    }
     if (!a->class_weights)
         return;
     size_t class_count =

@@ -15,9 +15,9 @@
 
 enum ps_cuda_region {
     PS_REGION_WORK,
-    PS_REGION_WEIGHTS,
+    PS_REGION_WEIGHTS, /* these two are in the parameter layout, as they travel */
     PS_REGION_GRADIENT,
-    PS_REGION_FILTERS, /* convolution filters and their gradients, in cuDNN's layout */
+    PS_REGION_PACKED, /* the weights and gradients as the steps use them; see kernels/repack.h */
     PS_REGION_CONSTANTS,
     PS_REGION_INPUT,
     PS_REGION_OUTPUT,
@@ -28,7 +28,6 @@ enum ps_cuda_region {
 struct ps_cuda_location {
     enum ps_cuda_region region;
     size_t offset;
-    size_t filter_offset; /* in PS_REGION_FILTERS, for a filter */
     bool is_used, is_bf16, is_filter;
 };
 
@@ -47,15 +46,13 @@ struct ps_cuda_step {
     const struct ps_node *augment_ops[PS_AUGMENT_COUNT];
     bool is_absorbed;
 
-    /* cuDNN does all of a batch norm, or of its gradient, at once. `norm` is the fused op at which
-     * cuDNN would do so: this op, or a later one whose sums or statistics this op computes. */
-    const struct ps_fused_op *norm;
-    const struct ps_node *batch_stats; /* the batch statistics of that op */
+    /* The step that sums a batch norm's moments also reports them, and absorbs this node. */
+    const struct ps_node *batch_stats;
 
     size_t class_weights_offset; /* in the constants */
 };
 
-/* A weight or a gradient, and its offset in the parameter layout. On the GPU each is aligned. */
+/* A weight or a gradient, and its offset in the parameter layout. */
 struct ps_cuda_tensor {
     ps_value_id id;
     size_t place, count;
@@ -67,11 +64,10 @@ struct ps_cuda_tensors {
     size_t count;
 };
 
-/* One copy of neighbouring tensors, and the transposes of the filters among them. */
+/* One copy of neighbouring tensors, and the launch that repacks them. */
 struct ps_cuda_transfer {
-    struct ps_cuda_tensors tensors;
-    size_t offset, size; /* in their region */
-    size_t transposes_offset, transpose_count, tile_count;
+    size_t offset, size; /* in the parameter layout, in bytes */
+    size_t items_offset, item_count, tile_count;
 };
 
 struct ps_cuda_segment {
@@ -102,7 +98,7 @@ struct ps_cuda_schedule {
     struct ps_cuda_step *steps;         /* by fused op */
     struct ps_cuda_location *locations; /* by value */
     size_t sizes[PS_REGION_COUNT];
-    struct ps_buffer constants;       /* class weights and transposes, each aligned to 8 bytes */
+    struct ps_buffer constants; /* class weights and what to repack, each aligned to 8 bytes */
     size_t keys_offset, views_offset; /* in the input: the records' keys, and a view by lookup */
     struct ps_cuda_lookup *lookups;
     size_t lookup_count;

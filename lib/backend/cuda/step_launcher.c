@@ -36,10 +36,14 @@ void ps_cuda_launch(struct ps_cuda_call *c, enum ps_kernel kernel, size_t block_
         ps_gpu_launch(c->gpu, kernel, block_count, arguments);
 }
 
-void ps_cuda_run_engine(struct ps_cuda_call *c, const struct ps_cudnn_engine *engine,
-                        void *const tensors[PS_CUDNN_ROLE_COUNT])
+void ps_cuda_repack(struct ps_cuda_call *c, const struct ps_cuda_transfer *transfer,
+                    enum ps_cuda_region region)
 {
-    void *workspace = ps_cuda_scratch(c, engine->workspace_size);
-    if (!c->is_dry_run)
-        ps_cudnn_engines_run(c->engines, engine, tensors, workspace);
+    const struct ps_repack_arguments arguments = {
+        .items = (const void *)(c->regions[PS_REGION_CONSTANTS].device + transfer->items_offset),
+        .item_count = (uint32_t)transfer->item_count,
+        .unpacks = region == PS_REGION_GRADIENT,
+        .plain = (void *)c->regions[region].device,
+        .packed = c->regions[PS_REGION_PACKED].device};
+    ps_cuda_launch(c, PS_KERNEL_repack, transfer->tile_count, &arguments);
 }

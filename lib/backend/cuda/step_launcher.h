@@ -25,7 +25,6 @@ struct ps_cuda_call {
     const uint64_t *keys; /* each record's random seed, on the device */
     size_t count;         /* of this GPU's records */
     float fraction;       /* the fraction of the batch that those records are */
-    bool is_short;        /* the batch is smaller than usual, as an epoch's last may be */
 
     bool is_dry_run;
     size_t scratch_used, scratch_needed;
@@ -34,14 +33,13 @@ struct ps_cuda_call {
 /* Launches the fused op of that index (dispatch.c). */
 void ps_cuda_dispatch(struct ps_cuda_call *call, size_t fused);
 
-/* Transposes filters between our layout and cuDNN's: weights after their upload, or gradients
- * before their download. */
-void ps_cuda_transpose_filters(struct ps_cuda_call *call, const struct ps_cuda_transfer *transfer,
-                               enum ps_cuda_region region);
+/* Packs weights after their upload, or unpacks gradients before their download. */
+void ps_cuda_repack(struct ps_cuda_call *call, const struct ps_cuda_transfer *transfer,
+                    enum ps_cuda_region region);
 
 void ps_cuda_blas_close(struct ps_cuda_blas *blas);
 
-/* What the launchers share (launch.c). */
+/* What the launchers share (step_launcher.c). */
 
 /* Returns a value's address and type on the device. The address is NULL for the value 0. */
 struct ps_gpu_floats ps_cuda_floats(const struct ps_cuda_call *call, ps_value_id id);
@@ -63,13 +61,10 @@ void ps_cuda_launch(struct ps_cuda_call *call, enum ps_kernel kernel, size_t blo
 /* The grid size for a kernel with a grid-stride loop over `count` items. */
 size_t ps_cuda_blocks_for(size_t count);
 
-void ps_cuda_run_engine(struct ps_cuda_call *call, const struct ps_cudnn_engine *engine,
-                        void *const tensors[PS_CUDNN_ROLE_COUNT]);
-
 /* The launchers, for dispatch.c. */
 
 void ps_cuda_chain(struct ps_cuda_call *call, const struct ps_elementwise_chain *chain,
-                   bool has_sum);
+                   const struct ps_cuda_step *step);
 
 /* Layer norm's weight gradient. `x` is the standardised input. */
 void ps_cuda_gain_gradient(struct ps_cuda_call *call, const struct ps_node *node, void *x);
@@ -79,15 +74,3 @@ void ps_cuda_matmul(struct ps_cuda_call *call, const struct ps_node *node);
 void ps_cuda_augment(struct ps_cuda_call *call, const struct ps_fused_op *fused,
                      const struct ps_cuda_step *step);
 void ps_cuda_embedding(struct ps_cuda_call *call, const struct ps_node *node);
-
-/* Returns cuDNN's engine for a batch norm or its gradient, or NULL if our own kernels are to do
- * it. */
-const struct ps_cudnn_engine *ps_cuda_norm_engine(struct ps_cuda_call *call,
-                                                  const struct ps_fused_op *fused);
-void ps_cuda_norm(struct ps_cuda_call *call, const struct ps_cudnn_engine *engine,
-                  const struct ps_cuda_step *step);
-
-/* Writes the batch statistics for the moving averages. If `inverse` is not NULL, the variance is
- * first computed from that inverse standard deviation. */
-void ps_cuda_batch_stats(struct ps_cuda_call *call, const struct ps_node *node,
-                         const float *inverse, float epsilon);

@@ -9,6 +9,15 @@ enum { SETUP_TIMEOUT_MIN_MS = 60000 };
 
 _Static_assert((int)PS_PIPELINE_DEPTH_MAX <= PS_EXECUTOR_INPUT_COUNT, "each batch has an input");
 
+/* Evaluation is as exact as the job's training, or more so. */
+static enum ps_precision precision_of(const struct ps_compute_thread *c, bool is_training)
+{
+    enum ps_precision asked = (enum ps_precision)c->job->options.precision;
+    if (!c->has_bf16 || asked == PS_FP32)
+        return PS_FP32;
+    return is_training ? asked : PS_AUTO_PRECISION;
+}
+
 static int open_executor(struct ps_compute_thread *c, enum ps_data_set set, struct ps_error *err)
 {
     const struct ps_job *job = c->job;
@@ -32,7 +41,7 @@ static int open_executor(struct ps_compute_thread *c, enum ps_data_set set, stru
                   .batch_size = is_training ? o->batch : o->eval_batch,
                   .lane_count = job->step_plan.lane_count,
                   .window_size = PS_WINDOW_SIZE},
-        .precision = is_training && c->has_bf16 ? (enum ps_precision)o->precision : PS_FP32,
+        .precision = precision_of(c, is_training),
         .callbacks = &c->callbacks,
     };
     return ps_executor_open(&c->executors[set], config, err);
@@ -73,8 +82,8 @@ static void offer_rows(void *context)
 static int compute(struct ps_compute_thread *c, enum ps_data_set set, struct ps_error *err)
 {
     const struct ps_worker_task *task = &c->task;
-    return ps_executor_compute(&c->executors[set], task->input, task->weights, task->gradient,
-                               &c->metrics, err);
+    return ps_executor_compute(&c->executors[set], task->input, task->weights, task->weights_id,
+                               task->gradient, &c->metrics, err);
 }
 
 static int evaluate(struct ps_compute_thread *c, struct ps_error *err)

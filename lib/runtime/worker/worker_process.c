@@ -6,10 +6,13 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { NETWORK_THREADS_MAX = 8 };
+
 struct worker_process {
     const struct ps_worker_process_config *config;
     struct ps_role_process process;
     struct ps_compute_thread compute;
+    struct ps_thread_pool *network_pool; /* or NULL */
     struct ps_worker *worker;
     uint64_t task_count;
 };
@@ -63,6 +66,19 @@ static struct ps_outcome run(struct worker_process *p)
     return ending;
 }
 
+/* A GPU makes gradients faster than one thread can encrypt them, and leaves the cores free. So each
+ * server's connection gets a thread of its own. */
+static int open_network_pool(struct worker_process *p, struct ps_error *err)
+{
+    const struct ps_device_config *device = &p->config->device;
+    size_t thread_count = PS_MIN(device->thread_count / 2, NETWORK_THREADS_MAX);
+    if (!ps_device_is_gpu(device->name) || thread_count < 2)
+        return 0;
+    p->network_pool = ps_thread_pool_new(thread_count, err);
+    ps_loop_set_thread_pool(p->process.tcp.loop, p->network_pool);
+    return p->network_pool ? 0 : -1;
+}
+
 /* If the start fails, only the ending's error is set. */
 static void start_and_run(struct worker_process *p, const struct ps_fingerprint *fingerprint,
                           struct ps_outcome *ending)
@@ -76,9 +92,11 @@ static void start_and_run(struct worker_process *p, const struct ps_fingerprint 
                                                   .wait_ms = config->wait_ms,
                                                   .log = p->process.log,
                                                   .has_bf16 = fingerprint->has_bf16};
-    if (ps_compute_thread_start(&p->compute, p->process.tcp.loop, &ending->error) == 0) {
+    if (ps_compute_thread_start(&p->compute, p->process.tcp.loop, &ending->error) == 0 &&
+        open_network_pool(p, &ending->error) == 0) {
         struct ps_worker_callbacks callbacks =
             ps_task_channel_callbacks(&p->compute.channel, p->process.tcp.transport);
+        callbacks.threads = ps_thread_pool_parallel_for(p->network_pool);
         callbacks.accepts_ps_eval = config->eval.run != NULL;
         p->worker = ps_worker_new(callbacks, client, &ending->error);
     }
@@ -106,5 +124,6 @@ struct ps_outcome ps_worker_process_run(struct ps_worker_process_config config)
         ps_role_process_begin(&p.process, NULL, err) == 0)
         start_and_run(&p, &fingerprint, &ending);
     ps_role_process_close(&p.process);
+    ps_thread_pool_free(p.network_pool);
     return ending;
 }

@@ -99,6 +99,8 @@ void read_settings(void)
     if (strcmp(schedule, "eager") == 0)
         settings.schedule = EAGER;
     seed = settings.schedule == RANDOM ? (uint64_t)number_in(schedule, "") : settings.schedule;
+    settings.drops_work = strcmp(variable("PS_STANDIN_WORK", "all"), "none") == 0;
+    settings.lacks_cudnn_library = strcmp(variable("PS_STANDIN_ENGINES", "there"), "missing") == 0;
     settings.real_cudnn = variable("PS_STANDIN_CUDNN", NULL);
     read_failure(variable("PS_STANDIN_FAIL", "0"));
     read_loss(variable("PS_STANDIN_LOSE", "0:0"));

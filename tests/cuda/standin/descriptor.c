@@ -13,6 +13,8 @@ const char *cudnnGetErrorString(cudnnStatus_t status)
 {
     if (status == CUDNN_STATUS_SUCCESS)
         return "CUDNN_STATUS_SUCCESS";
+    if (status == CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE)
+        return "CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE";
     return status == CUDNN_STATUS_NOT_SUPPORTED ? "CUDNN_STATUS_NOT_SUPPORTED"
                                                 : "CUDNN_STATUS_EXECUTION_FAILED";
 }
@@ -149,6 +151,10 @@ static cudnnStatus_t finalize_plan(struct descriptor *plan)
     forbid_in_capture(); /* it may load kernels */
     object_find_here(DNN_HANDLE, linked(plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE));
     INSIST(configuration->graph->object.is_alive, "the operation graph is already destroyed");
+    if (configuration->engine.needs_compiling) /* as on a machine without NVRTC */
+        return CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING;
+    if (settings.lacks_cudnn_library)
+        return CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE;
     if (configuration->engine.is_unfit)
         return CUDNN_STATUS_NOT_SUPPORTED;
     plan->object.device = current_device;

@@ -7,7 +7,7 @@
 
 #pragma GCC visibility push(hidden)
 
-enum { ATTRIBUTES_MAX = 16, ELEMENTS_MAX = 16, OPERATIONS_MAX = 3, ENGINES_MAX = 64 };
+enum { ATTRIBUTES_MAX = 16, ELEMENTS_MAX = 16, ENGINES_MAX = 64 };
 
 #define ENTER_DNN()                                                                                \
     ENTER();                                                                                       \
@@ -39,6 +39,7 @@ struct engine {
     int64_t index;
     unsigned notes; /* a bit for each */
     size_t workspace_size;
+    bool needs_compiling;
     bool is_unfit; /* no plan can be made with it */
 };
 
@@ -59,22 +60,20 @@ struct tensor {
     size_t n, c, h, w, alignment;
     int64_t uid;
     cudnnDataType_t type;
-    bool is_virtual, is_by_value;
 };
 
-enum pattern { FORWARD, BACKWARD_DATA, BACKWARD_FILTER, NORM_FORWARD, NORM_BACKWARD };
+enum pattern { FORWARD, BACKWARD_DATA, BACKWARD_FILTER };
 
-/* Whatever its direction, a convolution has X, W and Y; a norm's gradient reads dy from Y. */
-enum role { X, W, Y, ADDEND, GAIN, BIAS, MEAN, INVERSE, EPSILON, DX, DGAIN, DBIAS, ROLE_COUNT };
+/* Whatever its direction, a convolution has X, W and Y. */
+enum role { X, W, Y, ROLE_COUNT };
 
 /* What an operation graph asks for. */
 struct problem {
     enum pattern pattern;
-    struct tensor tensors[ROLE_COUNT]; /* n is 0 in those that it lacks */
-    unsigned results;                  /* a bit for each role */
+    struct tensor tensors[ROLE_COUNT];
+    unsigned results; /* a bit for each role */
     size_t strides[2], pads[2];
     float alpha, beta;
-    bool has_relu;
 };
 
 /* descriptor.c */
@@ -115,7 +114,7 @@ struct problem problem_of(const struct descriptor *graph);
 size_t real_cudnn_engines(const struct descriptor *graph, cudnnBackendHeurMode_t mode,
                           int capability, struct engine *engines);
 
-/* conv_and_norm.c */
+/* conv.c */
 
 /* values has each role's floats, with the results zeroed. */
 void solve(const struct problem *p, float *const *values);

@@ -8,14 +8,6 @@
 /* As in cuDNN, the count that is announced includes engines that are then not given. */
 enum { WITHHELD_COUNT = 2 };
 
-static size_t norm_engines(const struct problem *p, int capability, struct engine *engines)
-{
-    const struct tensor *x = &p->tensors[X];
-    engines[0] = (struct engine){.workspace_size = 512 + 24 * x->c};
-    return capability >= 80 && x->c % (x->type == CUDNN_DATA_FLOAT ? 4 : 8) == 0 &&
-           (p->has_relu || p->tensors[ADDEND].n == 0);
-}
-
 static size_t convolution_engines(const struct problem *p, cudnnBackendHeurMode_t mode,
                                   int capability, struct engine *engines)
 {
@@ -32,6 +24,7 @@ static size_t convolution_engines(const struct problem *p, cudnnBackendHeurMode_
     if (is_fp32)
         engines[count++] = (struct engine){2, NOTE(TENSOR_CORE) | NOTE(DOWN_CONVERT_INPUTS)};
     engines[count++] = (struct engine){3, NOTE(REDUCED_PRECISION_REDUCTION)};
+    engines[count++] = (struct engine){8, .needs_compiling = true};
     engines[count++] = (struct engine){4, .is_unfit = true};
     engines[count++] = (struct engine){5, .workspace_size = (size_t)1 << 40};
     if (capability >= 80 && x->alignment >= 16 && w->alignment >= 16 && y->alignment >= 16)
@@ -52,8 +45,7 @@ static size_t list_engines(const struct descriptor *heuristics, struct engine *e
     if (settings.real_cudnn)
         return real_cudnn_engines(graph, mode, capability, engines);
     struct problem p = problem_of(graph);
-    return p.pattern >= NORM_FORWARD ? norm_engines(&p, capability, engines)
-                                     : convolution_engines(&p, mode, capability, engines);
+    return convolution_engines(&p, mode, capability, engines);
 }
 
 /* The caller makes the descriptors that a query fills. */
@@ -128,6 +120,10 @@ static size_t give(const void *handle, cudnnBackendAttributeName_t name, const s
     case CUDNN_ATTR_ENGINE_NUMERICAL_NOTE:
         d = asked(handle, CUDNN_BACKEND_ENGINE_DESCRIPTOR, q, CUDNN_TYPE_NUMERICAL_NOTE);
         return give_notes(d->engine.notes, q);
+    case CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE:
+        d = asked(handle, CUDNN_BACKEND_ENGINE_DESCRIPTOR, q, CUDNN_TYPE_BEHAVIOR_NOTE);
+        return give_notes(
+            (unsigned)d->engine.needs_compiling << CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION, q);
     case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:
         d = asked(handle, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, q, CUDNN_TYPE_INT64);
         return give_integer((int64_t)d->engine.workspace_size, q);

@@ -8,7 +8,6 @@ struct execution {
     struct problem problem;
     struct engine engine;
     void *places[ROLE_COUNT], *workspace;
-    float epsilon;
 };
 
 static void blend(const struct execution *e, enum role role, float *values)
@@ -42,11 +41,9 @@ static void run_execution(struct work *work)
     scribble(e->workspace, e->engine.workspace_size);
     for (enum role role = X; role < ROLE_COUNT; role++) {
         const struct tensor *t = &p->tensors[role];
-        if (role == EPSILON)
-            values[role] = load_floats(&e->epsilon, 1, false, EXACT);
-        else if (p->results >> role & 1)
+        if (p->results >> role & 1)
             values[role] = zeroed(tensor_count(t), sizeof(float));
-        else if (t->n > 0)
+        else
             values[role] = load_floats(e->places[role], tensor_count(t),
                                        t->type == CUDNN_DATA_BFLOAT16, rounding);
     }
@@ -62,17 +59,11 @@ static void bind(struct execution *e, int64_t uid, void *place)
 {
     const struct tensor *tensors = e->problem.tensors;
     enum role role = X;
-    while (role < ROLE_COUNT && (tensors[role].n == 0 || tensors[role].uid != uid))
+    while (role < ROLE_COUNT && tensors[role].uid != uid)
         role++;
     INSIST(role < ROLE_COUNT, "the graph has no real tensor %jd", (intmax_t)uid);
     INSIST(place && !e->places[role], "tensor %jd is given no place, or two", (intmax_t)uid);
     e->places[role] = place;
-    if (role == EPSILON) {
-        INSIST(!is_device_address(place), "what is passed by value must be on the host");
-        e->epsilon =
-            tensors[role].type == CUDNN_DATA_FLOAT ? *(float *)place : (float)*(double *)place;
-        return;
-    }
     INSIST((uintptr_t)place % tensors[role].alignment == 0,
            "tensor %jd is not aligned to the %zu bytes that it promised", (intmax_t)uid,
            tensors[role].alignment);
@@ -85,7 +76,7 @@ static void check_places(const struct execution *e)
     for (enum role role = X; role < ROLE_COUNT; role++) {
         size_t size = tensor_size(&tensors[role]);
         intmax_t uid = tensors[role].uid;
-        INSIST(e->places[role] || size == 0, "tensor %jd is given no place", uid);
+        INSIST(e->places[role], "tensor %jd is given no place", uid);
         INSIST(!overlap(e->places[role], size, e->workspace, e->engine.workspace_size),
                "tensor %jd overlaps the workspace", uid);
         for (enum role other = X; e->problem.results >> role & 1 && other < ROLE_COUNT; other++)

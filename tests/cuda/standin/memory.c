@@ -241,6 +241,31 @@ cudaError_t cudaFree(void *start)
     return cudaSuccess;
 }
 
+static void add_pinned(void *start, size_t size)
+{
+    struct block *block = object_new(PINNED_MEMORY, sizeof *block);
+    *block = (struct block){block->object, start, size, pinned};
+    pinned = block;
+}
+
+cudaError_t cudaHostRegister(void *start, size_t size, unsigned flags)
+{
+    ENTER_RUNTIME();
+    forbid_in_capture();
+    INSIST(flags == cudaHostRegisterPortable, "the memory must be portable, and no more");
+    for (const struct block *b = pinned; b; b = b->next)
+        INSIST(!overlap(start, size, b->start, b->size), "the memory is pinned already");
+    add_pinned(start, size);
+    return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void *start)
+{
+    ENTER();
+    object_end(take_block(start, HOST));
+    return cudaSuccess;
+}
+
 cudaError_t cudaHostAlloc(void **start, size_t size, unsigned flags)
 {
     ENTER_RUNTIME();
@@ -251,9 +276,7 @@ cudaError_t cudaHostAlloc(void **start, size_t size, unsigned flags)
         return cudaSuccess;
     if (posix_memalign(start, ALIGNMENT, size) != 0)
         return remember(cudaErrorMemoryAllocation);
-    struct block *block = object_new(PINNED_MEMORY, sizeof *block);
-    *block = (struct block){block->object, *start, size, pinned};
-    pinned = block;
+    add_pinned(*start, size);
     scribble(*start, size);
     return cudaSuccess;
 }

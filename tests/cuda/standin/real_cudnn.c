@@ -1,14 +1,13 @@
 /* Asks the real cuDNN, which can plan for a device that is only described to it.
  *
- * It gets a copy of each descriptor of the graph, and must accept them. Its engines for norms load
- * libcuda, for which the toolkit's stub will do, but cannot be made into plans without a driver. */
+ * It gets a copy of each descriptor of the graph, and must accept them. */
 #include "dnn.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { MADE_MAX = 512, NORM_WORKSPACE_SIZE = 1 << 16 };
+enum { MADE_MAX = 512 };
 
 static struct {
     __typeof__(cudnnBackendCreateDescriptor) *create;
@@ -126,12 +125,12 @@ static struct engine read_engine(void *configuration, void *device)
          *plan = make(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     ask(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &engine);
     struct engine e = {
-        .notes = ask_notes(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE),
-        .workspace_size = NORM_WORKSPACE_SIZE};
+        .notes = ask_notes(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE)};
     ask(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &e.index);
     unsigned behaviours =
         ask_notes(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE);
-    if (behaviours >> CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION & 1)
+    e.needs_compiling = behaviours >> CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION & 1;
+    if (e.needs_compiling)
         return e;
     join(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
     join(plan, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, device);

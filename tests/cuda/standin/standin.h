@@ -10,9 +10,11 @@
  *   PS_STANDIN_CAPABILITY  ten times the compute capability (80); a list gives each device's
  *   PS_STANDIN_MEMORY_MIB  of each device (4096)
  *   PS_STANDIN_SCHEDULE    `lazy` (the default), `eager` or a seed; see stream.c
+ *   PS_STANDIN_WORK        with `none`, the devices compute and copy nothing, and so take no time
  *   PS_STANDIN_FAIL        `N` or `CALL:N` fails the Nth call from now; `N+` all later ones too
  *   PS_STANDIN_LOSE        `D:N` has device D alone fail for good, at the Nth call from now
  *   PS_STANDIN_CUDNN       the real libcudnn, which then judges descriptors and offers the engines
+ *   PS_STANDIN_ENGINES     with `missing`, cuDNN cannot load its library of engines
  *
  * One lock covers all of it. */
 #pragma once
@@ -37,6 +39,7 @@ struct settings {
     int capabilities[DEVICES_MAX];
     size_t memory_size;
     enum schedule schedule;
+    bool drops_work, lacks_cudnn_library;
     const char *real_cudnn;
 };
 

@@ -119,7 +119,7 @@ static void run_first(struct stream *stream)
             INSIST(work->needs[i]->is_alive, "the work of %s runs after the end of its %s",
                    work->call, name_of(work->needs[i]->kind));
         expose(devices);
-        if (!is_lost(stream->object.device))
+        if (!is_lost(stream->object.device) && !settings.drops_work)
             work->run(work);
         for (size_t i = 0; i < work->party_count; i++)
             if (work->parties[i] != stream)

@@ -1,4 +1,4 @@
-/* CUDA kernels for batch norm's statistics, and for the running statistics of numeric features.
+/* The CUDA kernel for the running statistics of numeric features, and what the norms share.
  * Batch norm itself is in fused_elementwise.h, and layer norm in softmax_layer_norm.h. */
 #pragma once
 
@@ -19,22 +19,6 @@ INLINE float frozen_gain(const struct ps_node_arguments *n, uint32_t i)
 {
     uint32_t k = i % (uint32_t)n->a.in.channels;
     return as_fp32(n->in[2])[k] * inverse_deviation(as_fp32(n->in[1])[k], n->a.epsilon);
-}
-
-INLINE void run_moments(const struct ps_moments_arguments *m, struct ps_thread_block block)
-{
-    EACH_INDEX (uint32_t, k, m->channels) {
-        if (m->given_inverse) {
-            float variance = 1 / (m->given_inverse[k] * m->given_inverse[k]) - m->epsilon;
-            m->variance[k] = variance < 0 ? 0 : variance;
-        }
-        if (m->wanted_inverse)
-            m->wanted_inverse[k] = inverse_deviation(m->variance[k], m->epsilon);
-        if (m->observed_mean) {
-            m->observed_mean[k] = m->mean[k] * m->mean_factor;
-            m->observed_variance[k] = m->variance[k] * m->variance_factor;
-        }
-    }
 }
 
 /* A thread takes a column. Its sums are around the old mean, or else around the first sample. */
