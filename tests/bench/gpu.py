@@ -1,9 +1,10 @@
 """Training on one GPU, beside PyTorch on the same one. tests/cuda/gpu.sh starts it.
 
-Our side is a whole job: a server and a worker on this host, which reads and augments its images.
-PyTorch has neither input nor network. For ResNet-50, CIFAR's images are cropped and enlarged to
-224x224. NAMEs such as resnet56 or resnet50-bf16 pick runs; PS_BENCH_BATCH and PS_BENCH_STEPS
-replace their sizes.
+Our side is a whole job with ps-run's default servers and threads: it reads and augments its records,
+and its weights cross the encrypted wire at every step. PyTorch has neither input nor network, and
+keeps DeepFM's table on the GPU. For ResNet-50, CIFAR's images are cropped and enlarged to 224x224.
+NAMEs such as resnet56 or resnet50-bf16 pick runs; PS_BENCH_BATCH and PS_BENCH_STEPS replace their
+sizes.
 """
 
 import os
@@ -13,76 +14,92 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from harness import alternate, compare, events, rate_of, shell
+from harness import alternate, compare, events, shell
 
 SKIPPED = 77
 IS_REHEARSAL = "stand-in" in os.environ["PS_GPU"]
 SHARD = Path(os.environ["PS_GPU_DATA"], "train.shard")
-# PyTorch must find the libraries that it came with, not those that were found for us.
-PYTHON = ["env", f"LD_LIBRARY_PATH={os.environ['PS_OWN_LIBRARY_PATH']}", sys.executable]
+IMAGE_JOB = f"--train {shlex.quote(str(SHARD))} --optimizer sgd --momentum 0.9 --lr 1e-3"
+CLICK_JOB = "--train clicks.shard --optimizer adagrad --lr 0.02 --set hidden=400,layers=3"
 
 
 @dataclass
 class Contest:
     model: str
-    classes: int
+    options: str
+    precisions: list[str]
     batch: int
     steps: int
-    target: float
+    target: float | None
 
 
-CONTESTS = [Contest("resnet56", 10, 128, 400, 1.5), Contest("resnet50", 1000, 128, 60, 1.0)]
+CONTESTS = [
+    Contest("resnet56", IMAGE_JOB, ["auto", "bf16", "fp32"], 128, 200, 2),
+    Contest("resnet50", f"{IMAGE_JOB} --set classes=1000", ["auto", "bf16", "fp32"], 128, 40, 1),
+    Contest("deepfm", CLICK_JOB, ["auto"], 8192, 100, None),
+]
 
 
-def ours(contest: Contest, precision: str, batch: int, steps: int, norm: str = "") -> float:
+class Peer:
+    """gpu_peer.py, which stays alive because it takes many seconds to start and to tune."""
+
+    def __init__(self) -> None:
+        script = str(Path(__file__).with_name("gpu_peer.py"))
+        # PyTorch must find the libraries that it came with, not those that were found for us.
+        self.process = subprocess.Popen(
+            [sys.executable, script, "cpu" if IS_REHEARSAL else "cuda"],
+            env=os.environ | {"LD_LIBRARY_PATH": os.environ["PS_OWN_LIBRARY_PATH"]},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def ask(self, request: str) -> str:
+        assert self.process.stdin and self.process.stdout
+        print(request, file=self.process.stdin, flush=True)
+        return self.process.stdout.readline().strip()
+
+    def rate(self, contest: Contest, precision: str, batch: int, steps: int) -> float:
+        return float(self.ask(f"train {contest.model} {precision} {batch} {steps}"))
+
+
+def ours(contest: Contest, precision: str, batch: int, steps: int) -> float:
     """Like the peer's, the rate leaves out the first steps, in which graphs are captured."""
     warm_up = min(10, steps)
     shell(
-        f"rm -rf run; {norm} ps-run -q --dir run --device cuda:0 --model {contest.model}"
-        f" --set classes={contest.classes} --train {shlex.quote(str(SHARD))} --drop-remainder"
-        f" --batch {batch} --steps {warm_up + steps} --precision {precision}"
-        " --optimizer sgd --momentum 0.9 --lr 1e-3"
+        f"rm -rf run; ps-run -q --dir run --device cuda:0 --model {contest.model} {contest.options}"
+        f" --drop-remainder --batch {batch} --steps {warm_up + steps} --precision {precision}"
     )
     first, *_, last = (step for step in events("step") if step["version"] >= warm_up)
     return float(batch * (last["version"] - first["version"]) / (last["time"] - first["time"]))
 
 
-def run(contest: Contest, precision: str) -> bool:
+def run(peer: Peer, contest: Contest, precision: str) -> bool:
     name = f"{contest.model}-{precision}"
     batch = int(os.environ.get("PS_BENCH_BATCH", contest.batch))
     steps = int(os.environ.get("PS_BENCH_STEPS", contest.steps))
-    script = str(Path(__file__).with_name("gpu_peer.py"))
-    device = "cpu" if IS_REHEARSAL else "cuda"
-    peer = shlex.join([*PYTHON, script, contest.model, precision, str(batch), str(steps), device])
-    rates, theirs, own_norm = alternate(
-        lambda: ours(contest, precision, batch, steps),
-        lambda: rate_of(peer),
-        lambda: ours(contest, precision, batch, steps, "PS_CUDA_NORM=own"),
+    if contest.model == "deepfm":
+        peer.ask(f"write clicks.csv {32 * batch}")
+        shell("ps-shard import -q --label label clicks.csv -o clicks.shard")
+    rates, theirs = alternate(
+        *(partial(side, contest, precision, batch, steps) for side in (ours, peer.rate))
     )
     if IS_REHEARSAL:
         print(f"{name}: both sides ran; without a GPU their rates mean nothing")
         return True
-    unit = f"records/s in batches of {batch}"
-    compare(name, rates, theirs, unit, contest.target)
-    compare(f"{name} with PS_CUDA_NORM=own", own_norm, theirs, unit, None)
-    return statistics.median(a / b for a, b in zip(rates, theirs, strict=True)) >= contest.target
-
-
-def describe_peer() -> str:
-    """Empty unless there is a PyTorch that sees the GPU."""
-    check = "" if IS_REHEARSAL else "assert torch.cuda.is_available(); "
-    line = "print('PyTorch', torch.__version__, 'with cuDNN', torch.backends.cudnn.version())"
-    command = [*PYTHON, "-c", f"import torch; {check}{line}"]
-    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+    compare(name, rates, theirs, f"records/s in batches of {batch}", contest.target)
+    ratio = statistics.median(a / b for a, b in zip(rates, theirs, strict=True))
+    return contest.target is None or ratio >= contest.target
 
 
 def main() -> int:
-    precisions = (
-        ["fp32", "tf32", "bf16"] if os.environ["PS_GPU"].endswith("with bf16") else ["fp32"]
-    )
-    runs = {f"{c.model}-{p}": (c, p) for c in CONTESTS for p in precisions}
+    has_bf16 = os.environ["PS_GPU"].endswith("with bf16")
+    runs = {
+        f"{c.model}-{p}": (c, p) for c in CONTESTS for p in c.precisions if has_bf16 or p == "auto"
+    }
     wishes = tuple(sys.argv[1:]) or ("",)
     for wish in wishes:
         if not any(name.startswith(wish) for name in runs):
@@ -90,17 +107,19 @@ def main() -> int:
     if not SHARD.exists():
         print("SKIP: PS_TEST_DATA is unset")
         return SKIPPED
-    if not (peer := describe_peer()):
-        print(f"SKIP: {sys.executable} has no PyTorch that sees the GPU; PYTHON can name another")
-        return SKIPPED
-    print(f"{peer}\nEach figure is a median, with its range.", flush=True)
     missed = []
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for name, (contest, precision) in runs.items():
-            if name.startswith(wishes) and not run(contest, precision):
-                missed.append(name)
-            sys.stdout.flush()
+        peer = Peer()
+        with peer.process:
+            if not (release := peer.ask("describe")):
+                print(f"SKIP: {sys.executable} has no PyTorch that sees the GPU; set PYTHON")
+                return SKIPPED
+            print(f"{release}\nEach figure is a median, with its range.", flush=True)
+            for name, (contest, precision) in runs.items():
+                if name.startswith(wishes) and not run(peer, contest, precision):
+                    missed.append(name)
+                sys.stdout.flush()
     if missed:
         print(f"below the target: {', '.join(missed)}")
     return 1 if missed else 0

@@ -1,20 +1,29 @@
 """PyTorch's eager mode in training, at its fastest: channels last, cuDNN's engines chosen by trial
-and free to be nondeterministic, a fused optimizer, and one batch that stays on the device.
+and free to be nondeterministic, a fused optimizer, and batches that stay on the device.
 
-    gpu_peer.py resnet56|resnet50 fp32|tf32|bf16 BATCH STEPS [DEVICE]
+    gpu_peer.py DEVICE
+
+It answers each line of its input with one line:
+
+    describe                                        the releases
+    train MODEL auto|bf16|fp32 BATCH STEPS          records a second
+    write FILE COUNT                                click logs as CSV, like those that it trains on
 
 It needs nothing but torch, so the models are written out.
 """
 
-import json
+import itertools
 import sys
 import time
 
 import torch
-from torch.nn import BatchNorm2d, Conv2d, Module, ReLU, Sequential
+from torch.nn import BatchNorm2d, Conv2d, Linear, Module, ReLU, Sequential
 from torch.nn import functional as F
 
 WARM_UP_STEPS = 10
+DEVICE = sys.argv[1]
+# The number of ids in each field of the click logs, from 4 to a million.
+FIELD_SIZES = torch.logspace(2, 20, 26, base=2).long()
 
 
 def unit(inputs: int, outputs: int, size: int, stride: int = 1) -> list[Module]:
@@ -39,7 +48,7 @@ class Residual(Module):  # type: ignore[misc,unused-ignore]
 
 def with_head(layers: list[Module], width: int, classes: int) -> Module:
     pool = torch.nn.AdaptiveAvgPool2d(1)
-    return Sequential(*layers, pool, torch.nn.Flatten(), torch.nn.Linear(width, classes))
+    return Sequential(*layers, pool, torch.nn.Flatten(), Linear(width, classes))
 
 
 def resnet56() -> Module:
@@ -62,34 +71,82 @@ def resnet50() -> Module:
     return with_head(layers, inputs, 1000)
 
 
-def main() -> None:
-    name, precision, batch, steps = *sys.argv[1:3], int(sys.argv[3]), int(sys.argv[4])
-    device = sys.argv[5] if len(sys.argv) > 5 else "cuda"
+class DeepFM(Module):  # type: ignore[misc,unused-ignore]
+    """One sparse table for all fields; a row is a vector of 16 and its first-order weight."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = torch.nn.Embedding(int(FIELD_SIZES.sum()), 17, sparse=True)
+        torch.nn.init.normal_(self.table.weight, std=0.01)
+        sizes = [16 * len(FIELD_SIZES), 400, 400, 400]
+        hidden = [
+            layer for a, b in itertools.pairwise(sizes) for layer in (Linear(a, b), ReLU(True))
+        ]
+        self.tower = Sequential(*hidden, Linear(400, 1))
+
+    def forward(self, ids: torch.Tensor) -> torch.Tensor:
+        vectors, singles = self.table(ids).split([16, 1], 2)
+        pairs = 0.5 * (vectors.sum(1).square() - vectors.square().sum(1)).sum(1)
+        logits: torch.Tensor = self.tower(vectors.flatten(1)).squeeze(1)
+        return logits + pairs + singles.sum((1, 2))
+
+
+def draw_clicks(count: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Ids that follow a power law and are numbered through all fields, and labels."""
+    ranks = (FIELD_SIZES ** torch.rand(count, len(FIELD_SIZES))).long() - 1
+    return ranks + FIELD_SIZES.cumsum(0) - FIELD_SIZES, torch.randint(2, (count,))
+
+
+def write_clicks(path: str, count: int) -> None:
+    ids, labels = draw_clicks(count)
+    with open(path, "w") as file:
+        print("label", *(f"C{k}" for k in range(len(FIELD_SIZES))), sep=",", file=file)
+        for label, row in zip(labels.tolist(), ids.tolist(), strict=True):
+            file.write(f"{label},x" + ",x".join(map(str, row)) + "\n")
+
+
+def train(name: str, precision: str, batch: int, steps: int) -> float:
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
-    model, side = (resnet56(), 32) if name == "resnet56" else (resnet50(), 224)
-    model = model.to(device).to(memory_format=torch.channels_last)  # type: ignore[call-overload,unused-ignore]
-    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, fused=True)
-    images = torch.randn(batch, side, side, 3, device=device).permute(0, 3, 1, 2)
-    labels = torch.randint(10, (batch,), device=device)
+    torch.backends.cudnn.allow_tf32 = precision != "fp32"
+    optimizer: torch.optim.Optimizer
+    if name == "deepfm":
+        model: Module = DeepFM().to(DEVICE)
+        optimizer = torch.optim.Adagrad(model.parameters(), lr=0.02)
+        inputs, labels = (part.to(DEVICE) for part in draw_clicks(batch))
+        labels = labels.float()
+    else:
+        model, side = (resnet56(), 32) if name == "resnet56" else (resnet50(), 224)
+        model = model.to(DEVICE).to(memory_format=torch.channels_last)  # type: ignore[call-overload,unused-ignore]
+        optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, fused=True)
+        inputs = torch.randn(batch, side, side, 3, device=DEVICE).permute(0, 3, 1, 2)
+        labels = torch.randint(10, (batch,), device=DEVICE)
+    loss_of = F.binary_cross_entropy_with_logits if name == "deepfm" else F.cross_entropy
 
     def seconds_for(count: int) -> float:
         start = time.perf_counter()
         for _ in range(count):
             optimizer.zero_grad()
-            with torch.autocast(device, torch.bfloat16, enabled=precision == "bf16"):
-                loss = F.cross_entropy(model(images), labels)
+            with torch.autocast(DEVICE, torch.bfloat16, enabled=precision == "bf16"):
+                loss = loss_of(model(inputs), labels)
             torch.autograd.backward(loss)
             optimizer.step()
         loss.item()  # waits for the device
         return time.perf_counter() - start
 
     seconds_for(min(WARM_UP_STEPS, steps))
-    weights = sum(tensor.numel() for tensor in model.parameters())
-    print(
-        json.dumps({"weights": weights, "records_per_second": batch * steps / seconds_for(steps)})
-    )
+    return batch * steps / seconds_for(steps)
+
+
+def answer(verb: str, *words: str) -> object:
+    if verb == "train":
+        return train(words[0], words[1], int(words[2]), int(words[3]))
+    if verb == "write":
+        write_clicks(words[0], int(words[1]))
+        return "done"
+    torch.zeros(1, device=DEVICE)
+    return f"PyTorch {torch.__version__} with cuDNN {torch.backends.cudnn.version()}"  # type: ignore[no-untyped-call,unused-ignore]
 
 
 if __name__ == "__main__":
-    main()
+    for line in sys.stdin:
+        print(answer(*line.split()), flush=True)

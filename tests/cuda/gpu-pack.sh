@@ -3,7 +3,7 @@
 # build, which is how the library finds its modules and models.
 set -euo pipefail
 pack=$1
-LIMIT_MIB=40
+LIMIT_MIB=60
 libraries=$pack/lib/.libs
 
 if [[ -z ${PS_TEST_DATA:-} ]]; then
@@ -17,9 +17,11 @@ fi
 
 rm -rf "$pack"
 mkdir -p "$libraries" "$pack"/{bin,share,tests/{bench,cli,cuda}}
-cp "$PS_BUILD"/bin/.libs/ps-{ckpt,eval,run,serve,work} "$pack/bin"
-cp "$PS_BUILD"/lib/.libs/{cuda,jpeg}.so "$libraries"
-[[ ! -e $PS_BUILD/lib/.libs/nccl.so ]] || cp "$PS_BUILD/lib/.libs/nccl.so" "$libraries"
+cp "$PS_BUILD"/bin/.libs/ps-{ckpt,eval,run,serve,shard,work} "$pack/bin"
+cp "$PS_BUILD"/lib/.libs/{cuda,import,jpeg}.so "$libraries"
+for module in "$PS_BUILD"/lib/.libs/{ipsec_mb,nccl}.so; do
+    [[ ! -e $module ]] || cp "$module" "$libraries"
+done
 cp "$PS_BUILD"/tests/cuda/{describe,ops,zoo} "$pack/tests/cuda"
 binaries=("$pack"/bin/* "$libraries"/* "$pack"/tests/cuda/*)
 
@@ -57,9 +59,10 @@ cat >"$pack/README" <<TEXT
 pskit $PS_VERSION: checks and benchmarks of the CUDA back end
 
     ./run check    the ops and models against the reference, scoring, training, compute-sanitizer
-    ./run bench    ResNet56 and ResNet-50 beside PyTorch; PYTHON names an interpreter that has it
+    ./run bench    ResNet56, ResNet-50 and DeepFM beside PyTorch; PYTHON names an interpreter that has it
+    ./run all      both
 
-Without a GPU both end with SKIP and status 77. They need no network and no compiler, but $(uname -m)
+Without a GPU they end with SKIP and status 77. They need no network and no compiler, but $(uname -m)
 Linux with bash, glibc $glibc or later, NVIDIA's driver, and these from the toolkit (CUDA_HOME) or
 from PyTorch's wheels:
 
@@ -71,7 +74,7 @@ under their own licences.
 TEXT
 
 size_mib=$(du -sm --apparent-size "$pack" | cut -f1)
-echo "$pack holds $size_mib MiB; copy it to a GPU host, and there start ./run check or ./run bench"
+echo "$pack holds $size_mib MiB; copy it to a GPU host, and there start ./run all"
 if ((size_mib >= LIMIT_MIB)); then
     echo "that is not under $LIMIT_MIB MiB" >&2
     exit 1

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Checks or times the CUDA back end on a real GPU, in a build or in the folder of `make pack-gpu`.
 #
-#     gpu.sh check | bench [NAME...]
+#     gpu.sh check | bench [NAME...] | all [NAME...]
 #
 # The status is 0 if all passed, 1 if something failed, and 77 if there is no GPU. PYTHON names an
 # interpreter that has PyTorch. With PS_REHEARSAL=1 it runs on the stand-in too, and still skips.
@@ -55,13 +55,21 @@ find_gpu() {
 
 passed=0 failed=0 skipped=0
 
-# tap COMMAND...: shows and counts its results. A wrong count or status is one more failure.
-tap() {
-    local log status=0 all bad left
-    log=$(mktemp)
-    echo "== ${*//$PS_BUILD\//}"
-    "$@" 2>&1 | tee "$log" | grep --line-buffered -v '^\[ *\(=*\|RUN\|OK\|PASSED\) *\]'
-    status=${PIPESTATUS[0]}
+titles=() pids=()
+
+# start COMMAND...: the checks wait mostly for the reference, so they run side by side.
+start() {
+    titles+=("${*//$PS_BUILD\//}")
+    "$@" >"$logs/${#pids[@]}" 2>&1 &
+    pids+=($!)
+}
+
+# finish NUMBER: shows and counts its results. A wrong count or status is one more failure.
+finish() {
+    local log=$logs/$1 status=0 all bad left
+    wait "${pids[$1]}" || status=$?
+    echo "== ${titles[$1]} (done by $SECONDS s)"
+    grep -v '^\[ *\(=*\|RUN\|OK\|PASSED\) *\]' "$log"
     all=$(grep -c '^\(not \)\?ok ' "$log")
     bad=$(grep -c '^not ok ' "$log")
     left=$(grep -c '^ok .* # SKIP' "$log")
@@ -70,7 +78,6 @@ tap() {
         echo "not ok - it gave $all results and status $status"
         failed=$((failed + 1))
     fi
-    rm -f "$log"
 }
 
 sanitize() {
@@ -84,25 +91,40 @@ sanitize() {
         # The libraries' kernels may overrun our buffers, but their races are not ours.
         filter=(--kernel-name kns=ps_kernel_)
         [[ $tool != memcheck ]] || filter=(--report-api-errors no)
-        PS_RANDOM_CASES=0 tap "$sanitizer" --tool $tool "${filter[@]}" --error-exitcode 1 "$programs/ops"
+        PS_RANDOM_CASES=0 start "$sanitizer" --tool $tool "${filter[@]}" --error-exitcode 1 "$programs/ops"
     done
 }
 
 check() {
-    PS_RANDOM_CASES=${PS_RANDOM_CASES:-210} tap "$programs/ops"
-    PS_FULL_WIDTH=${PS_FULL_WIDTH-1} tap "$programs/zoo"
-    tap bash "$PS_SOURCE/tests/cuda/gpu.test"
+    local logs prefix number
+    logs=$(mktemp -d)
+    PS_RANDOM_CASES=${PS_RANDOM_CASES:-210} start "$programs/ops"
+    for prefix in every_ models_train_on_ models_train_in_ models_score_; do
+        PS_FULL_WIDTH=${PS_FULL_WIDTH-1} start env PS_ONLY=$prefix "$programs/zoo"
+    done
+    start bash "$PS_SOURCE/tests/cuda/gpu.test"
     sanitize
+    for number in "${!pids[@]}"; do
+        finish "$number"
+    done
+    rm -r "$logs"
     echo "$passed passed, $failed failed, $skipped skipped"
     ((failed == 0))
 }
 
 bench() {
-    PATH=$PS_BUILD/bin:$PATH "$python" -B "$PS_SOURCE/tests/bench/gpu.py" "$@"
+    PS_BENCH_ROUNDS=${PS_BENCH_ROUNDS:-3} PATH=$PS_BUILD/bin:$PATH "$python" -B "$PS_SOURCE/tests/bench/gpu.py" "$@"
 }
 
-if [[ ${1:-} != check && ${1:-} != bench ]]; then
-    echo "usage: $0 check | bench [NAME...]" >&2
+all() {
+    local status=0
+    check || status=1
+    bench "$@" || status=$((status ? status : $?))
+    return $status
+}
+
+if [[ ! ${1:-} =~ ^(all|check|bench)$ ]]; then
+    echo "usage: $0 check | bench [NAME...] | all [NAME...]" >&2
     exit 2
 fi
 find_libraries
@@ -118,4 +140,4 @@ if ((status != 0)); then
     exit 1
 fi
 [[ $gpu != *stand-in* ]] || skip_all "this was a rehearsal on the stand-in"
-[[ $1 == bench ]] || echo "PASS on $gpu"
+[[ $1 == bench ]] || echo "PASS on $gpu, in $SECONDS s"
