@@ -319,7 +319,7 @@ def vowpal_wabbit_line() -> str:
         line += "|" + pick("", "user", "item", "item:0.5")
         for _ in range(RANDOM.integers(5)):
             line += pick(" ", "  ", "\t") + pick("a", "b=c", "17", "é", "n:2", "n:-.5", ":3", "z:0")
-        line += pick("", " ")
+        line += " " if line.endswith(":0.5") else pick("", " ")  # or Vowpal Wabbit misses the scale
     return line
 
 
@@ -334,7 +334,7 @@ def check_vowpal_wabbit() -> str:
         assert record["base"] == parsed.get_simplelabel_initial(), line
         assert (record["tag"] or "") == parsed.get_tag(), line
         for name, space in (("default", ""), ("user", "user"), ("item", "item")):
-            seed, letter = vw.hash_space(space), ord((space or " ")[0])
+            seed, letter = vw.hash_space(space), (space or " ")[0]
             pairs = zip(record[name], record[f"{name}_weights"], strict=True)
             found = [(vw.hash_feature(item, seed) % 2**24, weight) for item, weight in pairs]
             wanted = [

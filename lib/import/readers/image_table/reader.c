@@ -1,12 +1,6 @@
 /* Reads images that have a row in a CSV file. A record is the image with the cells of its row. */
 #include "import/readers/reader.h"
 
-/* pandas and R number the rows in a first column without a name. */
-static bool is_row_number(const struct ps_image_csv *file, size_t i)
-{
-    return i == 0 && file->key != 0 && strcmp(file->names.items[0], "column1") == 0;
-}
-
 static int put_cell(struct ps_sink *sink, const struct ps_image_csv *file, size_t i,
                     struct ps_span cell)
 {
@@ -23,8 +17,10 @@ static int put_cell(struct ps_sink *sink, const struct ps_image_csv *file, size_
                              "%s: two columns are named `%s`; name them with --columns and "
                              "--header-line",
                              file->name, name);
-    column->is_optional = is_key || is_row_number(file, i); /* a model would learn them by heart */
-    if (!column->is_optional && file->names.count - is_row_number(file, 0) == 2)
+    bool has_row_numbers = file->has_row_numbers && file->key != 0;
+    column->is_optional =
+        is_key || (i == 0 && has_row_numbers); /* a model would learn them by heart */
+    if (!column->is_optional && file->names.count - has_row_numbers == 2)
         ps_column_suggest_label(sink, column);
     ps_sink_put(sink, column, ps_cell_of_bytes(is_key ? PS_CELL_STRING : PS_CELL_TOKEN, cell));
     return 0;

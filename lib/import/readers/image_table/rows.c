@@ -75,6 +75,7 @@ static int read_rows(struct ps_image_table *table, const struct ps_csv_file *fil
 {
     struct ps_error *err = file->sink->err;
     struct ps_texts *names = &table->files[table->file_count - 1].names;
+    table->files[table->file_count - 1].has_row_numbers = !*file->names.items[0];
     for (size_t i = 0; i < file->names.count; i++) {
         const char *name = *file->names.items[i]
                                ? ps_arena_print(&table->arena, err, "%s", file->names.items[i])

@@ -18,6 +18,7 @@ struct ps_image_row {
 struct ps_image_csv {
     const char *name, *path; /* as in its walk entry */
     bool is_named;
+    bool has_row_numbers; /* pandas and R write them in a first column without a name */
     struct ps_texts names;
     struct ps_image_row *rows;
     size_t row_count;
