@@ -63,6 +63,10 @@ static json_t *describe(const struct ps_dry_run *run)
                   has_length(job) ? ps_json_count(job->step_plan.version_count) : json_null(),
                   "roles", describe_roles(run), "options", ps_json_settings(&job->settings));
     json_object_update_new(object, describe_shapes(run));
+    json_t *warnings = json_array();
+    for (size_t i = 0; i < run->setup.data_warnings.count; i++)
+        json_array_append_new(warnings, ps_json_text(run->setup.data_warnings.items[i]));
+    json_object_set_new(object, "warnings", warnings);
     return object;
 }
 
@@ -138,6 +142,8 @@ int dry_run_report(struct cli *cli, const struct ps_deployment *deployment)
     struct ps_shard_supplier supplier = cli_remote_supplier(cli, retry_ms);
     struct ps_dry_run run;
     int result = ps_dry_run_open(&run, deployment, &supplier, &cli->err);
+    for (size_t i = 0; result == 0 && i < run.setup.data_warnings.count; i++)
+        ps_log_printf(&cli->log, PS_LOG_WARNING, "%s", run.setup.data_warnings.items[i]);
     if (result == 0 && cli->common.json) {
         result = cli_print_json(cli, describe(&run));
     } else if (result == 0) {

@@ -291,6 +291,9 @@ static int start(struct chief *c, struct ps_error *err)
     if (*c->setup.warning.text)
         handle_event(c, &(struct ps_job_event){PS_EVENT_FAULT, .who = "server 0",
                                                .text = c->setup.warning.text});
+    for (size_t i = 0; i < c->setup.data_warnings.count; i++)
+        handle_event(
+            c, &(struct ps_job_event){PS_EVENT_WARNING, .text = c->setup.data_warnings.items[i]});
     struct ps_error length = {.text = "a stream"};
     if (!c->setup.ingest)
         ps_error_set(&length, PS_ERROR_FAILED, "%ju records, %ju steps",

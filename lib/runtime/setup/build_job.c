@@ -2,6 +2,7 @@
  * job's schema, layout and final options from it. */
 #include "runtime/setup/state.h"
 
+#include "data/data_checks.h"
 #include "executor/metrics_update.h"
 #include "executor/model_loader.h"
 #include "job/table_options.h"
@@ -252,6 +253,19 @@ static int check_data(struct ps_setup_state *s, const struct ps_model *model, st
     return result;
 }
 
+/* The checks only advise. If they fail, training meets the same fault, and knows what to do. */
+static void find_data_warnings(struct ps_setup_state *s, const struct ps_model *model)
+{
+    struct ps_setup *setup = s->setup;
+    struct ps_data_checks checks = {.schema = &model->schema,
+                                    .features = &model->features,
+                                    .train = s->options.stream ? NULL : setup->data[PS_DATA_TRAIN],
+                                    .valid = setup->data[PS_DATA_VALID]};
+    struct ps_error ignored;
+    if (!s->resumed && ps_data_checks_run(&checks, &setup->data_warnings, s->arena, &ignored) < 0)
+        setup->data_warnings.count = 0;
+}
+
 int ps_setup_build_job(struct ps_setup_state *s, struct ps_error *err)
 {
     struct ps_job *job = &s->setup->job;
@@ -269,5 +283,6 @@ int ps_setup_build_job(struct ps_setup_state *s, struct ps_error *err)
     job->layout = model.layout;
     if (complete_job(s, model.defaults, err) < 0)
         return -1;
+    find_data_warnings(s, &model);
     return check_metrics(&model, &job->options, err);
 }

@@ -20,7 +20,8 @@ struct ps_setup {
     struct ps_dataset *data[PS_DATA_SET_COUNT]; /* NULL where the job has none */
     struct ps_buffer catalogs[PS_DATA_SET_COUNT];
     struct ps_stream_ingest *ingest; /* with --stream */
-    struct ps_error warning; /* tells of a damaged checkpoint that was skipped, or is empty */
+    struct ps_error warning;       /* tells of a damaged checkpoint that was skipped, or is empty */
+    struct ps_texts data_warnings; /* of data/data_checks.h, for a job that is not resumed */
     struct ps_init_checkpoint init;
     struct ps_dirfd_path declaration; /* the file of declared tensors; without one, no path */
     struct ps_row_files row_files;    /* that the next incremental checkpoint builds on */
