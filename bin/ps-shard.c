@@ -1,13 +1,16 @@
-/* ps-shard: creates, inspects and serves shards, pskit's data files. More subcommands are in
+/* ps-shard: creates, checks and serves shards, pskit's data files. More subcommands are in
  * shard/. */
 #include "shard/commands.h"
 
-#include "data/shard_index.h"
-#include "data/shard_reader.h"
+#include "os/thread_pool.h"
 #include "runtime/shard_service.h"
 
-/* Close the reader even after a failure. */
-static int read_to_end(struct ps_shard_reader *reader, const char *path, struct ps_error *err)
+size_t shard_thread_count(const struct cli *cli)
+{
+    return cli->compute.threads ? cli->compute.threads : ps_core_count();
+}
+
+int shard_read_to_end(struct ps_shard_reader *reader, const char *path, struct ps_error *err)
 {
     int found = ps_shard_reader_open(reader, path, err) < 0 ? -1 : 1;
     while (found > 0)
@@ -18,7 +21,7 @@ static int read_to_end(struct ps_shard_reader *reader, const char *path, struct 
 static int verify(struct cli *cli, const char *path)
 {
     struct ps_shard_reader reader;
-    int result = read_to_end(&reader, path, &cli->err);
+    int result = shard_read_to_end(&reader, path, &cli->err);
     if (result == 0 && cli->common.json)
         result = cli_print_json(cli, json_pack("{s:o, s:o}", "shard", ps_json_text(path), "records",
                                                ps_json_count(reader.record_count)));
@@ -26,42 +29,6 @@ static int verify(struct cli *cli, const char *path)
         cli_print("%s: OK, %ju records\n", reader.sections.file.name,
                   (uintmax_t)reader.record_count);
     ps_shard_reader_close(&reader);
-    return result;
-}
-
-static int print_info(struct cli *cli, const char *path, const struct ps_schema *schema,
-                      uint64_t record_count, uint64_t size)
-{
-    if (cli->common.json)
-        return cli_print_json(cli, json_pack("{s:o, s:o, s:o, s:o}", "records",
-                                             ps_json_count(record_count), "bytes",
-                                             ps_json_count(size), "shard", ps_json_text(path),
-                                             "fields", ps_json_schema(schema)));
-    cli_print("shard      %s\n", path);
-    printf("records    %ju\nbytes      %ju\n", (uintmax_t)record_count, (uintmax_t)size);
-    cli_print_schema(schema);
-    return 0;
-}
-
-/* A file's index has the counts, but a pipe must be read to its end. */
-static int info(struct cli *cli, const char *path)
-{
-    int result = -1;
-    if (ps_path_is_file(path)) {
-        struct ps_file file;
-        struct ps_shard_index index;
-        if (ps_file_open(&file, path, &cli->err) == 0 &&
-            ps_shard_index_read(&index, &cli->arena, &file, &cli->err) == 0)
-            result = print_info(cli, path, &index.schema, index.record_count,
-                                (uint64_t)ps_file_size(&file));
-        ps_file_close(&file);
-    } else {
-        struct ps_shard_reader reader;
-        if (read_to_end(&reader, path, &cli->err) == 0)
-            result =
-                print_info(cli, path, &reader.schema, reader.record_count, reader.sections.offset);
-        ps_shard_reader_close(&reader);
-    }
     return result;
 }
 
@@ -78,12 +45,6 @@ static int serve(struct cli *cli)
 }
 
 // clang-format off
-static const struct cli_command shard_info = {
-    .verb = "info", .operands = "SHARD...", .run_each = info,
-    .summary = "Prints the number of records and the schema.",
-    .example = "ps-shard info --json train.shard",
-    .shared_options = "json"};
-
 static const struct cli_command shard_verify = {
     .verb = "verify", .operands = "SHARD...", .run_each = verify,
     .summary = "Checks shards for corruption and for labels out of range.",

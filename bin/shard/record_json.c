@@ -36,22 +36,19 @@ static void print_base64(struct ps_span bytes)
     putchar('"');
 }
 
-/* Prints a float with the fewest digits that read back as the same number. */
-static void print_number(enum ps_dtype dtype, const uint8_t *values, size_t index)
+struct shard_number_text shard_number_text(enum ps_dtype dtype, const uint8_t *values, size_t index)
 {
     double number = ps_dtype_read(dtype, values, index);
-    char text[32] = "null";
+    struct shard_number_text out = {"null"};
     if (isfinite(number) && ps_dtype_is_integer(dtype))
-        snprintf(text, sizeof text, "%jd",
-                 dtype == PS_I64 ? (intmax_t)ps_load_integer(values + 8 * index, 8)
-                                 : (intmax_t)number);
+        snprintf(out.text, sizeof out.text, "%jd", (intmax_t)ps_integer_read(dtype, values, index));
     for (int digits = dtype == PS_F32 ? 6 : 15;
          isfinite(number) && !ps_dtype_is_integer(dtype) && digits <= 17; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, number);
-        if (number == (dtype == PS_F32 ? (float)strtod(text, NULL) : strtod(text, NULL)))
+        snprintf(out.text, sizeof out.text, "%.*g", digits, number);
+        if (number == (dtype == PS_F32 ? (float)strtod(out.text, NULL) : strtod(out.text, NULL)))
             break;
     }
-    fputs_unlocked(text, stdout);
+    return out;
 }
 
 /* Prints the elements from *index on as nested lists. */
@@ -59,7 +56,7 @@ static void print_array(enum ps_dtype dtype, const struct ps_shape *shape, const
                         size_t axis, size_t *index)
 {
     if (axis == shape->rank) {
-        print_number(dtype, values, (*index)++);
+        fputs_unlocked(shard_number_text(dtype, values, (*index)++).text, stdout);
         return;
     }
     putchar_unlocked('[');

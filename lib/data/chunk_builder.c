@@ -36,6 +36,15 @@ int ps_chunk_builder_add(struct ps_chunk_builder *builder, const struct ps_span 
     return 0;
 }
 
+struct ps_chunk_column ps_chunk_builder_column(const struct ps_chunk_builder *builder, size_t field)
+{
+    const struct ps_column_buffers *column = &builder->columns[field];
+    return (struct ps_chunk_column){.values = column->values.data ? column->values.data
+                                                                  : (const uint8_t *)"",
+                                    .ends = (const void *)column->ends.data,
+                                    .value_size = ps_field_size(&builder->schema->fields[field])};
+}
+
 static int view_columns(const struct ps_chunk_builder *builder, struct ps_chunk_column *views,
                         struct ps_error *err)
 {
@@ -43,10 +52,7 @@ static int view_columns(const struct ps_chunk_builder *builder, struct ps_chunk_
         const struct ps_column_buffers *column = &builder->columns[f];
         if (ps_buffer_check(&column->ends, err) < 0 || ps_buffer_check(&column->values, err) < 0)
             return -1;
-        views[f] = (struct ps_chunk_column){
-            .values = column->values.data ? column->values.data : (const uint8_t *)"",
-            .ends = (const void *)column->ends.data,
-            .value_size = ps_field_size(&builder->schema->fields[f])};
+        views[f] = ps_chunk_builder_column(builder, f);
     }
     return 0;
 }

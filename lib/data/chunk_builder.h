@@ -20,6 +20,10 @@ PS_MUST_CHECK int ps_chunk_builder_open(struct ps_chunk_builder *builder, struct
 PS_MUST_CHECK int ps_chunk_builder_add(struct ps_chunk_builder *builder,
                                        const struct ps_span *values, struct ps_error *err);
 
+/* One field's values so far, which are valid until the builder changes. */
+struct ps_chunk_column ps_chunk_builder_column(const struct ps_chunk_builder *builder,
+                                               size_t field);
+
 /* Appends the records, of which there must be some, to `packed` as a chunk, and starts anew. */
 PS_MUST_CHECK int ps_chunk_builder_finish(struct ps_chunk_builder *builder,
                                           struct ps_chunk_encoder *encoder,

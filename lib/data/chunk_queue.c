@@ -69,6 +69,18 @@ static void write_chunk(struct ps_chunk_queue *queue, struct chunk *chunk)
 }
 
 /* A chunk is written by its own task or by that of an earlier chunk, whichever ends last. */
+static void write_in_order(struct ps_chunk_queue *queue, struct chunk *chunk)
+{
+    pthread_mutex_lock(&queue->lock);
+    chunk->is_encoded = true;
+    for (; chunk_at(queue, queue->written_count)->is_encoded; queue->written_count++) {
+        struct chunk *next = chunk_at(queue, queue->written_count);
+        write_chunk(queue, next);
+        next->is_encoded = false;
+    }
+    pthread_mutex_unlock(&queue->lock);
+}
+
 static void encode_chunk(struct ps_task *task, size_t thread)
 {
     struct chunk *chunk = (struct chunk *)task;
@@ -80,14 +92,7 @@ static void encode_chunk(struct ps_task *task, size_t thread)
     chunk->result =
         *encoder ? ps_chunk_builder_finish(&chunk->records, *encoder, &chunk->packed, &chunk->err)
                  : -1;
-    pthread_mutex_lock(&queue->lock);
-    chunk->is_encoded = true;
-    for (; chunk_at(queue, queue->written_count)->is_encoded; queue->written_count++) {
-        struct chunk *next = chunk_at(queue, queue->written_count);
-        write_chunk(queue, next);
-        next->is_encoded = false;
-    }
-    pthread_mutex_unlock(&queue->lock);
+    write_in_order(queue, chunk);
 }
 
 static void retire_oldest(struct ps_chunk_queue *queue)
@@ -109,19 +114,27 @@ static int check_failure(const struct ps_chunk_queue *queue, struct ps_error *er
     return -1;
 }
 
+static int submit(struct ps_chunk_queue *queue, struct chunk *chunk, struct ps_error *err)
+{
+    queue->pending_size += chunk->size;
+    queue->submitted_count++;
+    if (chunk->records.record_count > 0)
+        ps_task_queue_submit(queue->config.tasks, &chunk->task);
+    else
+        write_in_order(queue, chunk);
+    while (queue->submitted_count - queue->retired_count == queue->chunk_count ||
+           queue->pending_size > PENDING_SIZE_MAX)
+        retire_oldest(queue);
+    return check_failure(queue, err);
+}
+
 static int submit_if_full(struct ps_chunk_queue *queue, struct chunk *chunk, struct ps_error *err)
 {
     chunk->record_count = chunk->records.record_count;
     chunk->size = chunk->records.size;
     if (chunk->record_count < queue->limits.record_count && chunk->size < queue->limits.size)
         return 0;
-    queue->pending_size += chunk->size;
-    queue->submitted_count++;
-    ps_task_queue_submit(queue->config.tasks, &chunk->task);
-    while (queue->submitted_count - queue->retired_count == queue->chunk_count ||
-           queue->pending_size > PENDING_SIZE_MAX)
-        retire_oldest(queue);
-    return check_failure(queue, err);
+    return submit(queue, chunk, err);
 }
 
 struct ps_chunk_queue *ps_chunk_queue_open(struct ps_chunk_queue_config config,
@@ -195,6 +208,21 @@ int ps_chunk_queue_add_all(struct ps_chunk_queue *queue, const struct ps_chunk_b
             return -1;
     }
     return 0;
+}
+
+int ps_chunk_queue_add_packed(struct ps_chunk_queue *queue, struct ps_span packed,
+                              size_t record_count, struct ps_error *err)
+{
+    struct chunk *chunk = chunk_at(queue, queue->submitted_count);
+    if (chunk->records.record_count > 0 && submit(queue, chunk, err) < 0)
+        return -1;
+    chunk = chunk_at(queue, queue->submitted_count);
+    chunk->packed.size = 0;
+    ps_put_bytes(&chunk->packed, packed.data, packed.size);
+    chunk->record_count = record_count;
+    chunk->size = packed.size;
+    chunk->result = ps_buffer_check(&chunk->packed, &chunk->err);
+    return submit(queue, chunk, err);
 }
 
 int ps_chunk_queue_close(struct ps_chunk_queue *queue, int result, struct ps_error *err)

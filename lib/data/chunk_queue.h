@@ -29,6 +29,10 @@ PS_MUST_CHECK int ps_chunk_queue_add_all(struct ps_chunk_queue *queue,
                                          const struct ps_chunk_builder *records,
                                          struct ps_error *err);
 
+/* Appends a chunk that is encoded already. The records before it end their chunk, full or not. */
+PS_MUST_CHECK int ps_chunk_queue_add_packed(struct ps_chunk_queue *queue, struct ps_span packed,
+                                            size_t record_count, struct ps_error *err);
+
 /* Completes the shard if result is 0, and frees the queue. Returns the outcome of both. */
 PS_MUST_CHECK int ps_chunk_queue_close(struct ps_chunk_queue *queue, int result,
                                        struct ps_error *err);

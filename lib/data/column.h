@@ -62,6 +62,36 @@ static inline struct ps_span ps_item_column_string(const struct ps_item_column *
     return (struct ps_span){column->entries + start, column->entry_ends[entry] - start};
 }
 
+/* Orders two strings byte by byte, as memcmp does. */
+static inline int ps_span_compare(struct ps_span a, struct ps_span b)
+{
+    int order = memcmp(a.data, b.data, PS_MIN(a.size, b.size));
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+/* ps_dtype_read for an array of integers, but exact. A missing one is PS_MISSING_I64. */
+static inline int64_t ps_integer_read(enum ps_dtype dtype, const uint8_t *array, size_t index)
+{
+    if (dtype == PS_U8)
+        return array[index];
+    if (dtype != PS_I64)
+        return (int64_t)ps_dtype_read(dtype, array, index);
+    int64_t integer;
+    memcpy(&integer, array + index * sizeof integer, sizeof integer);
+    return integer;
+}
+
+/* memcpy, with no call for the sizes of scalars. */
+static inline void ps_copy_value(uint8_t *out, const uint8_t *value, size_t size)
+{
+    if (size == 4)
+        memcpy(out, value, 4);
+    else if (size == 8)
+        memcpy(out, value, 8);
+    else
+        memcpy(out, value, size);
+}
+
 /* Empties a buffer, and gives room for `count` elements in it, aligned as by malloc. */
 PS_MUST_CHECK void *ps_room_reserve(struct ps_buffer *room, size_t count, size_t size,
                                     struct ps_error *err);

@@ -6,15 +6,6 @@
 
 enum { INTEGER_TEXT_SIZE_MAX = 20 };
 
-static int64_t read_integer(enum ps_dtype dtype, const uint8_t *entries, size_t entry)
-{
-    if (dtype != PS_I64)
-        return (int64_t)ps_dtype_read(dtype, entries, entry);
-    int64_t integer;
-    memcpy(&integer, entries + entry * sizeof integer, sizeof integer);
-    return integer;
-}
-
 static int convert_numbers(struct ps_item_column *c, enum ps_dtype from, enum ps_dtype to,
                            struct ps_error *err)
 {
@@ -30,9 +21,9 @@ static int convert_numbers(struct ps_item_column *c, enum ps_dtype from, enum ps
         else
             ((int64_t *)out)[e] = (int64_t)number;
         if (from == PS_I64 && !isnan(number) &&
-            (long double)number != (long double)read_integer(from, c->entries, e))
+            (long double)number != (long double)ps_integer_read(from, c->entries, e))
             return ps_fail(err, "the type %s would round %jd" PS_LIKE_REMEDY, ps_dtype_name(to),
-                           (intmax_t)read_integer(from, c->entries, e));
+                           (intmax_t)ps_integer_read(from, c->entries, e));
     }
     c->entries = out;
     return 0;
@@ -48,7 +39,7 @@ static int spell_integers(struct ps_item_column *c, enum ps_dtype from, struct p
         return -1;
     uint32_t end = 0;
     for (size_t e = 0; e < c->entry_count; e++) {
-        int64_t integer = read_integer(from, c->entries, e);
+        int64_t integer = ps_integer_read(from, c->entries, e);
         if (integer != PS_MISSING_I64)
             end += (uint32_t)snprintf(texts + end, INTEGER_TEXT_SIZE_MAX + 1, "%jd",
                                       (intmax_t)integer);

@@ -61,14 +61,3 @@ PS_MUST_CHECK int ps_decoded_records_fill(struct ps_decoded_records *block,
                                           struct ps_record_layout *layout,
                                           struct ps_chunk_decoder *decoder, struct ps_error *err);
 void ps_decoded_records_free(struct ps_decoded_records *block);
-
-/* memcpy, with no call for the sizes of scalars. */
-static inline void ps_copy_value(uint8_t *out, const uint8_t *value, size_t size)
-{
-    if (size == 4)
-        memcpy(out, value, 4);
-    else if (size == 8)
-        memcpy(out, value, 8);
-    else
-        memcpy(out, value, size);
-}

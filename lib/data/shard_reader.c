@@ -58,35 +58,48 @@ static int take_index(struct ps_shard_reader *reader, const struct ps_section *s
     return ps_sections_read_end(&reader->sections, err);
 }
 
-static int take_chunk(struct ps_shard_reader *reader, const struct ps_section *section,
+/* Returns 1 for a chunk, 0 at a valid end, or -1. */
+static int read_chunk(struct ps_shard_reader *reader, struct ps_span *packed, size_t *record_count,
                       struct ps_error *err)
 {
-    struct ps_cursor meta = {.rest = section->meta};
-    uint32_t count = ps_get_u32(&meta);
-    if (section->tag != PS_TAG_CHUNK || !ps_cursor_finished(&meta) || count == 0 ||
-        ps_chunk_plain_size(section->packed) != section->raw_size)
-        return ps_sections_reject(&reader->sections, section, err);
+    struct ps_section section;
+    if (ps_sections_read(&reader->sections, &section, err) < 0)
+        return -1;
+    if (section.tag == PS_TAG_INDEX)
+        return take_index(reader, &section, err);
+    struct ps_cursor meta = {.rest = section.meta};
+    *record_count = ps_get_u32(&meta);
+    *packed = section.packed;
+    if (section.tag != PS_TAG_CHUNK || !ps_cursor_finished(&meta) || *record_count == 0 ||
+        ps_chunk_plain_size(section.packed) != section.raw_size)
+        return ps_sections_reject(&reader->sections, &section, err);
     uint8_t entry[PS_CHUNK_ENTRY_SIZE];
-    ps_chunk_entry_encode(entry, section);
+    ps_chunk_entry_encode(entry, &section);
     size_t size = ps_chunk_entry_size(reader->sections.format);
     reader->entries_digest = ps_checksum((struct ps_span){entry, size}, reader->entries_digest);
-    if (ps_chunk_decode(&reader->chunk, &reader->decoder, &reader->schema, section->packed, count,
-                        reader->record_count, err) < 0)
-        return ps_fail_prefix(err, "%s", reader->sections.file.name);
-    reader->chunk_position = 0;
-    return 0;
+    return 1;
+}
+
+int ps_shard_reader_next_packed(struct ps_shard_reader *reader, struct ps_span *packed,
+                                size_t *record_count, struct ps_error *err)
+{
+    int found = read_chunk(reader, packed, record_count, err);
+    reader->record_count += found > 0 ? *record_count : 0;
+    return found;
 }
 
 int ps_shard_reader_next(struct ps_shard_reader *reader, struct ps_error *err)
 {
     if (reader->chunk_position == reader->chunk.record_count) {
-        struct ps_section section;
-        if (ps_sections_read(&reader->sections, &section, err) < 0)
-            return -1;
-        if (section.tag == PS_TAG_INDEX)
-            return take_index(reader, &section, err);
-        if (take_chunk(reader, &section, err) < 0)
-            return -1;
+        struct ps_span packed = {0};
+        size_t count = 0;
+        int found = read_chunk(reader, &packed, &count, err);
+        if (found <= 0)
+            return found;
+        if (ps_chunk_decode(&reader->chunk, &reader->decoder, &reader->schema, packed, count,
+                            reader->record_count, err) < 0)
+            return ps_fail_prefix(err, "%s", reader->sections.file.name);
+        reader->chunk_position = 0;
     }
     for (size_t f = 0; f < reader->schema.field_count; f++)
         reader->values[f] = ps_chunk_value(&reader->chunk, f, reader->chunk_position);

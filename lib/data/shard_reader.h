@@ -29,6 +29,12 @@ PS_MUST_CHECK int ps_shard_reader_start(struct ps_shard_reader *reader, struct p
 /* Returns 1 for a record, 0 at a valid end, or -1. */
 PS_MUST_CHECK int ps_shard_reader_next(struct ps_shard_reader *reader, struct ps_error *err);
 
+/* In place of that, gives the next chunk as it is stored, which is valid until the next call. Its
+ * checksum has been verified, but not its contents. */
+PS_MUST_CHECK int ps_shard_reader_next_packed(struct ps_shard_reader *reader,
+                                              struct ps_span *packed, size_t *record_count,
+                                              struct ps_error *err);
+
 void ps_shard_reader_close(struct ps_shard_reader *reader);
 
 /* Reads a shard's first section. */

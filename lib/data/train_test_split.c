@@ -11,7 +11,7 @@ enum { STRATA_MAX = 1 << 24, KEY_SIZE_MAX = 16 };
 static struct ps_span key_of(const struct ps_split *s, const struct ps_span *values,
                              uint64_t digest[2])
 {
-    struct ps_span value = s->field < 0 ? ps_text_span("") : values[s->field];
+    struct ps_span value = s->config.field ? values[s->field] : ps_text_span("");
     if (value.size < KEY_SIZE_MAX)
         return value;
     digest[0] = ps_checksum(value, 0);
@@ -55,15 +55,9 @@ static void set_quotas(struct ps_split *s, uint64_t wanted)
 int ps_split_open(struct ps_split *s, struct ps_split_config config, struct ps_shard_concat *input,
                   struct ps_error *err)
 {
-    const struct ps_schema *schema = &input->schema;
-    *s = (struct ps_split){.config = config,
-                           .field = config.field ? ps_schema_find(schema, config.field) : -1};
-    if (config.field && s->field < 0) {
-        ps_error_set(err, PS_ERROR_USAGE, "there is no field `%s`", config.field);
-        for (size_t f = 0; f < schema->field_count; f++)
-            ps_error_append(err, "%s`%s`", f ? ", " : "; the fields are ", schema->fields[f].name);
+    *s = (struct ps_split){.config = config};
+    if (config.field && ps_schema_find_given(&input->schema, config.field, &s->field, err) < 0)
         return -1;
-    }
     if (count_strata(s, input, err) < 0)
         return -1;
     if (config.count > s->record_count)

@@ -19,7 +19,7 @@ struct ps_split {
     uint64_t record_count, chosen_count;
 
     struct ps_split_config config;
-    int field;
+    size_t field;
     struct ps_dictionary keys;
     struct ps_stratum {
         uint64_t count, quota, seen_count;

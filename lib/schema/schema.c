@@ -54,6 +54,26 @@ int ps_schema_find(const struct ps_schema *schema, const char *name)
     return -1;
 }
 
+int ps_schema_find_given(const struct ps_schema *schema, const char *name, size_t *position,
+                         struct ps_error *err)
+{
+    size_t match_count = 0;
+    for (size_t f = 0; f < schema->field_count; f++) {
+        if (strcasecmp(schema->fields[f].name, name) != 0)
+            continue;
+        *position = f;
+        match_count++;
+        if (strcmp(schema->fields[f].name, name) == 0)
+            return 0;
+    }
+    if (match_count == 1)
+        return 0;
+    ps_error_set(err, PS_ERROR_USAGE, "there is no field `%s`", name);
+    for (size_t f = 0; f < schema->field_count; f++)
+        ps_error_append(err, "%s`%s`", f ? ", " : "; the fields are ", schema->fields[f].name);
+    return -1;
+}
+
 /* Unnamed classes are their numbers, so a class named -1 cannot stand in for one of them. */
 static int check_numbering(const struct ps_field *named, struct ps_error *err)
 {

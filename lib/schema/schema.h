@@ -94,6 +94,11 @@ struct ps_type_text ps_field_type(const struct ps_field *field);
 /* The field's index, or -1. */
 int ps_schema_find(const struct ps_schema *schema, const char *name);
 
+/* Finds a field that the user has named, in any letter case if only one matches so. A failure is a
+ * usage error that lists the fields. */
+PS_MUST_CHECK int ps_schema_find_given(const struct ps_schema *schema, const char *name,
+                                       size_t *position, struct ps_error *err);
+
 /* Fails, naming the first difference, unless a field of the data can be used as the wanted field:
  * it has the same type and shape, no extra classes, the same class names if both have names, and
  * texts that give the wanted keys. */

@@ -233,7 +233,8 @@ static bool read_pattern(const char *pattern, struct ps_span text, int64_t *time
     if (!v[YEAR_DAY])
         return true;
     *time += (v[YEAR_DAY] - 1) * PS_DAY_US;
-    return ps_time_to_civil(*time + v[ZONE] * PS_SECOND_US).year == v[YEAR];
+    const struct ps_civil_time leap_day = {v[YEAR], 2, 29};
+    return v[YEAR_DAY] <= 365 + ps_time_from_civil(&leap_day, &(int64_t){0});
 }
 
 bool ps_time_format_read_integer(const struct ps_time_format *format, int64_t integer,
@@ -324,4 +325,19 @@ int ps_time_format_fail(const struct ps_time_format *format, struct ps_span valu
         return ps_fail(err, "`%s` is not a time of the form %s", text, format->text);
     return ps_fail(err, "`%s` is not a date or a time such as 2026-12-07 or 2026-12-07T10:00:00Z",
                    text);
+}
+
+int ps_time_format_read_given(const char *format_text, const char *text, int64_t *time,
+                              struct ps_error *err)
+{
+    struct ps_time_format format;
+    if (ps_time_format_open(&format, format_text, err) < 0)
+        return -1;
+    /* What is typed as ISO 8601 means that, whatever the data's own order. */
+    if (ps_time_parse(ps_text_span(text), time) ||
+        ps_time_format_read(&format, ps_text_span(text), time))
+        return 0;
+    ps_time_format_fail(&(struct ps_time_format){0}, ps_text_span(text), err);
+    err->kind = PS_ERROR_USAGE;
+    return -1;
 }

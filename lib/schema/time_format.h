@@ -28,6 +28,10 @@ bool ps_time_format_read_integer(const struct ps_time_format *format, int64_t in
                                  int64_t *time);
 bool ps_time_format_read_float(const struct ps_time_format *format, double number, int64_t *time);
 
+/* Reads a time that the user has typed, for a field of that format. A failure is a usage error. */
+PS_MUST_CHECK int ps_time_format_read_given(const char *format_text, const char *text,
+                                            int64_t *time, struct ps_error *err);
+
 /* Fails with a sentence that says what the value should have been. */
 int ps_time_format_fail(const struct ps_time_format *format, struct ps_span value,
                         struct ps_error *err);

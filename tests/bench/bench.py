@@ -26,6 +26,7 @@ import imports
 import inference
 import network
 import recipe
+import selections
 import sparse
 
 WITH_DATA = [
@@ -43,6 +44,7 @@ WITH_DATA = [
     inference.click_inference,
     imports.import_clicks,
     imports.text_to_linear,
+    selections.select_clicks,
     recipe.recipe,
 ]
 OTHERS = [

@@ -34,6 +34,8 @@ make_common_materials() {
     table 20 income '>50K.' '<=50K.' >census-test.csv
     table 5 income '' '' | cut -d, -f1-3 >new.csv
     table 200 click 1 0 >clicks.csv
+    awk 'BEGIN { print "ts,device,click"
+        for (i = 0; i < 70; i++) print 1796083200 + i * 8640 "," (i % 5 ? "phone" : "bot") "," i % 2 }' >week.csv
     gzip <clicks.csv >clicks-1.csv.gz
     awk 'BEGIN { for (r = 0; r < 4; r++) { printf "%s", r ? r : "label"
         for (i = 0; i < 784; i++) printf ",%s", r ? i % 256 : "pixel" i

@@ -4,18 +4,27 @@
 #include "checkpoint/diff.h"
 #include "convert/onnx/export.h"
 #include "convert/weights.h"
+#include "data/field_profile.h"
 #include "data/shuffle.h"
 #include "data/train_test_split.h"
 #include "drive.h"
 #include "sections.h"
 #include "target.h"
 
-/* As `ps-shard split --stratify` and `shuffle` read it. */
+/* As `ps-shard info --profile`, `split --stratify` and `shuffle` read it. */
 static int read_in_order(const struct ps_texts *paths, struct ps_error *err)
 {
     struct ps_shard_concat sequence;
     struct ps_split split = {0};
     int result = ps_shard_concat_open(&sequence, paths, true, err);
+    if (result == 0) {
+        struct ps_arena arena = {0};
+        struct ps_data_profile profile;
+        result = ps_data_profile_read(&profile, &arena, &sequence, 1, 0, err) < 0
+                     ? -1
+                     : ps_shard_concat_rewind(&sequence, err);
+        ps_arena_free(&arena);
+    }
     if (result == 0) {
         struct ps_arena arena = {0};
         struct ps_split_config rules = {.fraction = 0.5};

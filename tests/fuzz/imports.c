@@ -35,6 +35,7 @@ static const struct ps_option options[] = {
     {"quotes", PS_OPTION_CHOICE, AT(quotes), PS_IMPORT_QUOTES},
     {"no-quotes", PS_OPTION_FLAG, AT(no_quotes)},
     {"map-label", PS_OPTION_LIST, AT(map_label)},
+    {"time", PS_OPTION_LIST, AT(time)},
     {"rename", PS_OPTION_PAIRS, AT(rename)},
     {"type", PS_OPTION_PAIRS, AT(type)},
     {"join", PS_OPTION_PAIRS, AT(join)},

@@ -36,6 +36,8 @@ fuzz_run fuzz_handshake, fuzz_frames, fuzz_bodies, fuzz_machines, fuzz_services,
     fuzz_job, fuzz_space, fuzz_key, fuzz_tf_config, fuzz_slurm, fuzz_events, fuzz_status,
     fuzz_shard, fuzz_checkpoint, fuzz_spool, fuzz_import, fuzz_weights;
 
+fuzz_run fuzz_time, fuzz_condition;
+
 void fuzz_sow_bodies(struct fuzz_seeds *seeds);
 void fuzz_sow_machines(struct fuzz_seeds *seeds);
 void fuzz_sow_services(struct fuzz_seeds *seeds);
