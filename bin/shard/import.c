@@ -7,7 +7,7 @@
 
 struct import_options {
     struct ps_import request;
-    const char *like, *id;
+    const char *like;
 };
 
 #define AT(member) offsetof(struct import_options, member)
@@ -19,8 +19,10 @@ static const struct ps_option import_options[] = {
      "the split to import, by file name", "auto"},
     {"like", PS_OPTION_TEXT, AT(like), "SHARD", "use the schema of this shard or checkpoint",
      .traits = CLI_READS_SHARDS | CLI_READS_CHECKPOINT},
-    {"id", PS_OPTION_TEXT, AT(id), "FIELD",
+    {"id", PS_OPTION_TEXT, AT(request.id), "FIELD",
      "with --like: also keep this column, to identify predictions"},
+    {"keep-new", PS_OPTION_FLAG, AT(request.keeps_new), NULL,
+     "with --like: also keep the columns that are new, to add features"},
     {"label", PS_OPTION_LIST, AT(request.label), "COLUMN,...", "the columns with class labels"},
     {"target", PS_OPTION_LIST, AT(request.target), "COLUMN,...",
      "the columns with regression targets"},
@@ -143,8 +145,9 @@ static int add_id(struct cli *cli, struct ps_schema *schema, const char *name)
 static int import(struct cli *cli)
 {
     const struct import_options *o = cli->options;
-    if (o->id && !o->like)
-        return ps_fail_usage(&cli->err, "--id needs --like; without that, every column is kept");
+    if ((o->request.id || o->request.keeps_new) && !o->like)
+        return ps_fail_usage(&cli->err, "--%s needs --like; without that, every column is kept",
+                             o->request.id ? "id" : "keep-new");
     const struct ps_importer *importer = ps_install_load_module("import", "ps_importer", &cli->err);
     struct ps_import request = o->request;
     struct ps_schema like;
@@ -152,7 +155,7 @@ static int import(struct cli *cli)
     request.thread_count = cli->compute.threads;
     request.like = o->like ? &like : NULL;
     if (!importer || (o->like && read_schema(cli, o->like, &like) < 0) ||
-        (o->id && add_id(cli, &like, o->id) < 0))
+        (o->request.id && add_id(cli, &like, o->request.id) < 0))
         return -1;
     const struct ps_file *out = cli_open_output(cli, true);
     request.is_output_atomic = *cli->output.target;

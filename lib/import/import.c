@@ -7,6 +7,7 @@
 #include "import/detect/ignored_files.h"
 #include "import/detect/image_tables.h"
 #include "import/schema/option_checks.h"
+#include "import/schema/reference_schema.h"
 #include "import/schema/schema_builder.h"
 #include "os/file_id.h"
 
@@ -19,6 +20,8 @@ struct run {
     struct ps_walk walk;
     struct ps_ignored ignored;
     struct ps_data_split split;
+    struct ps_import options; /* whose `like` gains the new columns under --keep-new */
+    struct ps_schema extended;
     bool has_met_table; /* that was not of the import's format */
 
     /* The lines that an import has logged while it might yet start again. */
@@ -157,8 +160,8 @@ static int visit(void *context, const struct ps_walk_entry *entry)
         return collect(run, entry);
     if (ps_ignored_note_imported(&run->ignored, entry) < 0)
         return -1;
-    source->sink.is_live =
-        source->import->like && entry->stream->pipe && !source->import->is_output_atomic;
+    source->sink.is_live = source->import->like && !source->import->keeps_new &&
+                           entry->stream->pipe && !source->import->is_output_atomic;
     if (format->read_file)
         return format->read_file(source, entry);
     struct ps_lines lines;
@@ -254,10 +257,21 @@ static int run_first_pass(struct run *run)
     return source->format == PS_IMPORT_IMAGES_CSV ? run_pass(run) : -1;
 }
 
+static int make_schema(struct run *run)
+{
+    struct ps_sink *sink = &run->source.sink;
+    if (!run->options.like)
+        return ps_schema_from_stats(sink);
+    if (ps_reference_add_new_columns(sink, &run->extended) < 0)
+        return -1;
+    run->options.like = &run->extended;
+    return 0;
+}
+
 static int run_passes(struct run *run)
 {
     struct ps_sink *sink = &run->source.sink;
-    if (sink->is_inferring && (run_first_pass(run) < 0 || ps_schema_from_stats(sink) < 0))
+    if (sink->is_inferring && (run_first_pass(run) < 0 || make_schema(run) < 0))
         return -1;
     sink->is_inferring = false;
     return run_pass(run);
@@ -308,7 +322,8 @@ static int detect_and_run(struct run *run)
         return -1;
     if (ps_detect_image_tables(&run->walk, &run->source) < 0)
         return -1;
-    bool may_assume = run->source.format == PS_IMPORT_PARQUET && sink->import->is_output_atomic;
+    bool may_assume = run->source.format == PS_IMPORT_PARQUET && sink->import->is_output_atomic &&
+                      !sink->import->like;
     return may_assume ? run_passes_assuming(run) : run_passes(run);
 }
 
@@ -380,9 +395,12 @@ static int run_import(const struct ps_import *import, const struct ps_file *out,
     if (PS_IMPORT_SEPARATOR_BYTES[options.separator] == ':')
         options.format = PS_IMPORT_MOVIELENS;
     import = &options;
-    struct run run = {.source = {import, import->format}, .walk = {import, err}, .log = log};
+    struct run run = {.source = {&run.options, import->format},
+                      .walk = {&run.options, err},
+                      .options = *import,
+                      .log = log};
     struct ps_source *source = &run.source;
-    source->sink = (struct ps_sink){.import = import, .log = log, .out = out, .err = err};
+    source->sink = (struct ps_sink){.import = &run.options, .log = log, .out = out, .err = err};
     run.ignored.sink = run.split.sink = &source->sink;
     errno = 0;
     int result = ps_sink_finish(&source->sink, detect_and_run(&run));

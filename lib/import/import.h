@@ -54,6 +54,8 @@ enum ps_import_mark { PS_MARK_AUTO, PS_MARK_POINT, PS_MARK_COMMA };
 struct ps_import {
     struct ps_texts paths; /* files, archives, folders, or "-" */
     const struct ps_schema *like;
+    const char *id; /* a field of `like` that must be found */
+    bool keeps_new; /* columns that `like` does not know are inferred, and follow its fields */
     unsigned format, split;
     uint64_t skip_bad, unpack_ratio;
 

@@ -78,7 +78,7 @@ static int import_and_read(struct ps_import import, bool comes_again, struct ps_
         while ((result = ps_shard_reader_next(&reader, err)) != 0)
             fuzz_must(result, err);
         FUZZ_REQUIRE(reader.record_count > 0);
-        struct ps_import like = {import.paths, &reader.schema,  import.format,
+        struct ps_import like = {import.paths, &reader.schema,  .format = import.format,
                                  import.split, import.skip_bad, import.unpack_ratio};
         result = comes_again ? import_and_read(like, false, err) : 0;
         ps_shard_reader_close(&reader);

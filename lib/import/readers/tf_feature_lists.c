@@ -67,7 +67,7 @@ static int read_steps(struct sequence *s, struct ps_span list, struct ps_error *
 static int put_lengths(struct ps_sink *sink, const struct ps_column *column,
                        const struct sequence *s)
 {
-    const struct ps_schema *like = sink->import->like;
+    const struct ps_schema *like = ps_sink_like_for(sink, column);
     const char *name = ps_arena_print(&sink->record_arena, sink->err, "%s.lengths", column->source);
     if (!name)
         return -1;
@@ -80,7 +80,7 @@ static int put_lengths(struct ps_sink *sink, const struct ps_column *column,
     if (!lengths)
         return -1;
     const char *origin = ps_sink_option(sink, NULL, PS_ORIGIN_FORMAT);
-    if (!is_expected && origin && !lengths->is_dropped)
+    if (!is_expected && like && origin && !lengths->is_dropped)
         return ps_fail(sink->err,
                        "a step has other than one value, which the data of --like has no `%s` for; "
                        "--drop '%s' runs the steps together",

@@ -333,7 +333,7 @@ int ps_column_stats_update(struct ps_sink *sink)
 {
     for (size_t i = 0; i < sink->filled_count; i++) {
         struct ps_column *column = sink->filled[i];
-        if (!column->is_dropped && scan_cell(sink, column) < 0)
+        if (!column->is_dropped && !column->is_known && scan_cell(sink, column) < 0)
             return sink->place.unit ? ps_fail_prefix(sink->err, "`%s`", column->source) : -1;
     }
     return 0;
@@ -391,7 +391,7 @@ int ps_column_stats_update_rows(struct ps_sink *sink, const struct ps_token_rows
     for (size_t i = 0; i < rows->width; i++) {
         struct ps_column *column = rows->columns[i];
         struct ps_tokens tokens = ps_token_rows_column(rows, column);
-        if (column->is_dropped)
+        if (column->is_dropped || column->is_known)
             continue;
         if (column->role == PS_FIELD_LABEL) {
             if (scan_labels(sink, column, tokens) < 0)

@@ -1,5 +1,10 @@
 #include "import/schema/reference_schema.h"
 
+#include "import/schema/schema_builder.h"
+#include "schema/schema_union.h"
+
+enum { NAMES_SHOWN_MAX = 20 };
+
 const struct ps_field *ps_reference_field_of(const struct ps_schema *like, const char *column)
 {
     for (size_t f = 0; f < like->field_count; f++)
@@ -46,7 +51,8 @@ static int check_roles(struct ps_sink *sink, const struct ps_texts *items, enum 
 int ps_reference_check_options(const struct ps_import *options, struct ps_error *err)
 {
     static const char *const names[] = {"type", "join", "classes", "fields"};
-    const bool is_given[] = {options->type.count, options->join.count, options->classes,
+    const bool is_given[] = {options->type.count && !options->keeps_new,
+                             options->join.count && !options->keeps_new, options->classes,
                              options->fields};
     for (size_t i = 0; i < PS_COUNT_OF(names); i++)
         if (is_given[i])
@@ -93,7 +99,9 @@ static int choose_fields(struct ps_sink *sink)
 {
     const struct ps_schema *like = sink->import->like;
     struct ps_schema *schema = &sink->schema;
-    schema->import_options = like->import_options;
+    if (ps_schema_copy(schema, &sink->arena,
+                       &(struct ps_schema){.import_options = like->import_options}, sink->err) < 0)
+        return -1;
     schema->fields =
         ps_arena_allocate(&sink->arena, like->field_count, sizeof *like->fields, sink->err);
     sink->mappings =
@@ -104,8 +112,10 @@ static int choose_fields(struct ps_sink *sink)
         return -1;
     for (size_t f = 0; f < like->field_count; f++) {
         const struct ps_field *field = &like->fields[f];
-        if (field->role == PS_FIELD_FEATURE ? matches_any(field, &sink->drop)
-                                            : !is_found_label(sink, field))
+        bool is_dropped = matches_any(field, &sink->drop);
+        if (is_dropped && !sink->first_csv)
+            ps_sink_store_option(sink, PS_ORIGIN_LEFT_OUT, ps_field_source(field, 0));
+        if (is_dropped || (field->role != PS_FIELD_FEATURE && !is_found_label(sink, field)))
             continue;
         struct ps_field_mapping *mapping = &sink->mappings[schema->field_count];
         schema->fields[schema->field_count++] = *field;
@@ -134,10 +144,87 @@ int ps_reference_check_axes(const struct ps_sink *sink, const struct ps_field *f
                    ps_shape_to_text(shape).text, ps_shape_to_text(&field->shape).text);
 }
 
+static int fail_without_column(const struct ps_sink *sink, const char *name)
+{
+    ps_error_set(sink->err, PS_ERROR_FAILED,
+                 "the input has no column `%s`, which --like needs (see --rename)", name);
+    return ps_columns_append_names(sink);
+}
+
+/* An input with none of the features is other data, not data with some columns missing. */
+static int check_mapped(const struct ps_sink *sink)
+{
+    const char *lacking = NULL, *id = sink->import->id;
+    bool has_feature = false;
+    for (size_t f = 0; f < sink->schema.field_count; f++) {
+        const struct ps_field *field = &sink->schema.fields[f];
+        bool is_id = id && strcasecmp(field->name, id) == 0;
+        for (size_t i = 0; i < sink->mappings[f].column_count; i++) {
+            if (sink->mappings[f].columns[i])
+                has_feature |= field->role == PS_FIELD_FEATURE && !is_id;
+            else if (is_id || !ps_field_can_be_missing(field))
+                return fail_without_column(sink, ps_field_source(field, i));
+            else if (!lacking)
+                lacking = ps_field_source(field, i);
+        }
+    }
+    return lacking && !has_feature ? fail_without_column(sink, lacking) : 0;
+}
+
+/* Starts zeroed. */
+struct name_list {
+    struct ps_error text; /* serves as a string builder */
+    size_t count;
+};
+
+static void list_name(struct name_list *list, const char *name)
+{
+    if (list->count++ < NAMES_SHOWN_MAX)
+        ps_error_append(&list->text, "%s`%.40s`", list->count > 1 ? ", " : "", name);
+}
+
+static void log_names(const struct ps_sink *sink, enum ps_log_level level, const char *heading,
+                      struct name_list *list, const char *remedy)
+{
+    if (list->count > NAMES_SHOWN_MAX)
+        ps_error_append(&list->text, " and %zu more", list->count - NAMES_SHOWN_MAX);
+    if (list->count > 0)
+        ps_log_printf(sink->log, level, "%s: %s%s", heading, list->text.text, remedy);
+}
+
+static void report(const struct ps_sink *sink)
+{
+    const struct ps_schema *like = sink->import->like;
+    struct name_list features = {0}, labels = {0}, known = {0}, new = {0};
+    for (size_t f = 0; f < sink->schema.field_count; f++)
+        for (size_t i = 0; i < sink->mappings[f].column_count; i++)
+            if (!sink->mappings[f].columns[i])
+                list_name(&features, ps_field_source(&sink->schema.fields[f], i));
+    for (const struct ps_field *f = like->fields; f < like->fields + like->field_count; f++)
+        if (f->role != PS_FIELD_FEATURE && ps_schema_find(&sink->schema, f->name) < 0 &&
+            !matches_any(f, &sink->drop))
+            list_name(&labels, f->name);
+    for (size_t i = 0; i < sink->column_count; i++) {
+        const struct ps_column *column = sink->columns[i];
+        bool is_unnamed =
+            column->is_tentative && (sink->first_csv || column->role != PS_FIELD_FEATURE);
+        if (!column->is_dropped && !column->is_optional && !is_unnamed &&
+            ps_reference_omits(sink, column))
+            list_name(column->is_known ? &known : &new, column->source);
+    }
+    log_names(sink, PS_LOG_WARNING,
+              "columns of --like that the input lacks, so that every value is missing", &features,
+              "; see --rename and --drop");
+    log_names(sink, PS_LOG_NOTE, "labels of --like that the input lacks", &labels, "");
+    log_names(sink, PS_LOG_NOTE, "columns left out, as from the data of --like", &known, "");
+    log_names(sink, PS_LOG_NOTE, "new columns left out", &new, "; --keep-new keeps them");
+}
+
 int ps_reference_map_columns(struct ps_sink *sink)
 {
     const struct ps_schema *like = sink->import->like;
-    if (!sink->mappings && choose_fields(sink) < 0)
+    bool is_first = !sink->mappings;
+    if (is_first && choose_fields(sink) < 0)
         return -1;
     sink->mapped_column_count = sink->column_count;
     for (size_t f = 0; f < sink->schema.field_count; f++) {
@@ -157,7 +244,13 @@ int ps_reference_map_columns(struct ps_sink *sink)
                 sink, sink->err,
                 "it has `%s`, which the first record lacks; --drop '%s' leaves it out", name, name);
     }
-    return sink->has_open_columns ? 0 : ps_reference_check_mapped(sink);
+    if (!sink->has_open_columns && check_mapped(sink) < 0)
+        return -1;
+    if (is_first && sink->is_live && !sink->has_open_columns) { /* the pipe may never end */
+        report(sink);
+        sink->has_reported_columns = true;
+    }
+    return 0;
 }
 
 bool ps_reference_omits(const struct ps_sink *sink, const struct ps_column *column)
@@ -169,17 +262,77 @@ bool ps_reference_omits(const struct ps_sink *sink, const struct ps_column *colu
     return sink->import->like && sink->mappings;
 }
 
-int ps_reference_check_mapped(const struct ps_sink *sink)
+bool ps_reference_allows_lacking(const struct ps_sink *sink, const struct ps_column *column,
+                                 const char *file)
 {
-    for (size_t f = 0; f < sink->schema.field_count; f++) {
-        for (size_t i = 0; i < sink->mappings[f].column_count; i++) {
-            if (sink->mappings[f].columns[i])
-                continue;
-            ps_error_set(sink->err, PS_ERROR_FAILED,
-                         "the input has no column `%s`, which --like needs (see --rename)",
-                         ps_field_source(&sink->schema.fields[f], i));
-            return ps_columns_append_names(sink);
-        }
+    if (!sink->import->like || sink->is_inferring || ps_reference_omits(sink, column))
+        return sink->import->like != NULL;
+    for (size_t f = 0; f < sink->schema.field_count; f++)
+        for (size_t i = 0; i < sink->mappings[f].column_count; i++)
+            if (sink->mappings[f].columns[i] == column &&
+                !ps_field_can_be_missing(&sink->schema.fields[f]))
+                return false;
+    ps_log_printf(sink->log, PS_LOG_WARNING,
+                  "%s lacks the column `%s`, so its values there are missing", file,
+                  column->source);
+    return true;
+}
+
+int ps_reference_finish(const struct ps_sink *sink)
+{
+    if (check_mapped(sink) < 0)
+        return -1;
+    if (!sink->has_reported_columns)
+        report(sink);
+    return 0;
+}
+
+/* `option` is --type or --join, and `pattern` is a column that it names. */
+static int check_names_new_column(const struct ps_sink *sink, const char *option,
+                                  const char *pattern)
+{
+    for (size_t i = 0; i < sink->column_count; i++)
+        if (!sink->columns[i]->is_known && ps_column_matches(sink->columns[i], pattern))
+            return 0;
+    return ps_fail_usage(sink->err,
+                         "--%s: there is no new column `%s`, and --like gives the other fields",
+                         option, pattern);
+}
+
+int ps_reference_add_new_columns(struct ps_sink *sink, struct ps_schema *extended)
+{
+    const struct ps_import *options = sink->import;
+    for (size_t i = 0; i < options->join.count; i++)
+        if (check_names_new_column(sink, "join", options->join.items[i].value) < 0)
+            return -1;
+    for (size_t i = 0; i < options->type.count; i++)
+        if (!ps_string_is_key(options->type.items[i].key, &options->join) &&
+            check_names_new_column(sink, "type", options->type.items[i].key) < 0)
+            return -1;
+    if (ps_schema_of_new_columns(sink) < 0 ||
+        ps_schema_copy(extended, &sink->arena, options->like, sink->err) < 0)
+        return -1;
+    const struct ps_schema *new = &sink->schema;
+    struct name_list names = {0};
+    for (const struct ps_field *f = new->fields; f < new->fields + new->field_count; f++) {
+        if (ps_schema_find(extended, f->name) >= 0)
+            return ps_fail_usage(sink->err, "--like has a field `%s` already", f->name);
+        if (PS_ARENA_APPEND(&sink->arena, extended->fields, extended->field_count, *f, sink->err) <
+            0)
+            return -1;
+        list_name(&names, f->name);
     }
+    if (extended->field_count > PS_FIELDS_MAX)
+        return ps_fail_usage(sink->err,
+                             "with the new columns there are more than %d fields, which is the "
+                             "limit; use --join or --drop",
+                             PS_FIELDS_MAX);
+    for (size_t i = 0; i < new->import_options.count; i++)
+        if (ps_settings_add(&extended->import_options, &sink->arena, new->import_options.items[i],
+                            sink->err) < 0)
+            return -1;
+    log_names(sink, PS_LOG_NOTE, "new fields", &names, "");
+    sink->schema = (struct ps_schema){0};
+    sink->mappings = NULL;
     return 0;
 }

@@ -24,5 +24,15 @@ bool ps_reference_omits(const struct ps_sink *sink, const struct ps_column *colu
 /* Whether the input has a column for a label or a target of the reference schema. */
 bool ps_reference_finds_label(struct ps_sink *sink);
 
-/* Fails if a field has found no column. */
-PS_MUST_CHECK int ps_reference_check_mapped(const struct ps_sink *sink);
+/* After the last record: fails if a field that cannot be missing has found no column. Otherwise it
+ * logs the columns that were not found, and those that were left out. */
+PS_MUST_CHECK int ps_reference_finish(const struct ps_sink *sink);
+
+/* For --keep-new, after the pass that collects statistics: gives the fields of --like and then the
+ * new ones, in the sink's arena, as the schema that the last pass is like. */
+PS_MUST_CHECK int ps_reference_add_new_columns(struct ps_sink *sink, struct ps_schema *extended);
+
+/* Whether a CSV file may lack a column that an earlier one has. It warns if that leaves values
+ * missing. */
+bool ps_reference_allows_lacking(const struct ps_sink *sink, const struct ps_column *column,
+                                 const char *file);

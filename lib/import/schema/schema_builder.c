@@ -10,7 +10,7 @@
 static bool is_wanted(const struct ps_sink *sink, const struct ps_column *column)
 {
     const struct ps_column_stats *stats = &column->stats;
-    if (column->is_dropped)
+    if (column->is_dropped || column->is_known)
         return false;
     if (ps_column_matches_any(column, &sink->fields))
         return true;
@@ -190,6 +190,23 @@ static int compare_columns(const void *a, const void *b)
     return strverscmp((*(struct ps_column *const *)a)->name, (*(struct ps_column *const *)b)->name);
 }
 
+/* So that a later --keep-new does not take these columns for new ones. `columns` is scratch space.
+ */
+static void note_left_out(struct ps_sink *sink, struct ps_column **columns)
+{
+    size_t count = 0;
+    for (size_t i = 0; !sink->first_csv && i < sink->column_count; i++) {
+        struct ps_column *column = sink->columns[i];
+        bool is_unchosen = sink->fields.count > 0 && column->role == PS_FIELD_FEATURE &&
+                           !ps_column_matches_any(column, &sink->fields);
+        if (!column->is_known && !column->is_optional && (column->is_dropped || is_unchosen))
+            columns[count++] = column;
+    }
+    qsort(columns, count, sizeof(struct ps_column *), compare_columns);
+    for (size_t i = 0; i < count; i++)
+        ps_sink_store_option(sink, PS_ORIGIN_LEFT_OUT, columns[i]->source);
+}
+
 static int choose_fields(struct ps_sink *sink)
 {
     size_t count = sink->column_count, capacity = PS_MIN(count, PS_FIELDS_MAX);
@@ -213,7 +230,25 @@ static int choose_fields(struct ps_sink *sink)
             order[i] = NULL;
         }
     }
-    return sink->schema.field_count > 0 ? 0 : ps_fail(sink->err, "no column is left to import");
+    note_left_out(sink, order);
+    return 0;
+}
+
+static int type_fields(struct ps_sink *sink)
+{
+    for (size_t i = 0; i < sink->column_count; i++) {
+        const struct ps_column_stats *stats = &sink->columns[i]->stats;
+        sink->proven_marks |= stats->counts.texts == 0 ? stats->proven_marks : 0;
+    }
+    for (size_t f = 0; f < sink->schema.field_count; f++)
+        if (type_field(sink, &sink->schema.fields[f], &sink->mappings[f]) < 0)
+            return -1;
+    return 0;
+}
+
+int ps_schema_of_new_columns(struct ps_sink *sink)
+{
+    return choose_fields(sink) < 0 ? -1 : type_fields(sink);
 }
 
 int ps_schema_from_stats(struct ps_sink *sink)
@@ -222,13 +257,14 @@ int ps_schema_from_stats(struct ps_sink *sink)
     bool has_label = false, has_images = false;
     for (size_t i = 0; i < sink->column_count; i++) {
         const struct ps_column *column = sink->columns[i];
-        sink->proven_marks |= column->stats.counts.texts == 0 ? column->stats.proven_marks : 0;
         has_label |= column->role == PS_FIELD_LABEL ||
                      (column->role == PS_FIELD_TARGET && column->class_count > 0);
         has_images |= column->stats.counts.images > 0;
     }
     if (ps_import_check_columns(sink) < 0 || choose_fields(sink) < 0)
         return -1;
+    if (sink->schema.field_count == 0)
+        return ps_fail(sink->err, "no column is left to import");
     if (!has_label && (options->classes || options->map_label.count))
         return ps_fail_usage(
             sink->err, "--%s is given, but the data has no labels; --label names their column",
@@ -236,9 +272,8 @@ int ps_schema_from_stats(struct ps_sink *sink)
     if (!has_images && options->resize)
         return ps_fail_usage(sink->err,
                              "--resize is given, but the data has no JPEG, PNG or WebP images");
-    for (size_t f = 0; f < sink->schema.field_count; f++)
-        if (type_field(sink, &sink->schema.fields[f], &sink->mappings[f]) < 0)
-            return -1;
+    if (type_fields(sink) < 0)
+        return -1;
     /* A later import --like this shard reads its data with the same options. */
     static const char *const marks[] = {[PS_MARK_POINT] = "point", [PS_MARK_COMMA] = "comma"};
     ps_sink_store_option(sink, "resize", options->resize);

@@ -6,3 +6,6 @@
 
 /* Call between the two passes. Fills sink->schema and sink->mappings. */
 PS_MUST_CHECK int ps_schema_from_stats(struct ps_sink *sink);
+
+/* Likewise, but only of the columns that --like does not know, of which there may be none. */
+PS_MUST_CHECK int ps_schema_of_new_columns(struct ps_sink *sink);

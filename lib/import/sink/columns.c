@@ -55,6 +55,20 @@ static struct ps_column *find_folded(struct ps_sink *sink, struct ps_span name)
     return number >= 0 ? ps_sink_column(sink, sink->by_folded_name[number]) : NULL;
 }
 
+static bool is_known_to(const struct ps_schema *like, const struct ps_column *column)
+{
+    for (const struct ps_field *f = like->fields; f < like->fields + like->field_count; f++) {
+        if (strcasecmp(column->name, f->name) == 0 || ps_string_is_among(column->name, &f->sources))
+            return true;
+    }
+    const struct ps_settings *options = &like->import_options;
+    for (const struct ps_setting *o = options->items; o < options->items + options->count; o++)
+        if ((strcmp(o->key, "column") == 0 || strcmp(o->key, PS_ORIGIN_LEFT_OUT) == 0) &&
+            strcasecmp(column->name, o->value) == 0)
+            return true;
+    return false;
+}
+
 static void apply_options(const struct ps_sink *sink, struct ps_column *column)
 {
     const struct ps_import *options = sink->import;
@@ -62,6 +76,7 @@ static void apply_options(const struct ps_sink *sink, struct ps_column *column)
     for (size_t i = 0; i < options->rename.count; i++)
         if (strcasecmp(options->rename.items[i].key, column->source) == 0)
             column->name = options->rename.items[i].value;
+    column->is_known = options->like && is_known_to(options->like, column);
     column->mark = sink->decimal;
     column->is_dropped = ps_column_matches_any(column, &sink->drop);
     if (ps_column_matches_any(column, &sink->targets))

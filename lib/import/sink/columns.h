@@ -14,6 +14,7 @@ struct ps_column {
     size_t index;              /* in the sink's `columns` */
     enum ps_field_role role;
     bool is_dropped;     /* by --drop */
+    bool is_known;       /* to --like, whose import has kept it or left it out */
     struct ps_cell cell; /* in the current record */
 
     /* Hints that a reader may set. */

@@ -17,7 +17,7 @@ enum {
 
 int ps_sink_open(struct ps_sink *sink)
 {
-    sink->is_inferring = !sink->import->like;
+    sink->is_inferring = !sink->import->like || sink->import->keeps_new;
     sink->thread_count = sink->import->thread_count ? sink->import->thread_count : ps_core_count();
     sink->tasks = ps_task_queue_new(sink->thread_count, sink->err);
     if (!sink->tasks)
@@ -40,7 +40,7 @@ static bool has_run_out_of_memory(const struct ps_sink *sink)
 int ps_sink_finish(struct ps_sink *sink, int result)
 {
     if (result == 0 && sink->import->like)
-        result = ps_reference_check_mapped(sink);
+        result = ps_reference_finish(sink);
     if (has_run_out_of_memory(sink)) /* any other error is a consequence */
         result = ps_fail(sink->err, "out of memory");
     return sink->chunks ? ps_chunk_queue_close(sink->chunks, result, sink->err) : result;

@@ -17,6 +17,10 @@
 /* Another key, for the formats that read later data differently if it is --like their own. */
 #define PS_ORIGIN_FORMAT "format"
 
+/* A key of a schema's import options. Its value names a column that the import has left out, and
+ * that no CSV header lists. */
+#define PS_ORIGIN_LEFT_OUT "left-out"
+
 /* What each fork of the sink has for itself, to encode one field. */
 struct ps_field_scratch {
     struct ps_buffer value;
@@ -115,6 +119,7 @@ struct ps_sink {
     struct ps_field_mapping *mappings; /* [schema.field_count] */
     struct ps_span *values;            /* [schema.field_count]: the encoded record */
     size_t mapped_column_count;
+    bool has_reported_columns; /* those that --like lacks or cannot find */
     struct ps_chunk_queue *chunks;
     bool is_live; /* records may be slow to come, and a reader may be waiting for them */
     uint64_t record_count, skipped_count;
@@ -141,6 +146,13 @@ static inline struct ps_column *ps_sink_column(const struct ps_sink *sink,
                                                const struct ps_column *column)
 {
     return column ? sink->columns[column->index] : NULL;
+}
+
+/* The schema that decides how a column is read, or NULL while its type is being inferred. */
+static inline const struct ps_schema *ps_sink_like_for(const struct ps_sink *sink,
+                                                       const struct ps_column *column)
+{
+    return sink->is_inferring && !column->is_known ? NULL : sink->import->like;
 }
 
 /* Returns `given`, or else the value of `key` that --like's data was imported with, or NULL. */

@@ -37,7 +37,8 @@ static int check_columns(struct ps_csv_file *file)
     }
     for (size_t i = 0; i < sink->column_count; i++) {
         struct ps_column *column = sink->columns[i];
-        if (!column->cell.kind && !column->is_dropped && !ps_reference_omits(sink, column))
+        if (!column->cell.kind && !column->is_dropped &&
+            !ps_reference_allows_lacking(sink, column, file->lines->text.name))
             return ps_fail(sink->err, "it lacks the column `%s` of %s", column->source,
                            sink->first_csv);
         column->cell.kind = PS_CELL_ABSENT;

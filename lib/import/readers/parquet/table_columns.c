@@ -111,8 +111,9 @@ int ps_parquet_table_bind(struct ps_parquet_table *table, struct ps_sink *sink,
 
 static bool may_become_field(const struct ps_sink *sink, const struct ps_column *column)
 {
-    return !column->is_dropped && (sink->fields.count == 0 || column->role != PS_FIELD_FEATURE ||
-                                   ps_column_matches_any(column, &sink->fields));
+    return !column->is_dropped && !column->is_known &&
+           (sink->fields.count == 0 || column->role != PS_FIELD_FEATURE ||
+            ps_column_matches_any(column, &sink->fields));
 }
 
 void ps_parquet_table_update_needs(struct ps_parquet_table *table, const struct ps_sink *sink)

@@ -157,7 +157,7 @@ struct ps_feature_group *ps_feature_groups_get(struct ps_feature_groups *groups,
 static int add_weight_column(struct ps_feature_groups *groups, struct ps_feature_group *group)
 {
     struct ps_sink *sink = groups->sink;
-    const struct ps_schema *like = sink->import->like;
+    const struct ps_schema *like = ps_sink_like_for(sink, group->column);
     struct ps_span name = column_name(groups, group, WEIGHTS_SUFFIX);
     struct ps_column planned = {.source = (const char *)name.data, .name = (const char *)name.data};
     if (like && !ps_reference_field_of(like, group->column->source))
