@@ -249,12 +249,15 @@ static int call_count(struct ps_builder *b, const struct ps_expr *args, struct p
     if (x->kind == PS_EXPR_KEYS)
         count = ps_builder_count_slots(b, x);
     *result = ps_expr_number((double)count);
+    result->is_counted =
+        x->kind == PS_EXPR_FIELDS || x->kind == PS_EXPR_KEYS || x->kind == PS_EXPR_TENSOR;
     return 0;
 }
 
 static int call_if(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     *result = args[args[0].number != 0 ? 1 : 2];
+    result->is_counted |= args[0].is_counted && result->kind == PS_EXPR_NUMBER;
     return 0;
 }
 

@@ -87,7 +87,10 @@ int ps_builder_binary_op(struct ps_builder *b, char symbol, struct ps_expr *x, s
         return ps_builder_apply(b, &node, x);
     }
     double number = (x->kind == PS_EXPR_NUMBER ? x : &other)->number;
+    bool is_counted = x->is_counted || other.is_counted;
     *x = x->kind == PS_EXPR_NUMBER ? other : *x;
+    if (is_counted && ps_builder_keep_operand(b, x->value, adds ? 0 : 1, &number) < 0)
+        return -1;
     if (!(fabs(number) <= FLT_MAX))
         return ps_fail(b->err, "the result is not finite");
     if (number == (adds ? 0 : 1))
@@ -126,7 +129,9 @@ static int reduce(struct ps_builder *b, struct ps_expr *x, const struct ps_expr 
         return ps_builder_reshape(b, x, a.shape);
     if (ps_builder_apply_unary(b, x, PS_OP_SUM, a) < 0)
         return -1;
-    return takes_mean ? ps_builder_binary_op(b, '/', x, ps_expr_number((double)a.axis.size)) : 0;
+    struct ps_expr size = ps_expr_number((double)a.axis.size);
+    size.is_counted = true;
+    return takes_mean ? ps_builder_binary_op(b, '/', x, size) : 0;
 }
 
 int ps_builder_take_mean(struct ps_builder *b, struct ps_expr *x)
@@ -229,7 +234,7 @@ static int call_sqrt(struct ps_builder *b, const struct ps_expr *args, struct ps
         return ps_builtin_unary(b, args, result);
     if (result->kind != PS_EXPR_NUMBER || result->number < 0)
         return ps_fail(b->err, "x must be a tensor, or a number that is at least 0");
-    *result = ps_expr_number(sqrt(result->number));
+    result->number = sqrt(result->number);
     return 0;
 }
 

@@ -106,7 +106,9 @@ static int combine(struct ps_builder *b, const struct ps_token *token, enum ps_f
     if (!isfinite(number))
         return ps_fail(b->err, "the result of %g %s %g is not finite", left->number, token->text,
                        right->number);
+    bool is_counted = left->is_counted || right->is_counted;
     *left = ps_expr_number(number);
+    left->is_counted = is_counted;
     return 0;
 }
 

@@ -30,6 +30,7 @@ enum ps_expr_kind {
 struct ps_expr {
     enum ps_expr_kind kind;
     double number;
+    bool is_counted;     /* the number comes from a count of fields, keys or elements */
     const double *items; /* of a list; a number becomes a list of one where a list is expected */
     size_t count;        /* of items, fields or sources; 1 for a number */
     size_t integer;      /* of an argument whose parameter takes only integers */
@@ -76,7 +77,7 @@ struct ps_builder {
     struct ps_error *err;
     size_t error_line; /* 0 for the line of the current token */
 
-    const struct ps_token *token;
+    const struct ps_token *token, *statement; /* the next, and the first of the running statement */
     struct ps_model_variable *variables;
     size_t variable_count, variable_capacity;
     size_t global_count, frame_first; /* a block sees [0, global_count) and [frame_first, ...) */
@@ -93,6 +94,7 @@ struct ps_builder {
 
     struct ps_dictionary data_names;   /* numbered as the data's fields */
     struct ps_dictionary column_names; /* numbered as the model's fields */
+    struct ps_dictionary counted_places;
     size_t record_size;
     ps_value_id outputs[PS_OUTPUTS_MAX];
     struct ps_loss_target *targets;
@@ -213,6 +215,12 @@ int ps_builder_add_table(struct ps_builder *b, struct ps_table_spec table, ps_va
 bool ps_builder_is_frozen(struct ps_builder *b);
 int ps_builder_run_freeze(struct ps_builder *b);
 int ps_builder_check_freezes(struct ps_builder *b);
+
+/* counted_numbers.c. Each lists a counted number, and replaces it by its kept value if it has one.
+ */
+int ps_builder_keep_parameter(struct ps_builder *b, const char *name, double *number);
+int ps_builder_keep_operand(struct ps_builder *b, ps_value_id tensor, double neutral,
+                            double *number);
 
 /* builtin_tensor_ops.c. Each replaces *x by its result. One of two operands may be a number. */
 int ps_builder_reshape(struct ps_builder *b, struct ps_expr *x, struct ps_shape shape);

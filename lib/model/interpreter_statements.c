@@ -123,6 +123,8 @@ static int run_param(struct ps_builder *b)
     const char *given = ps_settings_find(&b->source->parameters, name);
     if (given && override(b, given, &value) < 0)
         return ps_fail_prefix(b->err, "--set %s=%s", name, given);
+    if (!given && value.is_counted && ps_builder_keep_parameter(b, name, &value.number) < 0)
+        return -1;
     if (ps_settings_add(&b->declared, &b->scratch, (struct ps_setting){name, "", NULL}, b->err) < 0)
         return -1;
     return ps_builder_bind(b, name, &value);
@@ -280,7 +282,11 @@ static int run_unterminated(struct ps_builder *b)
 
 static int run_statement(struct ps_builder *b)
 {
-    return run_unterminated(b) < 0 ? -1 : end_line(b);
+    const struct ps_token *outer = b->statement;
+    b->statement = b->token;
+    int result = run_unterminated(b);
+    b->statement = outer;
+    return result < 0 ? -1 : end_line(b);
 }
 
 int ps_builder_run(struct ps_builder *b)

@@ -6,7 +6,8 @@ static int check_parameters_are_known(struct ps_builder *b)
 {
     const struct ps_settings *given = &b->source->parameters;
     for (size_t i = 0; i < given->count; i++) {
-        if (ps_settings_find(&b->declared, given->items[i].key))
+        if (ps_settings_find(&b->declared, given->items[i].key) ||
+            strncmp(given->items[i].key, PS_KEPT_PREFIX, strlen(PS_KEPT_PREFIX)) == 0)
             continue;
         ps_error_set(b->err, PS_ERROR_USAGE, "--set: %s has no parameter `%s`", b->source->name,
                      given->items[i].key);
@@ -50,6 +51,7 @@ int ps_model_build(struct ps_model *model, struct ps_arena *arena,
     int result = build(&b);
     ps_dictionary_free(&b.data_names);
     ps_dictionary_free(&b.column_names);
+    ps_dictionary_free(&b.counted_places);
     free(b.variables);
     ps_arena_free(&b.scratch);
     return result;

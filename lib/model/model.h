@@ -28,6 +28,18 @@ struct ps_model_source {
     struct ps_settings parameters;
 };
 
+/* The start of the name of a parameter that keeps a counted number at an earlier value. */
+#define PS_KEPT_PREFIX "kept."
+
+/* A number that comes from a count of fields: a parameter's default, or what a tensor is scaled or
+ * shifted by. */
+struct ps_counted_number {
+    const char *key; /* of the parameter that would keep it */
+    double value;
+    double neutral;      /* the value that has no effect */
+    ps_value_id operand; /* the tensor, or 0 for a default */
+};
+
 /* The layout is the same in every mode. */
 struct ps_model {
     struct ps_graph graph;
@@ -40,6 +52,8 @@ struct ps_model {
     size_t output_count;
     struct ps_image_transforms images;
     struct ps_metric_specs metrics;
+    struct ps_counted_number *counted;
+    size_t counted_count;
 };
 
 /* `data` is the records' schema, or NULL to go by what the text declares. The model points into the

@@ -1,5 +1,6 @@
 #include "model/warm_start_schema.h"
 
+#include "schema/schema_union.h"
 #include "schema/time_feature.h"
 
 /* Both models are built for predicting, so that a field which only the loss reads does not count
@@ -8,6 +9,9 @@ struct matching {
     const struct ps_warm_start *start;
     struct ps_model saved, job; /* the checkpoint's model, and the new job's */
     struct ps_schema *schema;
+    struct ps_input_changes *changes;
+    struct ps_arena *arena, scratch;
+    struct ps_texts replaced; /* fields that are gone, and the new ones in their places */
     struct ps_error *err;
 };
 
@@ -35,7 +39,8 @@ static int find_replacement(const struct matching *m, const struct ps_schema *da
 }
 
 /* The checkpoint's field also says how its keys are made, and how --like reads it. An imported
- * model without tables has only declared its inputs, so the data knows more about them. */
+ * model without tables has only declared its inputs, so the data knows more about them. `found` is
+ * NULL if the data lacks the field. */
 static bool keeps_input(const struct matching *m, const struct ps_field *found,
                         const struct ps_field *saved)
 {
@@ -43,31 +48,42 @@ static bool keeps_input(const struct matching *m, const struct ps_field *found,
     if (m->start->is_imported && m->saved.layout.table_count == 0)
         return false;
     return saved->role == PS_FIELD_FEATURE && !is_excepted(m, saved->name) &&
-           ps_field_check_compatible(found, saved, &ignored) == 0;
+           (!found || ps_field_check_readable(found, saved, &ignored) == 0);
 }
 
-static int order_fields(struct matching *m, struct ps_arena *arena, const struct ps_schema *data)
+static int place_saved_field(struct matching *m, const struct ps_schema *data, bool *is_placed,
+                             const struct ps_field *saved)
+{
+    int position = ps_schema_find(data, saved->name);
+    if (position < 0 && is_excepted(m, saved->name)) {
+        position = find_replacement(m, data, is_placed, saved);
+        if (position >= 0 &&
+            (ps_texts_add(&m->replaced, &m->scratch, saved->name, m->err) < 0 ||
+             ps_texts_add(&m->replaced, &m->scratch, data->fields[position].name, m->err) < 0))
+            return -1;
+    }
+    const struct ps_field *found = position < 0 ? NULL : &data->fields[position];
+    if (found)
+        is_placed[position] = true;
+    if (keeps_input(m, found, saved))
+        return ps_schema_add_field(m->schema, m->arena, m->start->schema, saved, m->err);
+    return found ? ps_schema_add_field(m->schema, m->arena, data, found, m->err) : 0;
+}
+
+static int order_fields(struct matching *m, const struct ps_schema *data)
 {
     const struct ps_schema *saved = m->start->schema;
-    struct ps_field *fields = ps_arena_allocate(arena, data->field_count, sizeof *fields, m->err);
-    if (!fields)
+    if (ps_schema_copy(m->schema, m->arena,
+                       &(struct ps_schema){.import_options = data->import_options}, m->err) < 0)
         return -1;
     bool is_placed[PS_FIELDS_MAX] = {false};
-    size_t count = 0;
-    for (const struct ps_field *f = saved->fields; f < saved->fields + saved->field_count; f++) {
-        int position = ps_schema_find(data, f->name);
-        if (position < 0 && is_excepted(m, f->name))
-            position = find_replacement(m, data, is_placed, f);
-        if (position < 0 || is_placed[position])
-            continue;
-        fields[count++] = keeps_input(m, &data->fields[position], f) ? *f : data->fields[position];
-        is_placed[position] = true;
-    }
+    for (size_t i = 0; i < saved->field_count; i++)
+        if (place_saved_field(m, data, is_placed, &saved->fields[i]) < 0)
+            return -1;
     for (size_t i = 0; i < data->field_count; i++)
-        if (!is_placed[i])
-            fields[count++] = data->fields[i];
-    *m->schema = *data;
-    m->schema->fields = fields;
+        if (!is_placed[i] &&
+            ps_schema_add_field(m->schema, m->arena, data, &data->fields[i], m->err) < 0)
+            return -1;
     return 0;
 }
 
@@ -149,37 +165,36 @@ static bool has_anonymous_input(const struct matching *m)
            m->saved.layout.table_count == 0;
 }
 
-/* The first input of one model that the other lacks and --init-except does not name, or NULL. */
-static const char *find_unmatched_input(const struct matching *m, const struct ps_model *model,
-                                        const struct ps_model *other)
+/* Whether a field is an input of one model, and neither it nor its replacement one of the other. */
+static bool is_unmatched(const struct matching *m, const struct ps_model *model,
+                         const struct ps_field *field, const struct ps_model *other)
 {
-    const struct ps_schema *read = &model->schema;
-    for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++)
-        if (is_input(model, f) && !is_excepted(m, f->name) &&
-            !is_input(other, field_named(&other->schema, f->name)))
-            return f->name;
-    return NULL;
+    return is_input(model, field) && !is_input(other, field_named(&other->schema, field->name)) &&
+           !ps_texts_has(&m->replaced, field->name);
 }
 
-/* Only adding inputs, or only removing some, changes the shape of each layer that takes them by
- * position, and --init-except must name those layers. Replacing one may leave every shape as it
- * was. */
-static int check_inputs_are_the_same(const struct matching *m)
+/* To drop an input changes the function, so --init-except must name it, or else its layers. */
+static int list_changes(const struct matching *m)
 {
-    const char *gone = find_unmatched_input(m, &m->saved, &m->job);
-    const char *added = find_unmatched_input(m, &m->job, &m->saved);
-    if (m->start->excepted->count > 0 && !(gone && added))
-        return 0;
-    if (gone)
-        return ps_fail(
-            m->err, "it reads the field `%s`, which %s; --init-except %s goes on without it", gone,
-            field_named(m->schema, gone) ? "the model now leaves out" : "the data lacks", gone);
-    if (added)
-        return ps_fail(
-            m->err,
-            "it has not learned from the field `%s`; leave that out of the model or the data, "
-            "or add it with --init-except %s",
-            added, added);
+    const struct ps_schema *saved = &m->saved.schema, *job = &m->job.schema;
+    struct ps_input_changes *changes = m->changes;
+    for (const struct ps_field *f = job->fields; f < job->fields + job->field_count; f++)
+        if (is_unmatched(m, &m->job, f, &m->saved) &&
+            ps_texts_add(&changes->added, m->arena, field_named(m->schema, f->name)->name, m->err) <
+                0)
+            return -1;
+    for (const struct ps_field *f = saved->fields; f < saved->fields + saved->field_count; f++) {
+        if (!is_unmatched(m, &m->saved, f, &m->job))
+            continue;
+        changes->drops_some = true;
+        if (!is_excepted(m, f->name) &&
+            (m->start->excepted->count == 0 || changes->added.count > 0))
+            return ps_fail(
+                m->err, "it reads the field `%s`, which %s; --init-except %s goes on without it",
+                f->name,
+                field_named(m->schema, f->name) ? "the model now leaves out" : "the data lacks",
+                f->name);
+    }
     return 0;
 }
 
@@ -324,25 +339,28 @@ static int check_inputs(const struct matching *m)
             ps_field_check_compatible(found, f, m->err) < 0)
             return fail_with_remedy(m->err, "");
     }
-    if (check_inputs_are_the_same(m) < 0)
+    if (list_changes(m) < 0)
         return -1;
     for (size_t i = 0; i < m->saved.features.lookup_count; i++)
         if (check_lookup(m, &m->saved.features.lookups[i]) < 0)
             return -1;
-    return check_groups(m);
+    /* With other inputs, each weight goes to the place of its own. */
+    return m->changes->added.count > 0 || m->changes->drops_some ? 0 : check_groups(m);
 }
 
-int ps_warm_start_match(struct ps_schema *schema, struct ps_arena *arena,
-                        const struct ps_warm_start *start, const struct ps_model_source *source,
-                        const struct ps_schema *data, struct ps_error *err)
+int ps_warm_start_match(struct ps_schema *schema, struct ps_input_changes *changes,
+                        struct ps_arena *arena, const struct ps_warm_start *start,
+                        const struct ps_model_source *source, const struct ps_schema *data,
+                        struct ps_error *err)
 {
-    struct matching m = {start, .schema = schema, .err = err};
-    struct ps_arena scratch = {0};
-    bool matches = ps_model_build(&m.saved, &scratch, &start->source, start->schema,
+    struct matching m = {start, .schema = schema, .changes = changes, .arena = arena, .err = err};
+    const struct ps_schema found = *data; /* which may be `schema` itself */
+    *changes = (struct ps_input_changes){0};
+    bool matches = ps_model_build(&m.saved, &m.scratch, &start->source, start->schema,
                                   PS_MODEL_PREDICT, err) == 0 &&
-                   order_fields(&m, arena, data) == 0 && match_labels(&m) == 0 &&
-                   ps_model_build(&m.job, &scratch, source, schema, PS_MODEL_PREDICT, err) == 0 &&
+                   order_fields(&m, &found) == 0 && match_labels(&m) == 0 &&
+                   ps_model_build(&m.job, &m.scratch, source, schema, PS_MODEL_PREDICT, err) == 0 &&
                    check_inputs(&m) == 0;
-    ps_arena_free(&scratch);
+    ps_arena_free(&m.scratch);
     return matches ? 0 : -1;
 }

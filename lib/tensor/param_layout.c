@@ -267,6 +267,7 @@ void ps_layout_copy_history(struct ps_layout *to, const struct ps_layout *from)
     for (size_t i = 0; i < to->tensor_count; i++)
         to->tensors[i].prior_steps = from->tensors[i].prior_steps;
     for (size_t i = 0; i < to->table_count; i++) {
+        to->tables[i].init_range = from->tables[i].init_range;
         to->tables[i].prior_steps = from->tables[i].prior_steps;
         to->tables[i].prior_global_steps = from->tables[i].prior_global_steps;
     }

@@ -97,5 +97,6 @@ void ps_layout_get_tables(struct ps_cursor *cursor, struct ps_arena *arena,
 void ps_layout_put_history(struct ps_buffer *buffer, const struct ps_layout *layout);
 void ps_layout_get_history(struct ps_cursor *cursor, struct ps_layout *layout);
 
-/* The two layouts must pass ps_layout_check_same. */
+/* Also copies the tables' init ranges, which a warm start may have set to 0. The two layouts must
+ * pass ps_layout_check_same. */
 void ps_layout_copy_history(struct ps_layout *to, const struct ps_layout *from);

@@ -54,8 +54,10 @@ static int check_excepted_names(const struct ps_manifest *m, const struct ps_job
     return 0;
 }
 
+/* A widening has found a place for each tensor and table already. */
 static int check_layout(const struct ps_checkpoint *checkpoint, struct ps_arena *arena,
-                        const struct ps_job *job, struct ps_error *err)
+                        const struct ps_job *job, const struct ps_widening *widening,
+                        struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
     struct ps_layout found, wanted;
@@ -63,7 +65,7 @@ static int check_layout(const struct ps_checkpoint *checkpoint, struct ps_arena 
         drop_excepted(&found, arena, &m->layout, job, err) < 0 ||
         drop_excepted(&wanted, arena, &job->layout, job, err) < 0)
         return -1;
-    if (ps_layout_check_same(&found, &wanted, err) == 0)
+    if (widening->tensors || ps_layout_check_same(&found, &wanted, err) == 0)
         return 0;
     ps_error_append(err, "; --init-except NAME leaves a layer out");
     return ps_fail_prefix(err, "%s does not fit the model", ps_checkpoint_path(checkpoint));
@@ -111,7 +113,8 @@ static bool are_zeros(const float *values, size_t count)
 /* A frozen tensor keeps no slots, as its momentum would move it under --look-ahead. So one whose
  * slots are empty has taken no step, and Adam's bias correction starts anew for it. */
 static void take_piece(struct ps_init_checkpoint *init, const struct ps_job *job,
-                       const struct ps_dense_chunk *piece, const float *values)
+                       const struct ps_widening *widening, const struct ps_dense_chunk *piece,
+                       const float *values)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(init->checkpoint);
     float *vector = init->weights + piece->vector * job->layout.count;
@@ -122,29 +125,34 @@ static void take_piece(struct ps_init_checkpoint *init, const struct ps_job *job
         if (!tensor || (piece->vector > 0 && tensor->is_frozen))
             continue;
         const float *from = values + (part.first - piece->slice.first);
-        size_t count = part.end - part.first;
-        memcpy(vector + tensor->offset + (part.first - saved->offset), from, count * sizeof *from);
+        size_t first = part.first - saved->offset, count = part.end - part.first;
+        if (widening->tensors)
+            ps_widened_tensor_copy(&widening->tensors[tensor - job->layout.tensors],
+                                   vector + tensor->offset, from, first, count);
+        else
+            memcpy(vector + tensor->offset + first, from, count * sizeof *from);
         if (piece->vector > 0 && !are_zeros(from, count))
             tensor->prior_steps = saved->prior_steps + m->version;
     }
 }
 
 static int take_tensors(struct ps_init_checkpoint *init, const struct ps_job *job,
-                        struct ps_error *err)
+                        const struct ps_widening *widening, struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(init->checkpoint);
     init->weights = ps_allocate(init->vector_count * job->layout.count, sizeof(float), err);
     if (!init->weights)
         return -1;
-    if (job->options.init_except.count > 0)
+    if (job->options.init_except.count > 0 || widening->tensors)
         ps_layout_initialise(&job->layout, job->options.seed,
                              (struct ps_slice){0, job->layout.count}, init->weights);
+    ps_widening_clear(widening, &job->layout, init->weights);
     for (struct ps_dense_chunk piece = {0}; ps_manifest_next_chunk(m, &piece);) {
         const float *values = ps_checkpoint_read(init->checkpoint, &piece, err);
         if (!values)
             return -1;
         if (piece.vector < init->vector_count)
-            take_piece(init, job, &piece, values);
+            take_piece(init, job, widening, &piece, values);
     }
     return 0;
 }
@@ -193,15 +201,16 @@ static void take_table_history(const struct ps_manifest *m, const struct ps_job 
 }
 
 int ps_init_checkpoint_open(struct ps_init_checkpoint *init, struct ps_checkpoint *checkpoint,
-                            const struct ps_job *job, struct ps_error *err)
+                            const struct ps_job *job, const struct ps_widening *widening,
+                            struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
     struct ps_arena arena = {0};
     init->checkpoint = checkpoint;
-    bool fits = check_layout(checkpoint, &arena, job, err) == 0 &&
+    bool fits = check_layout(checkpoint, &arena, job, widening, err) == 0 &&
                 count_vectors(init, &arena, job, err) == 0;
     ps_arena_free(&arena);
-    if (!fits || take_tensors(init, job, err) < 0)
+    if (!fits || take_tensors(init, job, widening, err) < 0)
         return -1;
     take_table_history(m, job);
     if (m->layout.table_count > 0)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "checkpoint/checkpoint.h"
+#include "model/widening.h"
 #include "rpc/blocking_client.h"
 
 /* Starts zeroed. */
@@ -19,7 +20,8 @@ struct ps_init_checkpoint {
  * even if this fails. */
 PS_MUST_CHECK int ps_init_checkpoint_open(struct ps_init_checkpoint *init,
                                           struct ps_checkpoint *checkpoint,
-                                          const struct ps_job *job, struct ps_error *err);
+                                          const struct ps_job *job,
+                                          const struct ps_widening *widening, struct ps_error *err);
 void ps_init_checkpoint_close(struct ps_init_checkpoint *init);
 
 PS_MUST_CHECK int ps_init_checkpoint_load(const struct ps_init_checkpoint *init,

@@ -6,7 +6,6 @@
 #include "executor/metrics_update.h"
 #include "executor/model_loader.h"
 #include "job/table_options.h"
-#include "model/warm_start_schema.h"
 #include "runtime/setup/model_zoo.h"
 #include "runtime/tensor_declaration.h"
 
@@ -42,17 +41,8 @@ static int keep_model(struct ps_setup_state *s, const char *stored_name, const c
 static int inherit_model(struct ps_setup_state *s, struct ps_error *err)
 {
     const struct ps_manifest *m = &s->manifest;
-    struct ps_settings *settings = &s->setup->job.settings;
     s->source = (struct ps_model_source){m->model_name, m->model_text};
-    for (size_t i = 0; i < m->model_parameters.count; i++) {
-        const struct ps_setting *item = &m->model_parameters.items[i];
-        const char *pair = ps_arena_print(s->arena, err, "%s=%s", item->key, item->value);
-        if (!pair ||
-            (!ps_settings_find(&s->options.set, item->key) &&
-             ps_settings_add(settings, s->arena, (struct ps_setting){"set", pair, NULL}, err) < 0))
-            return -1;
-    }
-    return ps_job_options_read(&s->options, s->arena, settings, err);
+    return ps_setup_inherit_parameters(s, &m->model_parameters, "", err);
 }
 
 /* A warm start must compute the same function, even if a release has changed its zoo model. */
@@ -156,7 +146,10 @@ static int choose_schema(struct ps_setup_state *s, struct ps_error *err)
                                   .schema = &m->schema,
                                   .is_imported = m->settings.count == 0,
                                   .excepted = &s->options.init_except};
-    if (ps_warm_start_match(&job->schema, s->arena, &start, &s->source, data, err) < 0)
+    struct ps_input_changes changes;
+    if (ps_setup_inherit_parameters(s, &m->model_parameters, PS_KEPT_PREFIX, err) < 0 ||
+        ps_warm_start_match(&job->schema, &changes, s->arena, &start, &s->source, data, err) < 0 ||
+        ps_setup_change_inputs(s, &start, &changes, err) < 0)
         return ps_fail_prefix(err, "--init %s", s->options.init);
     return 0;
 }
@@ -281,6 +274,9 @@ int ps_setup_build_job(struct ps_setup_state *s, struct ps_error *err)
     job->model_name = s->source.name;
     job->model_text = s->source.text;
     job->layout = model.layout;
+    for (size_t t = 0; t < job->layout.table_count; t++)
+        if (s->widening.has_zero_rows[t])
+            job->layout.tables[t].init_range = 0;
     if (complete_job(s, model.defaults, err) < 0)
         return -1;
     find_data_warnings(s, &model);

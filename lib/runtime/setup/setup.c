@@ -219,7 +219,7 @@ static int take_checkpoint(struct ps_setup_state *s, struct ps_error *err)
     if (!s->resumed) {
         struct ps_checkpoint *checkpoint = s->checkpoint;
         s->checkpoint = NULL;
-        return ps_init_checkpoint_open(&setup->init, checkpoint, job, err);
+        return ps_init_checkpoint_open(&setup->init, checkpoint, job, &s->widening, err);
     }
     if (ps_layout_check_same(&s->resumed->layout, &job->layout, err) < 0)
         return ps_fail_prefix(err, "%s does not fit the model", ps_checkpoint_path(s->checkpoint));

@@ -2,7 +2,7 @@
  * not in setup.c. */
 #pragma once
 
-#include "model/model.h"
+#include "model/warm_start_schema.h"
 #include "runtime/setup/setup.h"
 #include "runtime/setup/stored_job.h"
 
@@ -16,6 +16,7 @@ struct ps_setup_state {
     struct ps_manifest manifest;       /* of a resume or --init, in the arena; else zeroed */
     const struct ps_manifest *resumed; /* that manifest, for a resume; else NULL */
     struct ps_model_source source;
+    struct ps_widening widening; /* of --init, in the arena */
     struct ps_stored_job stored;
     struct ps_texts shards[PS_DATA_SET_COUNT]; /* of this start */
 };
@@ -37,6 +38,20 @@ PS_MUST_CHECK int ps_setup_check_sources(const struct ps_setup_state *state, str
 
 /* The data sets must be open. */
 PS_MUST_CHECK int ps_setup_build_job(struct ps_setup_state *state, struct ps_error *err);
+
+/* new_features.c */
+
+/* Adds the parameters whose names start so to the job's --set, unless it has them. */
+PS_MUST_CHECK int ps_setup_inherit_parameters(struct ps_setup_state *state,
+                                              const struct ps_settings *parameters,
+                                              const char *prefix, struct ps_error *err);
+
+/* Fills in `widening`, once the job has its schema. Unless --init-except is given, it fails if the
+ * model would not start as the same function. */
+PS_MUST_CHECK int ps_setup_change_inputs(struct ps_setup_state *state,
+                                         const struct ps_warm_start *start,
+                                         const struct ps_input_changes *changes,
+                                         struct ps_error *err);
 
 /* resume_check.c */
 
