@@ -167,7 +167,8 @@ static bool push_piece(struct ps_kv_client *kv, struct ps_kv_server *server)
                                       .push_rows_count = server->push_rows_count,
                                       .staleness = kv->staleness,
                                       .pull_count = take_pull_piece(server),
-                                      .look_ahead = kv->pull.request.look_ahead};
+                                      .look_ahead = kv->pull.request.look_ahead,
+                                      .is_deferred = kv->push.is_deferred};
         server->owes_end = false;
         message.type = PS_MSG_PUSH_END;
         message.push_end = end;
@@ -273,6 +274,7 @@ static void begin_push(struct ps_kv_client *kv, struct ps_message piece, struct 
 {
     kv->heard_at_ms = NAN;
     kv->pull.is_refused = kv->push.is_refused = false;
+    kv->push.is_deferred = false;
     kv->push.piece = piece;
     kv->push.from = from;
     kv->push.first = range.first;
@@ -300,6 +302,13 @@ void ps_kv_client_push(struct ps_kv_client *kv, struct ps_msg_push request, uint
     kv->push.pulled_version = pulled_version;
     begin_push(kv, (struct ps_message){PS_MSG_PUSH, kv->generation, .push = request}, EVERYTHING,
                gradient);
+}
+
+void ps_kv_client_defer_dense(struct ps_kv_client *kv)
+{
+    kv->push.is_deferred = true;
+    for (size_t i = 0; i < kv->server_count; i++)
+        kv->servers[i].unsent.first = kv->servers[i].unsent.end;
 }
 
 void ps_kv_client_offer(struct ps_kv_client *kv, size_t first)

@@ -47,7 +47,7 @@ struct ps_kv_client {
         const float *from;
         size_t first;
         struct ps_sparse_batch *rows;
-        bool is_refused;
+        bool is_deferred, is_refused;
     } push;
     struct {
         struct ps_msg_lookup request;
@@ -81,6 +81,9 @@ void ps_kv_client_load(struct ps_kv_client *kv, size_t vector, struct ps_slice r
 /* Begins to push a gradient, which waits for ps_kv_client_offer and ps_kv_client_end_push. */
 void ps_kv_client_push(struct ps_kv_client *kv, struct ps_msg_push request, uint64_t pulled_version,
                        const float *gradient);
+
+/* Leaves the dense gradient out of a push that has just begun: it will be in a later push's sum. */
+void ps_kv_client_defer_dense(struct ps_kv_client *kv);
 
 /* The floats from `first` on are ready to be pushed. */
 void ps_kv_client_offer(struct ps_kv_client *kv, size_t first);

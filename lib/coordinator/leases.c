@@ -1,6 +1,7 @@
 #include "coordinator/state.h"
 
 #include "base/text.h"
+#include "coordinator/batch_blocks.h"
 #include "coordinator/task_failures.h"
 
 #include <math.h>
@@ -12,6 +13,8 @@ enum {
     BACKOFF_MS = 100,
     BACKOFF_MAX_MS = 5000,
 };
+
+#define SPEED_WEIGHT 0.3 /* of each lease, in a worker's batch_ms */
 
 void ps_leases_add_idle(struct ps_coordinator *c, struct ps_cluster_member *worker)
 {
@@ -52,33 +55,54 @@ static bool is_suspect(const struct ps_task_queue_entry *entry)
     return entry->retry.death_count > 0 || entry->retry.hang_count > 0;
 }
 
-static void lease_training(struct ps_coordinator *c, struct ps_cluster_member *worker,
-                           uint64_t batch)
+/* Async: adds the batches that follow in the lane to the lease. */
+static void queue_followers(struct ps_coordinator *c, struct ps_member_work *work)
 {
-    struct ps_member_work *work = &worker->work;
-    uint64_t attempt = grant(c, worker, PS_WORK_TRAIN, &c->leases.training, batch);
-    work->has_trained = true;
-    work->last_batch = batch;
-    /* If the worker dies or hangs again, it must be clear on which batch. */
-    bool is_isolated = is_suspect(ps_task_lease_entry(&work->lease));
-    uint64_t batch_count_max = is_isolated ? 1 : c->job->step_plan.task_batches;
-    for (; work->queued_count + 1 < batch_count_max; work->queued_count++) {
+    for (; work->queued_count + 1 < c->job->step_plan.task_batches; work->queued_count++) {
         struct ps_task_queue_entry *next = open_follower(c, work->last_batch);
         if (!next || is_suspect(next))
             break;
         ps_task_queue_lease(&c->leases.training, next, c->now_ms);
         work->last_batch = next->task;
     }
+}
+
+/* Sync: adds the rest of a block to the lease. */
+static void queue_block(struct ps_coordinator *c, struct ps_member_work *work, uint64_t end)
+{
+    struct ps_task_queue *queue = &c->leases.training;
+    for (; work->last_batch + 1 < end; work->queued_count++)
+        ps_task_queue_lease(queue, ps_task_queue_find(queue, ++work->last_batch), c->now_ms);
+}
+
+static void lease_training(struct ps_coordinator *c, struct ps_cluster_member *worker,
+                           uint64_t batch)
+{
+    const struct ps_step_plan *plan = &c->job->step_plan;
+    struct ps_member_work *work = &worker->work;
+    struct ps_slice block = ps_batch_blocks_choose(c, worker, batch);
+    uint64_t attempt = grant(c, worker, PS_WORK_TRAIN, &c->leases.training, block.first);
+    work->has_trained = true;
+    work->granted_at_ms = c->now_ms;
+    work->last_batch = block.first;
+    /* If the worker dies or hangs again, it must be clear on which batch. */
+    bool is_isolated = is_suspect(ps_task_lease_entry(&work->lease));
+    if (c->job->options.mode == PS_SYNC)
+        queue_block(c, work, block.end);
+    else if (!is_isolated)
+        queue_followers(c, work);
     c->stats.first_lease_at_ms = fmin(c->stats.first_lease_at_ms, c->now_ms);
     c->stats.throughput.at_ms = fmin(c->stats.throughput.at_ms, c->now_ms);
     worker->stats.throughput.at_ms = fmin(worker->stats.throughput.at_ms, c->now_ms);
     double rate_scale = ps_early_stopping_rate_scale(&c->position.early_stopping);
     struct ps_msg_train train = {.attempt = attempt,
                                  .version = c->position.version,
-                                 .batch = batch,
+                                 .batch = block.first,
                                  .batch_count = 1 + work->queued_count,
                                  .rate_scale = rate_scale,
-                                 .is_isolated = is_isolated};
+                                 .is_isolated = is_isolated,
+                                 .share = ps_step_plan_share(plan, block.first),
+                                 .last_share = ps_step_plan_share(plan, block.end - 1)};
     ps_transport_send(&c->callbacks.transport, worker->peer,
                       (struct ps_message){PS_MSG_TRAIN, .train = train});
 }
@@ -145,7 +169,9 @@ void ps_leases_dispatch(struct ps_coordinator *c)
         ps_task_queue_extend(&l->training,
                              ps_step_plan_first_batch(&c->job->step_plan, c->steps.limit));
         lease_for_locality(c);
-        lease_from(c, &l->training, c->job->step_plan.task_batches, lease_training);
+        uint64_t batch_count = c->job->options.mode == PS_SYNC ? ps_batch_blocks_usual_count(c)
+                                                               : c->job->step_plan.task_batches;
+        lease_from(c, &l->training, batch_count, lease_training);
     }
     struct ps_cluster_member *sidecar = c->membership.sidecar;
     if (c->sidecar.count > 0 && sidecar && sidecar->is_ready &&
@@ -176,15 +202,23 @@ void ps_leases_tick(struct ps_coordinator *c, struct ps_cluster_member *member)
     }
 }
 
+static void release_batch(struct ps_coordinator *c, uint64_t batch)
+{
+    struct ps_task_queue_entry *entry = ps_task_queue_find(&c->leases.training, batch);
+    if (entry)
+        ps_task_queue_release(&c->leases.training, entry);
+}
+
 /* Releases all of a lease's tasks. Returns the one that the worker was at, unless that is done. */
 static struct ps_task_queue_entry *release(struct ps_coordinator *c, struct ps_member_work *work)
 {
     for (uint64_t batch = work->lease.task; work->queued_count > 0; work->queued_count--) {
-        batch = ps_step_plan_next_in_lane(&c->job->step_plan, batch);
-        struct ps_task_queue_entry *entry = ps_task_queue_find(&c->leases.training, batch);
-        if (entry)
-            ps_task_queue_release(&c->leases.training, entry);
+        batch = ps_job_next_in_lease(c->job, batch);
+        release_batch(c, batch);
     }
+    for (; work->deferred_count > 0; work->deferred_count--)
+        release_batch(c, work->lease.task - work->deferred_count);
+    work->deferred_metrics = (struct ps_metrics){0};
     return ps_task_lease_release(&work->lease); /* last, so that it is the next to be leased */
 }
 
@@ -215,7 +249,59 @@ static void take_gradient(struct ps_coordinator *c, struct ps_cluster_member *wo
         snprintf(p->fingerprint, sizeof p->fingerprint, "%.255s", worker->detail.text);
     p->has_mixed_fingerprints |= strcmp(p->fingerprint, worker->detail.text) != 0;
     struct ps_job_event done = {.metrics = metrics, .who = worker->name, .staleness = &staleness};
-    ps_steps_take(c, worker->work.lease.task, worker->work.lease.attempt, done);
+    uint64_t last = worker->work.lease.task;
+    struct ps_slice batches = {last - worker->work.deferred_count, last + 1};
+    ps_steps_take(c, batches, worker->work.lease.attempt, done);
+}
+
+/* Takes a sync lease's last report. A sum cannot be taken apart, so if a backup worker has done any
+ * batch of the block, or one has been skipped, the others must be computed again. */
+static void take_block(struct ps_coordinator *c, struct ps_cluster_member *worker)
+{
+    struct ps_member_work *work = &worker->work;
+    struct ps_task_queue *queue = &c->leases.training;
+    uint64_t last = work->lease.task, first = last - work->deferred_count;
+    double batch_ms = fmax((c->now_ms - work->granted_at_ms) / (double)(last + 1 - first), 1e-3);
+    work->batch_ms += (work->batch_ms > 0 ? SPEED_WEIGHT : 1) * (batch_ms - work->batch_ms);
+    bool is_wanted = true;
+    for (uint64_t batch = first; batch <= last; batch++)
+        is_wanted &= ps_task_queue_find(queue, batch) != NULL;
+    if (is_wanted) {
+        for (uint64_t batch = first; batch < last; batch++)
+            ps_task_queue_finish(queue, ps_task_queue_find(queue, batch));
+        ps_task_lease_finish(&work->lease, c->now_ms);
+        take_gradient(c, worker, &work->deferred_metrics, 0);
+    }
+    release(c, work);
+}
+
+static void take_micro_batch(struct ps_coordinator *c, struct ps_cluster_member *worker,
+                             const struct ps_metrics *metrics)
+{
+    struct ps_member_work *work = &worker->work;
+    ps_metrics_merge_totals(&work->deferred_metrics, metrics);
+    if (work->queued_count == 0) {
+        take_block(c, worker);
+        return;
+    }
+    work->deferred_count++;
+    if (ps_task_lease_entry(&work->lease))
+        ps_task_lease_note_duration(&work->lease, c->now_ms);
+}
+
+static void take_result(struct ps_coordinator *c, struct ps_cluster_member *worker,
+                        const struct ps_metrics *metrics, uint64_t staleness)
+{
+    struct ps_member_work *work = &worker->work;
+    if (work->kind == PS_WORK_TRAIN && c->job->options.mode == PS_SYNC) {
+        take_micro_batch(c, worker, metrics);
+        return;
+    }
+    bool is_first_result = ps_task_lease_finish(&work->lease, c->now_ms);
+    if (is_first_result && work->kind == PS_WORK_TRAIN)
+        take_gradient(c, worker, metrics, staleness);
+    else if (is_first_result)
+        ps_validation_take_result(c, metrics);
 }
 
 static void take_report(struct ps_coordinator *c, struct ps_cluster_member *member,
@@ -229,16 +315,12 @@ static void take_report(struct ps_coordinator *c, struct ps_cluster_member *memb
     if (work->kind == PS_WORK_SIDECAR) {
         ps_sidecar_take_result(c, report->outcome == PS_TASK_DONE ? metrics : NULL, reason);
     } else if (report->outcome == PS_TASK_DONE) {
-        bool is_first_result = ps_task_lease_finish(&work->lease, c->now_ms);
-        if (is_first_result && work->kind == PS_WORK_TRAIN)
-            take_gradient(c, member, metrics, report->staleness);
-        else if (is_first_result)
-            ps_validation_take_result(c, metrics);
+        take_result(c, member, metrics, report->staleness);
         work->failure_count = 0;
         work->lease.leased_at_ms = c->now_ms;
         if (work->queued_count > 0) {
             work->queued_count--;
-            work->lease.task = ps_step_plan_next_in_lane(&c->job->step_plan, work->lease.task);
+            work->lease.task = ps_job_next_in_lease(c->job, work->lease.task);
             return;
         }
     } else if (report->outcome == PS_TASK_FAILED) {

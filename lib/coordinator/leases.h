@@ -11,7 +11,12 @@ struct ps_cluster_member;
 struct ps_member_work {
     enum ps_work_kind { PS_WORK_NONE, PS_WORK_TRAIN, PS_WORK_VALIDATE, PS_WORK_SIDECAR } kind;
     struct ps_task_lease lease;
-    uint64_t queued_count; /* async: further batches of the lease, each following the last */
+    uint64_t queued_count; /* further batches of the lease, after lease.task */
+    /* Sync: the batches before lease.task count only once their sum is pushed, with the last. */
+    uint64_t deferred_count;
+    struct ps_metrics deferred_metrics; /* only the totals */
+    double granted_at_ms;
+    double batch_ms; /* sync: a moving average of its time for a batch; 0 before the first */
     bool has_trained;
     uint64_t last_batch; /* that it was leased */
 

@@ -68,20 +68,22 @@ static void count_step(struct ps_coordinator *c, struct ps_job_event event)
     ps_pins_note_step(c);
 }
 
-void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt,
+void ps_steps_take(struct ps_coordinator *c, struct ps_slice batches, uint64_t attempt,
                    struct ps_job_event done)
 {
     struct ps_steps *s = &c->steps;
     ps_metrics_merge_totals(&s->metrics, done.metrics);
     if (done.metrics->record_count > 0) {
-        s->trained_batch = PS_MAX(s->trained_batch, batch);
+        s->trained_batch = PS_MAX(s->trained_batch, batches.end - 1);
         s->has_trained_batch = true;
     }
-    if (c->job->options.mode == PS_ASYNC)
+    if (c->job->options.mode == PS_ASYNC) {
         count_step(c, done);
-    else
-        s->attempts[batch - ps_step_plan_first_batch(&c->job->step_plan, c->position.version)] =
-            attempt;
+        return;
+    }
+    uint64_t first = ps_step_plan_first_batch(&c->job->step_plan, c->position.version);
+    for (uint64_t batch = batches.first; batch < batches.end; batch++)
+        s->attempts[batch - first] = attempt;
 }
 
 void ps_steps_skip(struct ps_coordinator *c, uint64_t batch)
@@ -90,7 +92,8 @@ void ps_steps_skip(struct ps_coordinator *c, uint64_t batch)
     c->steps.skipped_record_count += ps_step_plan_batch_records(&c->job->step_plan, batch);
     if (c->job->options.mode == PS_ASYNC)
         ps_membership_tell_servers(c, (struct ps_message){PS_MSG_SKIP, .skip.batch = batch});
-    ps_steps_take(c, batch, 0, (struct ps_job_event){.metrics = &(struct ps_metrics){0}});
+    ps_steps_take(c, (struct ps_slice){batch, batch + 1}, 0,
+                  (struct ps_job_event){.metrics = &(struct ps_metrics){0}});
 }
 
 void ps_steps_advance(struct ps_coordinator *c)

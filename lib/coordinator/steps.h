@@ -24,8 +24,9 @@ struct ps_steps {
 /* Goes on from the position that was restored. */
 void ps_steps_start(struct ps_coordinator *c);
 
-/* `done` has the batch's metrics, and in async mode its worker and staleness. */
-void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt,
+/* `done` has the batches' metrics. In async mode there is one batch, and `done` also has its worker
+ * and staleness. */
+void ps_steps_take(struct ps_coordinator *c, struct ps_slice batches, uint64_t attempt,
                    struct ps_job_event done);
 void ps_steps_skip(struct ps_coordinator *c, uint64_t batch);
 

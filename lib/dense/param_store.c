@@ -3,8 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Floats that are merged and applied while they are in the first-level cache. */
-enum { BLOCK = 1024 };
+enum { BLOCK = PS_SUM_FLOATS_MAX };
 
 struct state {
     struct state *older;
@@ -24,8 +23,7 @@ struct ps_param_store {
 
     /* The step that has begun. */
     const struct state *before;
-    const struct ps_weighted_gradient *gradients;
-    size_t gradient_count;
+    struct ps_gradient_sum sum;
     float scale;
     double rate;
     uint64_t step;
@@ -81,30 +79,6 @@ float *ps_param_store_vector(struct ps_param_store *store, size_t vector)
     return vector < store->vector_count ? store->current->vectors + vector * store->count : NULL;
 }
 
-/* Returns the weighted sum of the gradients: in `sum`, or in place if one gradient is the sum.
- */
-PS_FOR_EACH_ISA static const float *sum_gradients(float *restrict sum,
-                                                  const struct ps_weighted_gradient *gradients,
-                                                  size_t gradient_count, float scale, size_t at,
-                                                  size_t count)
-{
-    if (gradient_count == 1 && gradients[0].share == 1 && scale == 1)
-        return gradients[0].gradient + at;
-    for (size_t t = 0; t < gradient_count; t++) {
-        const float *restrict gradient = gradients[t].gradient + at;
-        float share = gradients[t].share;
-        if (t == 0)
-            for (size_t i = 0; i < count; i++)
-                sum[i] = share * gradient[i];
-        else
-            for (size_t i = 0; i < count; i++)
-                sum[i] += share * gradient[i];
-    }
-    for (size_t i = 0; scale != 1 && gradient_count > 0 && i < count; i++)
-        sum[i] *= scale;
-    return sum;
-}
-
 /* The block that starts at `first`: within one tensor, and ending where every server's would. */
 static struct ps_slice block_at(const struct ps_param_store *store, size_t first,
                                 const struct ps_tensor **tensor)
@@ -114,8 +88,7 @@ static struct ps_slice block_at(const struct ps_param_store *store, size_t first
     return ps_tensor_intersect(*tensor, (struct ps_slice){first, end});
 }
 
-void ps_param_store_add_norm(const struct ps_param_store *store,
-                             const struct ps_weighted_gradient *gradients, size_t gradient_count,
+void ps_param_store_add_norm(const struct ps_param_store *store, struct ps_gradient_sum sum,
                              struct ps_exact_sum *squares)
 {
     for (struct ps_slice block = {.end = store->slice.first}; block.end < store->slice.end;) {
@@ -123,11 +96,10 @@ void ps_param_store_add_norm(const struct ps_param_store *store,
         block = block_at(store, block.end, &tensor);
         if (tensor->kind != PS_TENSOR_DENSE || tensor->is_frozen)
             continue;
-        float sum[BLOCK];
+        float room[BLOCK];
         ps_slice_add_squares(squares, block,
-                             sum_gradients(sum, gradients, gradient_count, 1,
-                                           block.first - store->slice.first,
-                                           block.end - block.first));
+                             ps_gradient_sum_read(sum, 1, block.first - store->slice.first,
+                                                  block.end - block.first, room));
     }
 }
 
@@ -138,13 +110,11 @@ static void update_running_mean(float *statistic, const float *observed, size_t 
         statistic[i] = (1 - momentum) * statistic[i] + momentum * observed[i];
 }
 
-int ps_param_store_begin_step(struct ps_param_store *store,
-                              const struct ps_weighted_gradient *gradients, size_t gradient_count,
-                              float scale, double rate, uint64_t step, struct ps_error *err)
+int ps_param_store_begin_step(struct ps_param_store *store, struct ps_gradient_sum sum, float scale,
+                              double rate, uint64_t step, struct ps_error *err)
 {
     store->before = store->current;
-    store->gradients = gradients;
-    store->gradient_count = gradient_count;
+    store->sum = sum;
     store->scale = scale;
     store->rate = rate;
     store->step = step;
@@ -184,14 +154,14 @@ void ps_param_store_update(struct ps_param_store *store, struct ps_slice range)
                 memcpy(vectors[p], store->before->vectors + p * store->count + at,
                        count * sizeof(float));
         }
-        if (store->gradient_count == 0 || tensor->is_frozen)
+        if (store->sum.addend_count == 0 || tensor->is_frozen)
             continue;
         if (tensor != previous)
             update = update_of(store, tensor, store->rate, store->step);
         previous = tensor;
         bool is_statistic = tensor->kind == PS_TENSOR_STATISTIC;
-        const float *sum = sum_gradients(room, store->gradients, store->gradient_count,
-                                         is_statistic ? 1 : store->scale, at, count);
+        const float *sum =
+            ps_gradient_sum_read(store->sum, is_statistic ? 1 : store->scale, at, count, room);
         if (is_statistic)
             update_running_mean(vectors[0], sum, count, (float)tensor->momentum);
         else
@@ -199,11 +169,10 @@ void ps_param_store_update(struct ps_param_store *store, struct ps_slice range)
     }
 }
 
-int ps_param_store_apply(struct ps_param_store *store, const struct ps_weighted_gradient *gradients,
-                         size_t gradient_count, float scale, double rate, uint64_t step,
-                         struct ps_error *err)
+int ps_param_store_apply(struct ps_param_store *store, struct ps_gradient_sum sum, float scale,
+                         double rate, uint64_t step, struct ps_error *err)
 {
-    if (ps_param_store_begin_step(store, gradients, gradient_count, scale, rate, step, err) < 0)
+    if (ps_param_store_begin_step(store, sum, scale, rate, step, err) < 0)
         return -1;
     ps_param_store_update(store, store->slice);
     return 0;

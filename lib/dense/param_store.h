@@ -5,16 +5,11 @@
  * It belongs to one thread, but for ps_param_store_update, and does no I/O. */
 #pragma once
 
+#include "dense/gradient_sum.h"
 #include "optim/optimizer.h"
 #include "tensor/param_layout.h"
 
 struct ps_param_store;
-
-/* One batch's gradient over the slice, and the batch's share of the step's records. */
-struct ps_weighted_gradient {
-    const float *gradient;
-    float share;
-};
 
 /* The weights start at the layout's initial values. The layout is borrowed. With takes_snapshots,
  * the room for a second copy is allocated at once. */
@@ -33,25 +28,23 @@ void ps_param_store_ignore_prior_steps(struct ps_param_store *store);
  * float, and may be written while there is no snapshot. NULL if there is no such vector. */
 float *ps_param_store_vector(struct ps_param_store *store, size_t vector);
 
-/* Adds the squared norm of the step's gradient, for clipping. The gradients are summed in order. */
-void ps_param_store_add_norm(const struct ps_param_store *store,
-                             const struct ps_weighted_gradient *gradients, size_t gradient_count,
+/* Adds the squared norm of the step's gradient, for clipping. A gradient starts at the slice's
+ * first float. */
+void ps_param_store_add_norm(const struct ps_param_store *store, struct ps_gradient_sum sum,
                              struct ps_exact_sum *squares);
 
 /* Takes one optimizer step with the sum of the gradients times scale, and moves the running
  * statistics. Each tensor's prior steps are added to `step`. Without gradients nothing changes. It
  * fails only for lack of memory, and then changes nothing. */
-PS_MUST_CHECK int ps_param_store_apply(struct ps_param_store *store,
-                                       const struct ps_weighted_gradient *gradients,
-                                       size_t gradient_count, float scale, double rate,
-                                       uint64_t step, struct ps_error *err);
+PS_MUST_CHECK int ps_param_store_apply(struct ps_param_store *store, struct ps_gradient_sum sum,
+                                       float scale, double rate, uint64_t step,
+                                       struct ps_error *err);
 
 /* ps_param_store_apply in parts. Each float must then be passed to ps_param_store_update once,
  * before it is read and before any other call changes the store. The gradients are borrowed until
  * then. */
 PS_MUST_CHECK int ps_param_store_begin_step(struct ps_param_store *store,
-                                            const struct ps_weighted_gradient *gradients,
-                                            size_t gradient_count, float scale, double rate,
+                                            struct ps_gradient_sum sum, float scale, double rate,
                                             uint64_t step, struct ps_error *err);
 
 /* Several threads may call this at once, on ranges that do not overlap. */

@@ -10,6 +10,9 @@ enum { TASK_BATCHES_MAX = 4096, STALENESS_MIN = 16 };
 /* A push overlaps only the next batch of the same task, so each task ends with a gap. */
 enum { OVERLAPPED_TASK_BATCHES = 16 };
 
+/* A smaller gradient is pushed so fast that it is better to share out single micro-batches. */
+enum { SUMMED_FLOATS_MIN = 1 << 18 };
+
 /* Changes nothing if it fails. */
 static int derive_step_plan(struct ps_job *job, uint64_t record_count, struct ps_error *err)
 {
@@ -55,12 +58,16 @@ static struct ps_pipeline_plan plan_pipeline(const struct ps_job *job)
         bool has_room = o->max_staleness >= 2 * PS_MAX(o->workers, o->lanes) * o->pull_every;
         return (struct ps_pipeline_plan){.fetches_ahead = is_worthwhile && has_room,
                                          .overlaps_push =
-                                             is_worthwhile && has_room && o->pull_every == 1};
+                                             is_worthwhile && has_room && o->pull_every == 1,
+                                         .block_batches = 1};
     }
     /* A patch covers the rows that had a gradient, so nothing else may change a row. */
     for (size_t t = 0; t < job->layout.table_count; t++)
         is_worthwhile &= !ps_table_config_changes_unused_rows(&job->table_configs[t]);
-    return (struct ps_pipeline_plan){.fetches_ahead = is_worthwhile};
+    /* bf16 rounds each push, so the bits would depend on which micro-batches were summed first. */
+    bool sums_blocks = o->wire == PS_FP32 && job->layout.count >= SUMMED_FLOATS_MIN;
+    return (struct ps_pipeline_plan){.fetches_ahead = is_worthwhile,
+                                     .block_batches = sums_blocks ? PS_BLOCK_BATCHES_MAX : 1};
 }
 
 int ps_job_derive(struct ps_job *job, struct ps_error *err)
@@ -174,6 +181,12 @@ void ps_job_list_records(const struct ps_job *job, uint64_t batch, uint64_t *rec
                                        batch % plan->epoch_batches * plan->batch_size + i);
 }
 
+uint64_t ps_job_next_in_lease(const struct ps_job *job, uint64_t batch)
+{
+    return job->options.mode == PS_SYNC ? batch + 1
+                                        : ps_step_plan_next_in_lane(&job->step_plan, batch);
+}
+
 double ps_job_peer_timeout_ms(const struct ps_job *job)
 {
     return fmax(3 * job->options.lease_ms, 3000);
@@ -189,6 +202,15 @@ uint64_t ps_step_plan_batch_records(const struct ps_step_plan *plan, uint64_t ba
 {
     return PS_MIN(plan->batch_size,
                   plan->record_count - batch % plan->epoch_batches * plan->batch_size);
+}
+
+float ps_step_plan_share(const struct ps_step_plan *plan, uint64_t batch)
+{
+    uint64_t first = batch % plan->epoch_batches / plan->step_batches * plan->step_batches;
+    uint64_t end = PS_MIN(first + plan->step_batches, plan->epoch_batches);
+    uint64_t record_count =
+        (end - 1 - first) * plan->batch_size + ps_step_plan_batch_records(plan, end - 1);
+    return (float)((double)ps_step_plan_batch_records(plan, batch) / (double)record_count);
 }
 
 uint64_t ps_step_plan_next_in_lane(const struct ps_step_plan *plan, uint64_t batch)

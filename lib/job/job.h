@@ -17,15 +17,19 @@ struct ps_step_plan {
     uint64_t epoch_batches, epoch_versions;
     uint64_t step_batches;  /* in a full step; 1 in async mode */
     uint64_t lane_count;    /* of interleaved sequences of batches: --grads-to-wait or --lanes */
-    uint64_t task_batches;  /* the most in a lease; 1 in sync mode */
+    uint64_t task_batches;  /* the most in an async lease; 1 in sync mode */
     uint64_t version_count; /* the global step at which this start ends */
     uint64_t planned_count; /* the job's last step, which is later with --pause-at */
 };
 
-/* How far a worker of this job works ahead of the batch that it computes. */
+/* A worker sums up to 2^PS_PARTIAL_SUMS_MAX micro-batches, and holds that many gradients for it. */
+enum { PS_PARTIAL_SUMS_MAX = 4, PS_BLOCK_BATCHES_MAX = 1 << PS_PARTIAL_SUMS_MAX };
+
+/* How a worker of this job hides or saves its transfers. */
 struct ps_pipeline_plan {
     bool fetches_ahead; /* the next batch's embedding rows; in sync mode they are then patched */
     bool overlaps_push; /* async: the next batch is computed while this one is pushed */
+    uint64_t block_batches; /* the most micro-batches that it sums before a push; a power of 2 */
 };
 
 struct ps_job_data {
@@ -74,6 +78,10 @@ struct ps_row_layout ps_job_row_form(const struct ps_job *job, size_t table);
 /* With --records: lists the numbers of a batch's records. */
 void ps_job_list_records(const struct ps_job *job, uint64_t batch, uint64_t *records);
 
+/* The batch that follows in a lease of several: in a sync block the next, and else the lane's next.
+ */
+uint64_t ps_job_next_in_lease(const struct ps_job *job, uint64_t batch);
+
 /* How long a peer that holds no task may be silent before it counts as lost. */
 double ps_job_peer_timeout_ms(const struct ps_job *job);
 
@@ -85,6 +93,9 @@ static inline bool ps_step_plan_pauses_at(const struct ps_step_plan *plan, uint6
 /* The step from `version` takes the batches from this one up to that of the next version. */
 uint64_t ps_step_plan_first_batch(const struct ps_step_plan *plan, uint64_t version);
 uint64_t ps_step_plan_batch_records(const struct ps_step_plan *plan, uint64_t batch);
+
+/* A micro-batch's share of its step's records, those of skipped batches included. */
+float ps_step_plan_share(const struct ps_step_plan *plan, uint64_t batch);
 
 /* The next batch of the same lane, which a worker can prefetch. */
 uint64_t ps_step_plan_next_in_lane(const struct ps_step_plan *plan, uint64_t batch);

@@ -19,7 +19,7 @@ struct field {
                               struct ps_span: TEXT), OFFSET(name)}
 #define CHOICE(name, last) {_Generic(MEMBER(name), unsigned: ENUM), OFFSET(name), last}
 
-enum { FIELDS_MAX = 9 };
+enum { FIELDS_MAX = 10 };
 
 /* Each message's fields, in their order on the wire. */
 static const struct {
@@ -50,7 +50,8 @@ static const struct {
     [PS_MSG_WELCOME] = {"WELCOME", BODY},
     [PS_MSG_TRAIN] = {"TRAIN", NO_BODY, {
         FIELD(train.attempt), FIELD(train.version), FIELD(train.batch), FIELD(train.batch_count),
-        FIELD(train.rate_scale), FIELD(train.is_isolated)}},
+        FIELD(train.rate_scale), FIELD(train.is_isolated), FIELD(train.share),
+        FIELD(train.last_share)}},
     [PS_MSG_EVALUATE] = {"EVALUATE", NO_BODY, {
         FIELD(evaluate.attempt), FIELD(evaluate.version), FIELD(evaluate.first_record),
         FIELD(evaluate.record_count)}},
@@ -80,7 +81,7 @@ static const struct {
         FIELD(push_end.push.attempt), FIELD(push_end.push.batch), FIELD(push_end.push.offset),
         CHOICE(push_end.push.precision, PS_BF16), FIELD(push_end.pulled_version),
         FIELD(push_end.push_rows_count), FIELD(push_end.staleness), FIELD(push_end.pull_count),
-        FIELD(push_end.look_ahead)}},
+        FIELD(push_end.look_ahead), FIELD(push_end.is_deferred)}},
     [PS_MSG_LOAD] = {"LOAD", BODY, {FIELD(load.vector), FIELD(load.offset)}},
     [PS_MSG_LOOKUP] = {"LOOKUP", BODY, {
         CHOICE(lookup.read.mode, PS_READ_BACKGROUND), FIELD(lookup.read.version),

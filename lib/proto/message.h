@@ -128,12 +128,15 @@ struct ps_msg_end {
     struct ps_span reason;
 };
 
+/* Async: further batches follow in the same lane. Sync: several batches are a block of consecutive
+ * ones, whose dense gradients the worker sums as dense/gradient_sum.h says. */
 struct ps_msg_train {
     uint64_t attempt; /* unique for each lease, so that a late result can be told apart */
     uint64_t version;
-    uint64_t batch, batch_count; /* further batches follow in the same lane */
-    double rate_scale;           /* as in SET_RATE */
-    bool is_isolated; /* a worker has died or hung on this batch, so begin no other beside it */
+    uint64_t batch, batch_count;
+    double rate_scale; /* as in SET_RATE */
+    bool is_isolated;  /* a worker has died or hung on this batch, so begin no other beside it */
+    double share, last_share; /* in a block's sum: of each batch but the last, and of the last */
 };
 
 struct ps_msg_evaluate {
@@ -216,6 +219,9 @@ struct ps_msg_push_end {
     uint64_t staleness;       /* as server 0 has ruled */
     uint64_t pull_count;
     double look_ahead;
+    /* Sync: only the rows have come, and this piece is empty, at the end of the slice. The dense
+     * gradient is in the sum that comes with the last batch of the attempt. */
+    bool is_deferred;
 };
 
 /* Restores dense state before START. Body: floats. */

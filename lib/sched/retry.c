@@ -3,9 +3,15 @@
 /* A worker that dies on a task is more likely preempted than killed by the task. */
 enum { DEATHS_MAX = 8 };
 
+bool ps_retry_is_clean(const struct ps_retry *retry)
+{
+    return retry->failure_count + retry->death_count + retry->cut_off_count + retry->hang_count ==
+           0;
+}
+
 static void note_time(struct ps_retry *retry, double now_ms)
 {
-    if (retry->failure_count + retry->death_count + retry->cut_off_count + retry->hang_count == 0)
+    if (ps_retry_is_clean(retry))
         retry->first_at_ms = now_ms;
 }
 

@@ -24,6 +24,8 @@ struct ps_retry {
     uint64_t failed_workers[PS_RETRY_WORKERS_MAX]; /* their ids */
 };
 
+bool ps_retry_is_clean(const struct ps_retry *retry);
+
 /* A worker has reported that the task failed. */
 void ps_retry_note_failure(struct ps_retry *retry, uint64_t worker_id, double now_ms);
 bool ps_retry_has_failed_on(const struct ps_retry *retry, uint64_t worker_id);

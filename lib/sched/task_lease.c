@@ -31,17 +31,22 @@ struct ps_task_queue_entry *ps_task_lease_entry(const struct ps_task_lease *leas
     return lease->attempt && lease->queue ? ps_task_queue_find(lease->queue, lease->task) : NULL;
 }
 
-bool ps_task_lease_finish(struct ps_task_lease *lease, double now_ms)
+void ps_task_lease_note_duration(const struct ps_task_lease *lease, double now_ms)
 {
-    struct ps_task_queue_entry *entry = ps_task_lease_entry(lease);
-    if (!entry)
-        return false;
     struct ps_task_queue *queue = lease->queue;
     double taken_ms = fmax(now_ms - lease->leased_at_ms, 1e-3);
     double weight = queue->typical_ms > 0 ? DURATION_WEIGHT : 1;
     queue->typical_ms += weight * (taken_ms - queue->typical_ms);
     queue->longest_ms = fmax(queue->longest_ms, taken_ms);
-    ps_task_queue_finish(queue, entry);
+}
+
+bool ps_task_lease_finish(struct ps_task_lease *lease, double now_ms)
+{
+    struct ps_task_queue_entry *entry = ps_task_lease_entry(lease);
+    if (!entry)
+        return false;
+    ps_task_lease_note_duration(lease, now_ms);
+    ps_task_queue_finish(lease->queue, entry);
     return true;
 }
 

@@ -26,6 +26,9 @@ bool ps_task_lease_renew(struct ps_task_lease *lease, uint64_t attempt, double n
 /* The leased task, or NULL if there is none or another worker has done it. */
 struct ps_task_queue_entry *ps_task_lease_entry(const struct ps_task_lease *lease);
 
+/* Adds the time since leased_at_ms to the queue's durations. */
+void ps_task_lease_note_duration(const struct ps_task_lease *lease, double now_ms);
+
 /* Marks the task as done, and notes its duration. Returns false if another result came first. */
 bool ps_task_lease_finish(struct ps_task_lease *lease, double now_ms);
 

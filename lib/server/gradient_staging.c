@@ -23,14 +23,17 @@ void ps_gradient_staging_free(struct ps_gradient_staging *s)
         free(staged->rows);
         free(staged);
     }
+    for (struct ps_staged_dense *dense = s->dense_spares, *next; dense; dense = next) {
+        next = dense->next_spare;
+        free(dense);
+    }
     *s = (struct ps_gradient_staging){0};
 }
 
 static int add_spare(struct ps_gradient_staging *s, struct ps_error *err)
 {
     struct ps_staged_rows *rows = ps_allocate(s->table_count, sizeof *rows, err);
-    size_t size = sizeof *s->spares + s->float_count * sizeof(float);
-    s->spares = rows ? ps_allocate_aligned(size, err) : NULL;
+    s->spares = rows ? ps_allocate(1, sizeof *s->spares, err) : NULL;
     if (!s->spares) {
         free(rows);
         return -1;
@@ -53,18 +56,33 @@ void ps_gradient_staging_clear_rows(const struct ps_gradient_staging *s,
 struct ps_staged_gradient *ps_gradient_staging_begin(struct ps_gradient_staging *s, uint64_t batch,
                                                      uint64_t attempt, struct ps_error *err)
 {
-    if (!s->spares && add_spare(s, err) < 0)
+    size_t dense_size = sizeof *s->dense_spares + s->float_count * sizeof(float);
+    if (!s->dense_spares)
+        s->dense_spares = ps_allocate_aligned(dense_size, err);
+    if (!s->dense_spares || (!s->spares && add_spare(s, err) < 0))
         return NULL;
     struct ps_staged_gradient *staged = s->spares;
     s->spares = staged->next;
-    *staged = (struct ps_staged_gradient){.batch = batch, .attempt = attempt, .rows = staged->rows};
+    *staged = (struct ps_staged_gradient){
+        .batch = batch, .attempt = attempt, .dense = s->dense_spares, .rows = staged->rows};
+    s->dense_spares = staged->dense->next_spare;
     ps_gradient_staging_clear_rows(s, staged);
     return staged;
+}
+
+static void drop_dense(struct ps_gradient_staging *s, struct ps_staged_gradient *staged)
+{
+    if (!staged->dense)
+        return;
+    staged->dense->next_spare = s->dense_spares;
+    s->dense_spares = staged->dense;
+    staged->dense = NULL;
 }
 
 void ps_gradient_staging_drop(struct ps_gradient_staging *s, struct ps_staged_gradient *staged)
 {
     if (staged) {
+        drop_dense(s, staged);
         staged->next = s->spares;
         s->spares = staged;
     }
@@ -85,8 +103,11 @@ static void prune(struct ps_gradient_staging *s, struct ps_staged_gradient **lin
     }
 }
 
-void ps_gradient_staging_keep(struct ps_gradient_staging *s, struct ps_staged_gradient *staged)
+void ps_gradient_staging_keep(struct ps_gradient_staging *s, struct ps_staged_gradient *staged,
+                              bool has_dense)
 {
+    if (!has_dense)
+        drop_dense(s, staged);
     struct ps_staged_gradient **slot = &s->kept[staged->batch % s->slot_count];
     staged->next = *slot;
     *slot = staged;

@@ -14,14 +14,19 @@ struct ps_staged_rows {
     uint64_t followers; /* of a leader, as for ps_table_list_of */
 };
 
+struct ps_staged_dense {
+    struct ps_staged_dense *next_spare;
+    _Alignas(PS_CACHE_LINE_SIZE) float values[];
+};
+
 /* One attempt's gradient over the server's slice, and over its rows. */
 struct ps_staged_gradient {
     struct ps_staged_gradient *next;
     uint64_t batch, attempt;
+    struct ps_staged_dense *dense; /* NULL if it is in the sum of the attempt's last batch */
     size_t filled_count;
     struct ps_staged_rows *rows; /* by table */
     uint64_t push_rows_count;
-    _Alignas(PS_CACHE_LINE_SIZE) float values[];
 };
 
 struct ps_batch_rows ps_staged_gradient_rows(const struct ps_staged_gradient *staged, size_t table);
@@ -36,6 +41,7 @@ struct ps_gradient_staging {
     struct ps_staged_gradient **kept; /* borrowed lists, by batch % slot_count, the newest first */
 
     struct ps_staged_gradient *spares;
+    struct ps_staged_dense *dense_spares;
     uint64_t first_open;                    /* the lowest batch that is not done */
     uint8_t done[PS_BATCHES_AHEAD_MAX / 8]; /* a ring of bits, for the batches from there on */
 };
@@ -52,9 +58,10 @@ void ps_gradient_staging_drop(struct ps_gradient_staging *staging,
 void ps_gradient_staging_clear_rows(const struct ps_gradient_staging *staging,
                                     struct ps_staged_gradient *staged);
 
-/* Sync: complete gradients wait until the coordinator names the attempts that count. */
+/* Sync: complete gradients wait until the coordinator names the attempts that count. Without
+ * has_dense, only the rows are kept. */
 void ps_gradient_staging_keep(struct ps_gradient_staging *staging,
-                              struct ps_staged_gradient *staged);
+                              struct ps_staged_gradient *staged, bool has_dense);
 const struct ps_staged_gradient *ps_gradient_staging_find(const struct ps_gradient_staging *staging,
                                                           uint64_t batch, uint64_t attempt);
 

@@ -191,7 +191,7 @@ static float *destination_of(const struct ps_server *s, struct ps_staged_gradien
     /* A refused gradient is computed again under the same attempt, and so starts over. */
     bool follows = push->offset + count == s->slice.end - staged->filled_count;
     bool starts = push->offset + count == s->slice.end;
-    return starts || follows ? staged->values + (push->offset - s->slice.first) : NULL;
+    return starts || follows ? staged->dense->values + (push->offset - s->slice.first) : NULL;
 }
 
 void *ps_server_body_target(const struct ps_server *s, ps_peer peer, const struct ps_message *m)
@@ -216,8 +216,9 @@ static enum ps_request_status end_push(struct ps_server *s, ps_peer peer,
     enum ps_push_state state = ps_gradient_staging_classify(&s->staging, end->push.batch);
     if (end->push_rows_count == 0) /* a refused try may have had rows here */
         ps_gradient_staging_clear_rows(&s->staging, staged);
-    if (end->push.offset != s->slice.first || end->push_rows_count != staged->push_rows_count ||
-        state == PS_PUSH_TOO_EARLY)
+    bool is_whole = end->is_deferred ? o->mode == PS_SYNC && end->push.offset == s->slice.end
+                                     : end->push.offset == s->slice.first;
+    if (!is_whole || end->push_rows_count != staged->push_rows_count || state == PS_PUSH_TOO_EARLY)
         return PS_REQUEST_MALFORMED;
     s->clients[peer].staged = NULL;
     uint64_t staleness =
@@ -230,7 +231,7 @@ static enum ps_request_status end_push(struct ps_server *s, ps_peer peer,
     if (!is_taken)
         ps_gradient_staging_drop(&s->staging, staged);
     else if (o->mode == PS_SYNC)
-        ps_gradient_staging_keep(&s->staging, staged);
+        ps_gradient_staging_keep(&s->staging, staged, !end->is_deferred);
     else if (ps_server_apply_batch(s, end->push.batch, staged, factor, err) < 0)
         return PS_REQUEST_FAILED;
     response.has_more = end->pull_count > 0;

@@ -78,14 +78,14 @@ static int allocate_buffers(struct ps_server *s, struct ps_error *err)
     size_t float_count = PS_MIN(PS_MAX(s->job.layout.count, key_count), PS_MESSAGE_FLOATS_MAX);
     void *kept = ps_arena_allocate(arena, slot_count, sizeof(void *), err);
     s->addends = ps_arena_allocate(arena, slot_count, sizeof *s->addends, err);
-    s->addend_sources = ps_arena_allocate(arena, slot_count, sizeof(void *), err);
+    s->dense_addends = ps_arena_allocate(arena, slot_count, sizeof *s->dense_addends, err);
     s->float_buffer = ps_arena_allocate(arena, float_count, sizeof(float), err);
     s->bf16_buffer = ps_arena_allocate(arena, float_count, sizeof(uint16_t), err);
     s->keys = ps_arena_allocate(arena, key_count, sizeof *s->keys, err);
     s->positions = ps_arena_allocate(arena, key_count, sizeof *s->positions, err);
     s->is_changed = ps_arena_allocate(arena, key_count / 8, 1, err);
     s->tables = ps_arena_allocate(arena, table_count, sizeof *s->tables, err);
-    if (!kept || !s->addends || !s->addend_sources || !s->float_buffer || !s->bf16_buffer ||
+    if (!kept || !s->addends || !s->dense_addends || !s->float_buffer || !s->bf16_buffer ||
         !s->keys || !s->positions || !s->is_changed || !s->tables)
         return -1;
     s->staging = (struct ps_gradient_staging){.float_count = s->slice.end - s->slice.first,
@@ -126,6 +126,29 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
     return 0;
 }
 
+/* A worker weights a block's micro-batches before it can know of a skip. So the dense shares are
+ * always those of the whole step, and the sum is scaled up by `factor`. */
+static int gather_dense(struct ps_server *s, float factor, struct ps_error *err)
+{
+    const struct ps_step_plan *plan = &s->job.step_plan;
+    uint64_t step_first = ps_step_plan_first_batch(plan, s->version);
+    size_t count = 0;
+    for (size_t i = 0; i < s->addend_count; i++) {
+        const struct ps_staged_gradient *first = s->addends[i].staged, *last = first;
+        while (!last->dense && i + 1 < s->addend_count)
+            last = s->addends[++i].staged;
+        if (!last->dense || last->attempt != first->attempt)
+            return ps_fail_transient(err, "server 0 committed a sum that never arrived here");
+        s->dense_addends[count++] = (struct ps_weighted_gradient){
+            .gradient = last->dense->values,
+            .share = last == first ? ps_step_plan_share(plan, first->batch) : 1,
+            .position = first->batch - step_first};
+    }
+    s->dense_sum = (struct ps_gradient_sum){
+        .addends = s->dense_addends, .addend_count = count, .factor = factor};
+    return 0;
+}
+
 /* Lines up the named attempts in slot order, each weighted by its records. Attempt 0 is a skip. */
 static int gather_step(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
 {
@@ -135,10 +158,12 @@ static int gather_step(struct ps_server *s, const struct ps_message *m, struct p
         return -1;
     uint64_t first = ps_step_plan_first_batch(plan, s->version),
              end = ps_step_plan_first_batch(plan, s->version + 1);
-    uint64_t record_count = 0;
+    uint64_t record_count = 0, planned_count = 0;
     struct ps_cursor attempts = body;
-    for (uint64_t batch = first; batch < end; batch++)
+    for (uint64_t batch = first; batch < end; batch++) {
+        planned_count += ps_step_plan_batch_records(plan, batch);
         record_count += ps_get_u64(&attempts) ? ps_step_plan_batch_records(plan, batch) : 0;
+    }
     if (!ps_cursor_finished(&attempts))
         return ps_fail_transient(err, "server 0 committed a step of the wrong size");
     attempts = body;
@@ -152,10 +177,10 @@ static int gather_step(struct ps_server *s, const struct ps_message *m, struct p
         if (!staged)
             return ps_fail_transient(err, "server 0 committed a gradient that never arrived here");
         double share = (double)ps_step_plan_batch_records(plan, batch) / (double)record_count;
-        s->addend_sources[s->addend_count] = staged;
-        s->addends[s->addend_count++] = (struct ps_weighted_gradient){staged->values, (float)share};
+        s->addends[s->addend_count++] =
+            (struct ps_server_addend){.staged = staged, .share = (float)share};
     }
-    return 0;
+    return gather_dense(s, (float)((double)planned_count / (double)PS_MAX(record_count, 1)), err);
 }
 
 static int take_step(struct ps_server *s, const struct ps_message *m, struct ps_error *err)

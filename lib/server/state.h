@@ -27,6 +27,12 @@ struct ps_server_table {
     size_t next; /* all rows before this one are updated */
 };
 
+/* A batch that counts in a step, and its share of those batches' records. */
+struct ps_server_addend {
+    const struct ps_staged_gradient *staged;
+    float share;
+};
+
 struct ps_server_client {
     bool is_connected;
     struct ps_staged_gradient *staged; /* that it is pushing */
@@ -70,9 +76,10 @@ struct ps_server {
 
     /* Of the latest step. Its dense update is carried out as the floats are pulled, so that the
      * first leave at once, and each while it is in cache. */
-    struct ps_weighted_gradient *addends;
-    const struct ps_staged_gradient **addend_sources;
+    struct ps_server_addend *addends;
     size_t addend_count;
+    struct ps_weighted_gradient *dense_addends; /* fewer, if workers have summed some */
+    struct ps_gradient_sum dense_sum;
     float clip_scale;
     double rate_factor;
     bool is_updating;

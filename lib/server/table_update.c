@@ -20,7 +20,7 @@ static size_t leader_in(const struct ps_staged_gradient *staged, size_t table)
 static bool share_keys(const struct ps_server *s, size_t table, size_t other)
 {
     for (size_t i = 0; i < s->addend_count; i++)
-        if (leader_in(s->addend_sources[i], table) != leader_in(s->addend_sources[i], other))
+        if (leader_in(s->addends[i].staged, table) != leader_in(s->addends[i].staged, other))
             return false;
     return true;
 }
@@ -33,7 +33,7 @@ static void group_tables(struct ps_server *s)
     for (size_t t = 0; t < s->table_count; t++) {
         uint64_t followers = 0;
         for (size_t i = 0; s->tables[t].leader == t && !followers && i < s->addend_count; i++)
-            followers = s->addend_sources[i]->rows[t].followers;
+            followers = s->addends[i].staged->rows[t].followers;
         struct ps_table_list list = ps_table_list_of(&s->job.layout, t, followers);
         for (size_t m = 1; m < list.count; m++) {
             if (share_keys(s, t, list.tables[m]))
@@ -50,7 +50,7 @@ static int add_rows(struct ps_server *s, size_t addend, struct ps_error *err)
 {
     for (size_t t = 0; t < s->table_count; t++) {
         struct ps_server_table *table = &s->tables[t];
-        struct ps_batch_rows set = ps_staged_gradient_rows(s->addend_sources[addend], t);
+        struct ps_batch_rows set = ps_staged_gradient_rows(s->addends[addend].staged, t);
         size_t width = s->job.layout.tables[t].width;
         float share = s->addends[addend].share;
         int result = table->leader == t
@@ -75,7 +75,7 @@ int ps_server_sum_rows(struct ps_server *s, struct ps_error *err)
     for (size_t t = 0; t < s->table_count; t++) {
         struct ps_server_table *table = &s->tables[t];
         if (s->addend_count == 1) { /* a single batch's gradient is used where it lies */
-            table->step = ps_staged_gradient_rows(s->addend_sources[0], t);
+            table->step = ps_staged_gradient_rows(s->addends[0].staged, t);
         } else {
             table->step = ps_sparse_gradient_set(&s->tables[table->leader].sum.total);
             table->step.gradient = ps_sparse_gradient_set(&table->sum.total).gradient;
@@ -89,7 +89,7 @@ static int begin_table(struct ps_server *s, size_t t, bool allows_patches, struc
     const struct ps_step_plan *plan = &s->job.step_plan;
     struct ps_server_table *table = &s->tables[t];
     /* A step's batches are all of one epoch. */
-    uint64_t epoch = s->addend_count > 0 ? s->addend_sources[0]->batch / plan->epoch_batches : 0;
+    uint64_t epoch = s->addend_count > 0 ? s->addends[0].staged->batch / plan->epoch_batches : 0;
     double rate = ps_job_scheduled_rate(&s->job, s->job.table_configs[t].lr, s->version - 1);
     ps_row_set_scale(table->step, s->job.layout.tables[t].width, s->clip_scale);
     ps_embedding_table_set_epoch(table->rows, epoch, plan->epoch_versions);

@@ -8,8 +8,8 @@ int ps_server_begin_update(struct ps_server *s, float clip_scale, double rate_fa
 {
     ps_transport_flush(&s->transport);
     double rate = rate_factor * ps_job_learning_rate(&s->job, s->version);
-    if (ps_param_store_begin_step(s->store, s->addends, s->addend_count, clip_scale, rate,
-                                  s->version + 1, err) < 0)
+    if (ps_param_store_begin_step(s->store, s->dense_sum, clip_scale, rate, s->version + 1, err) <
+        0)
         return -1;
     s->version++;
     s->clip_scale = clip_scale;
@@ -22,9 +22,12 @@ int ps_server_begin_update(struct ps_server *s, float clip_scale, double rate_fa
 int ps_server_apply_batch(struct ps_server *s, uint64_t batch, struct ps_staged_gradient *staged,
                           double rate_factor, struct ps_error *err)
 {
-    s->addends[0] = (struct ps_weighted_gradient){staged ? staged->values : NULL, 1};
-    s->addend_sources[0] = staged;
+    s->addends[0] = (struct ps_server_addend){.staged = staged, .share = 1};
+    s->dense_addends[0] = (struct ps_weighted_gradient){
+        .gradient = staged ? staged->dense->values : NULL, .share = 1};
     s->addend_count = staged ? 1 : 0;
+    s->dense_sum = (struct ps_gradient_sum){
+        .addends = s->dense_addends, .addend_count = s->addend_count, .factor = 1};
     s->applied = staged;
     ps_gradient_staging_mark_done(&s->staging, batch);
     return ps_server_begin_update(s, 1, rate_factor, err);
@@ -69,7 +72,7 @@ int ps_server_measure(struct ps_server *s, struct ps_error *err)
 {
     struct ps_exact_sum squares = {0};
     if (s->addend_count > 0)
-        ps_param_store_add_norm(s->store, s->addends, s->addend_count, &squares);
+        ps_param_store_add_norm(s->store, s->dense_sum, &squares);
     if (ps_server_sum_rows(s, err) < 0)
         return -1;
     for (size_t t = 0; t < s->table_count; t++)

@@ -37,6 +37,7 @@ static void forget_job(struct ps_worker *w)
         ps_buffer_free(&w->batches[i].report);
     }
     ps_local_params_close(&w->params);
+    ps_block_sum_close(&w->block);
     ps_arena_free(&w->job.arena);
     ps_buffer_free(&w->job_bytes);
     w->has_job = false;

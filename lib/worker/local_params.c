@@ -75,6 +75,7 @@ int ps_local_params_step(struct ps_local_params *p, uint64_t version, struct ps_
 {
     double lr = ps_job_learning_rate(p->job, PS_MIN(version, p->job->step_plan.version_count - 1));
     lr /= ps_optimizer_momentum_damping(&p->job->options.optimizer);
-    return ps_param_store_apply(p->local, &(struct ps_weighted_gradient){p->gradient, 1}, 1, 1, lr,
-                                ++p->local_step_count, err);
+    struct ps_weighted_gradient addend = {.gradient = p->gradient, .share = 1};
+    struct ps_gradient_sum sum = {.addends = &addend, .addend_count = 1, .factor = 1};
+    return ps_param_store_apply(p->local, sum, 1, lr, ++p->local_step_count, err);
 }

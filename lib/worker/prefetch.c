@@ -41,7 +41,7 @@ void ps_worker_take_lease(struct ps_worker *w, const struct ps_msg_train *lease)
     w->unqueued = (struct ps_slice){0};
     for (uint64_t batch = lease->batch; kept_count < PS_MIN(w->batch_count, lease->batch_count) &&
                                         ps_worker_batch_at(w, kept_count)->task.batch == batch;
-         batch = ps_step_plan_next_in_lane(&w->job.step_plan, batch))
+         batch = ps_job_next_in_lease(&w->job, batch))
         kept_count++;
     if (w->batch_count > 0)
         w->has_guessed_wrong = kept_count == 0;
@@ -80,8 +80,17 @@ static size_t depth_of(const struct ps_worker *w)
     return 2 + (size_t)plan->fetches_ahead + (size_t)plan->overlaps_push;
 }
 
-/* A worker keeps to its lane, unless it computes every batch. After a wrong guess it risks just one
- * more, and fetches no rows for that. */
+/* A worker keeps to its lane, or to the lanes of its block, unless it computes every batch. */
+static uint64_t guess_next_batch(const struct ps_worker *w)
+{
+    const struct ps_slice *block = &w->block.batches;
+    bool has_block = block->first < block->end;
+    if (w->takes_every_batch || (has_block && w->last_batch + 1 != block->end))
+        return w->last_batch + 1;
+    return ps_step_plan_next_in_lane(&w->job.step_plan, has_block ? block->first : w->last_batch);
+}
+
+/* After a wrong guess a worker risks just one more, and fetches no rows for that. */
 static void fill_ring(struct ps_worker *w)
 {
     const struct ps_step_plan *plan = &w->job.step_plan;
@@ -94,9 +103,8 @@ static void fill_ring(struct ps_worker *w)
         bool is_rash = w->has_guessed_wrong && w->batch_count > w->leased_count;
         if (is_guess && (!w->may_guess || !ps_worker_preloads(w) || is_rash))
             return;
-        uint64_t next = is_guess && w->takes_every_batch
-                            ? w->last_batch + 1
-                            : ps_step_plan_next_in_lane(plan, w->last_batch);
+        uint64_t next =
+            is_guess ? guess_next_batch(w) : ps_job_next_in_lease(&w->job, w->last_batch);
         if (is_guess && next >= ps_step_plan_first_batch(plan, plan->version_count))
             return;
         ps_worker_add_batch(w, (struct ps_worker_task){.is_training = true, .batch = next});

@@ -1,5 +1,6 @@
 /* The end of a worker's pipeline: it checks a batch's gradient, and pushes it. No server applies
- * any part before the push ends. */
+ * any part before the push ends. In a block, each batch pushes its own rows, but only the last
+ * pushes a dense gradient: the sum of all. */
 #include "worker/state.h"
 
 #include <stdatomic.h>
@@ -15,36 +16,50 @@ static bool must_clip(const struct ps_worker *w)
     return w->job.options.mode == PS_ASYNC && w->job.options.clip > 0;
 }
 
-struct finite_check {
-    const float *values;
-    size_t count;
+/* A range of a batch's dense gradient that has become final. */
+struct final_range {
+    const struct ps_block_sum *block;
+    const struct ps_worker_task *task;
+    struct ps_slice range;
     atomic_bool has_failed;
 };
 
-static void check_piece(void *context, size_t piece, size_t thread)
+/* A piece is summed while its check has it in the cache. One that is not finite ends the lease, so
+ * it does not matter what else has been summed. */
+static void take_piece(void *context, size_t number, size_t thread)
 {
-    struct finite_check *check = context;
-    size_t first = piece * PS_MESSAGE_FLOATS_MAX;
-    size_t count = PS_MIN(check->count - first, PS_MESSAGE_FLOATS_MAX);
-    if (!ps_floats_are_finite(check->values + first, count))
-        check->has_failed = true;
+    struct final_range *f = context;
+    size_t first = f->range.first + number * PS_PIECE_FLOATS;
+    struct ps_slice piece = {first, PS_MIN(first + PS_PIECE_FLOATS, f->range.end)};
+    if (!ps_floats_are_finite(f->task->gradient + first, piece.end - first))
+        f->has_failed = true;
+    else if (ps_block_sum_has(f->block, f->task->batch))
+        ps_block_sum_add(f->block, f->task->batch, f->task->gradient, piece);
+}
+
+static void begin_push(struct ps_worker *w, struct ps_worker_batch *b)
+{
+    bool is_summed = ps_block_sum_has(&w->block, b->task.batch);
+    struct ps_msg_push push = {
+        .attempt = w->attempt, .batch = b->task.batch, .precision = w->job.options.wire};
+    ps_kv_client_push(&w->kv, push, PS_MIN(b->pulled_version, w->base_version),
+                      is_summed ? ps_block_sum_total(&w->block) : b->task.gradient);
+    if (is_summed && b->task.batch + 1 < w->block.batches.end)
+        ps_kv_client_defer_dense(&w->kv);
+    b->has_begun_push = true;
 }
 
 /* Adds the dense gradient from `first` on to the push, or returns false if it is not finite. */
 static bool push_dense(struct ps_worker *w, struct ps_worker_batch *b, size_t first)
 {
-    struct finite_check check = {.values = b->task.gradient + first, .count = b->checked - first};
-    ps_parallel_for_run(w->callbacks.threads, ps_divide_up(check.count, PS_MESSAGE_FLOATS_MAX),
-                        check_piece, &check);
-    if (check.has_failed)
+    struct final_range f = {.block = &w->block, .task = &b->task, .range = {first, b->checked}};
+    ps_parallel_for_run(w->callbacks.threads, ps_divide_up(b->checked - first, PS_PIECE_FLOATS),
+                        take_piece, &f);
+    if (f.has_failed)
         return false;
     b->checked = first;
-    struct ps_msg_push push = {
-        .attempt = w->attempt, .batch = b->task.batch, .precision = w->job.options.wire};
     if (!b->has_begun_push)
-        ps_kv_client_push(&w->kv, push, PS_MIN(b->pulled_version, w->base_version),
-                          b->task.gradient);
-    b->has_begun_push = true;
+        begin_push(w, b);
     return true;
 }
 

@@ -3,10 +3,11 @@
  *     lifecycle.c  joins and leaves jobs, and accounts for the time
  *     worker.c     takes tasks, pulls their weights, has them computed, and reports
  *     prefetch.c   guesses the next batches, has them loaded, and fetches their rows
- *     push.c       sends a batch's gradient */
+ *     push.c       sends a batch's gradient, or the sum of a block's */
 #pragma once
 
 #include "client/kv_client.h"
+#include "worker/block_sum.h"
 #include "worker/local_params.h"
 #include "worker/worker.h"
 
@@ -47,7 +48,7 @@ struct ps_worker_batch {
     uint64_t pulled_version; /* async: server 0's oldest, of the rows and of unstreamed weights */
 
     size_t offered; /* the gradient is final from this offset on */
-    size_t checked; /* and from this one on it is also finite, and being pushed */
+    size_t checked; /* and from this one on it is also finite, and being pushed or summed */
     bool has_begun_push, offers_rows, has_added_rows;
     bool has_failed, has_finite_loss;
     struct ps_error error;
@@ -86,6 +87,7 @@ struct ps_worker {
 
     /* The lease. */
     uint64_t attempt, version, leased_count;
+    struct ps_block_sum block;
     struct ps_slice unqueued;    /* the records of an evaluation that are not in the ring yet */
     uint64_t final_pull_version; /* of a PS_MSG_FINAL_PULL that waits for its turn, or 0 */
 

@@ -162,6 +162,8 @@ static int take_task(struct ps_worker *w, const struct ps_message *m, struct ps_
     const struct ps_msg_evaluate *range = &m->evaluate;
     uint64_t valid_count = w->job.data[PS_DATA_VALID].record_count;
     if (m->type == PS_MSG_TRAIN && m->train.batch_count > 0) {
+        if (ps_block_sum_begin(&w->block, &w->job, &m->train, err) < 0)
+            return -1;
         w->attempt = m->train.attempt;
         w->version = m->train.version;
         w->leased_count = m->train.batch_count;

@@ -57,7 +57,7 @@ struct ps_worker_result {
 
 struct ps_worker_callbacks {
     struct ps_transport transport;
-    struct ps_parallel_for threads; /* to check a large gradient */
+    struct ps_parallel_for threads; /* to check and sum large gradients */
     void *context;
     /* Gives a training job, which stays valid until the next call. With NULL, the owner releases
      * the last job, or ps-eval's last welcome. No task is being computed or loaded. */

@@ -48,7 +48,8 @@ static void draw_options(struct sim_oracle *o, struct sim_network *n)
         abort();
     if (sim_draw(n, 2))
         add_table(o, n, is_sync);
-    set(o, "batch", 1 + sim_draw(n, 7));
+    bool has_long_steps = is_sync && sim_draw(n, 2);
+    set(o, "batch", 1 + sim_draw(n, has_long_steps ? 3 : 7));
     set(o, "epochs", 1 + sim_draw(n, 3));
     set(o, "workers", 1 + sim_draw(n, 5));
     set(o, "evaluator", sim_draw(n, 4) == 0);
@@ -56,7 +57,8 @@ static void draw_options(struct sim_oracle *o, struct sim_network *n)
     set(o, "eval-every", sim_draw(n, 12));
     set(o, "eval-batch", 100 + sim_draw(n, 200));
     set(o, "skip-limit", 1);
-    set(o, is_sync ? "grads-to-wait" : "lanes", 1 + sim_draw(n, 4));
+    set(o, is_sync ? "grads-to-wait" : "lanes",
+        1 + sim_draw(n, has_long_steps ? SIM_LANES_MAX : 4));
     if (is_sync) {
         set(o, "clip", sim_draw(n, 2));
     } else {
@@ -160,46 +162,67 @@ static void note_table(const struct sim_oracle *o, struct ps_embedding_table *ta
     ps_buffer_free(&page);
 }
 
+/* Sums the weighted gradients into the first that is there, which it returns: neighbours, then
+ * neighbouring pairs, and so on. A skipped batch's is NULL. */
+static const float *sum_in_pairs(float *gradients[SIM_LANES_MAX])
+{
+    for (size_t gap = 1; gap < SIM_LANES_MAX; gap *= 2) {
+        for (size_t left = 0; left + gap < SIM_LANES_MAX; left += 2 * gap) {
+            for (size_t i = 0; gradients[left] && gradients[left + gap] && i < SIM_FLOATS; i++)
+                gradients[left][i] += gradients[left + gap][i];
+            if (!gradients[left])
+                gradients[left] = gradients[left + gap];
+        }
+    }
+    return gradients[0];
+}
+
 /* One step on one store, with nothing in between. Returns its records. */
 static uint64_t take_step(const struct sim_oracle *o, struct ps_param_store *store,
                           struct ps_embedding_table *table, uint64_t version)
 {
-    struct sim_rows rows[4] = {0};
+    struct sim_rows rows[SIM_LANES_MAX] = {0};
     const struct ps_step_plan *plan = &o->job.step_plan;
-    float gradients[4][SIM_FLOATS];
-    struct ps_weighted_gradient addends[4];
-    uint64_t sizes[4], record_count = 0;
+    float gradients[SIM_LANES_MAX][SIM_FLOATS], *by_position[SIM_LANES_MAX] = {NULL};
+    uint64_t sizes[SIM_LANES_MAX], record_count = 0, planned_count = 0;
+    uint64_t first = ps_step_plan_first_batch(plan, version);
+    uint64_t end = ps_step_plan_first_batch(plan, version + 1);
     size_t count = 0;
-    for (uint64_t batch = ps_step_plan_first_batch(plan, version);
-         batch < ps_step_plan_first_batch(plan, version + 1); batch++) {
-        if (batch != o->poisoned_batch) {
-            if (table) {
-                sim_rows_choose(&rows[count], true, batch);
-                read_table(table, true, &rows[count].set, rows[count].values);
-            }
-            make_gradient(o, batch, ps_param_store_vector(store, 0), gradients[count],
-                          &rows[count].set);
-            record_count += sizes[count++] = ps_step_plan_batch_records(plan, batch);
+    for (uint64_t batch = first; batch < end; batch++)
+        planned_count += ps_step_plan_batch_records(plan, batch);
+    for (uint64_t batch = first; batch < end; batch++) {
+        if (batch == o->poisoned_batch)
+            continue;
+        if (table) {
+            sim_rows_choose(&rows[count], true, batch);
+            read_table(table, true, &rows[count].set, rows[count].values);
         }
+        make_gradient(o, batch, ps_param_store_vector(store, 0), gradients[count],
+                      &rows[count].set);
+        sizes[count] = ps_step_plan_batch_records(plan, batch);
+        for (size_t i = 0; i < SIM_FLOATS; i++)
+            gradients[count][i] *= (float)((double)sizes[count] / (double)planned_count);
+        by_position[batch - first] = gradients[count];
+        record_count += sizes[count++];
     }
     if (count == 0) {
         update_table(o, table, rows[0].set, 1, version);
         return 0;
     }
-    for (size_t i = 0; i < count; i++)
-        addends[i] = (struct ps_weighted_gradient){
-            gradients[i], (float)((double)sizes[i] / (double)record_count)};
+    struct ps_gradient_sum dense = {&(struct ps_weighted_gradient){sum_in_pairs(by_position), 1}, 1,
+                                    (float)((double)planned_count / (double)record_count)};
     struct ps_exact_sum squares = {0};
     struct ps_error err;
-    ps_param_store_add_norm(store, addends, count, &squares);
+    ps_param_store_add_norm(store, dense, &squares);
     struct ps_sparse_gradient_sum sum = {0};
     ps_sparse_gradient_sum_clear(&sum);
     for (size_t i = 0; i < count; i++)
-        if (ps_sparse_gradient_sum_add(&sum, rows[i].set, SIM_WIDTH, addends[i].share, &err) < 0)
+        if (ps_sparse_gradient_sum_add(&sum, rows[i].set, SIM_WIDTH,
+                                       (float)((double)sizes[i] / (double)record_count), &err) < 0)
             abort();
     ps_row_set_add_squares(&squares, ps_sparse_gradient_set(&sum.total), SIM_WIDTH);
     float scale = o->job.options.clip > 0 ? ps_clip_scale(&squares, o->job.options.clip) : 1;
-    if (ps_param_store_apply(store, addends, count, scale, ps_job_learning_rate(&o->job, version),
+    if (ps_param_store_apply(store, dense, scale, ps_job_learning_rate(&o->job, version),
                              version + 1, &err) < 0)
         abort();
     update_table(o, table, ps_sparse_gradient_set(&sum.total), scale, version);
@@ -248,6 +271,9 @@ void sim_oracle_open(struct sim_oracle *o, struct sim_network *n)
     if (ps_job_settings_complete(&job->settings, &job->arena, &(struct ps_settings){0}, &err) < 0 ||
         ps_job_derive(job, &err) < 0)
         abort();
+    /* The coordinator has this very job, and so takes its small gradient for a large one. */
+    if (job->options.mode == PS_SYNC && sim_draw(n, 4) > 0)
+        job->pipeline.block_batches = PS_BLOCK_BATCHES_MAX;
     o->poisoned_batch = sim_draw(n, 5) ? UINT64_MAX : sim_draw(n, job->step_plan.epoch_batches);
 
     struct ps_param_store *store = ps_param_store_new(

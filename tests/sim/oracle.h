@@ -12,6 +12,9 @@
 
 enum { SIM_SERVERS_MAX = 4, SIM_RECORDS_MAX = 64, SIM_FLOATS = SIM_SERVERS_MAX * SIM_RECORDS_MAX };
 
+/* Enough for a block of the largest size and a bit more. */
+enum { SIM_LANES_MAX = PS_BLOCK_BATCHES_MAX + 4 };
+
 struct sim_state {
     float blocks[2][SIM_FLOATS];
     struct sim_table table;

@@ -205,6 +205,8 @@ void sim_watch(struct sim_node *from, const struct ps_message *message)
         sim_trace(w, "  attempt %ju, version %ju, batch %ju", (uintmax_t)lease->attempt,
                   (uintmax_t)lease->version, (uintmax_t)lease->batch);
         w->leases[lease->batch % job->step_plan.epoch_batches % job->step_plan.lane_count] = *lease;
+        if (job->options.mode == PS_SYNC)
+            w->block_sizes |= 1U << lease->batch_count;
         w->leased_end =
             PS_MAX(w->leased_end, lease->batch + lease->batch_count * job->step_plan.lane_count);
     }

@@ -63,13 +63,14 @@ struct sim_world {
     bool is_disk_full;
 
     /* What the messages have shown. */
-    struct ps_msg_train leases[4]; /* the last for each slot */
-    uint64_t leased_end;           /* no batch from this one on has been leased */
+    struct ps_msg_train leases[SIM_LANES_MAX]; /* the last for each slot */
+    uint64_t leased_end;                       /* no batch from this one on has been leased */
     uint64_t first_server_version;
     bool applied[SIM_RECORDS_MAX * 3];
     const struct ps_msg_push_end *push_at_first_server;
 
     uint64_t overlap_count; /* of computations that began during a push */
+    uint32_t block_sizes;   /* a bit for each number of micro-batches that a sync lease has had */
 
     bool is_done, has_final_evaluation, has_saved_best;
     struct ps_error violation; /* empty while all is well */

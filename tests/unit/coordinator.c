@@ -4,7 +4,9 @@
 #include "coordinator/status.h"
 #include "sched/retry.h"
 
-enum { SERVER, WORKER, SIDECAR, PEER_COUNT };
+#include <math.h>
+
+enum { SERVER, WORKER, SIDECAR, WORKERS_MAX = 4, PEER_COUNT = WORKER + WORKERS_MAX };
 enum { WAIT_MS = 600000, TASK_TIMEOUT_MS = 1800000 };
 
 struct rig {
@@ -15,6 +17,10 @@ struct rig {
     struct {
         uint64_t attempt, version;
     } task; /* the last that was leased */
+    struct {
+        uint64_t attempt, left_count;
+        double since_ms; /* when the batch was begun */
+    } leases[PEER_COUNT];
     uint64_t generation;
     bool is_closed[PEER_COUNT];
 };
@@ -26,6 +32,9 @@ static void send_message(void *context, ps_peer peer, const struct ps_message *m
     if (message->type == PS_MSG_TRAIN) {
         r->task.attempt = message->train.attempt;
         r->task.version = message->train.version;
+        r->leases[peer].attempt = message->train.attempt;
+        r->leases[peer].left_count = message->train.batch_count;
+        r->leases[peer].since_ms = r->now_ms;
     } else if (message->type == PS_MSG_EVALUATE) {
         r->task.attempt = message->evaluate.attempt;
         r->task.version = message->evaluate.version;
@@ -55,11 +64,14 @@ static void name_records(void *context, uint64_t batch, struct ps_error *text)
 {
 }
 
-/* A job of one record, and so by default of one step. */
-static void open_rig(struct rig *r, const char *settings)
+static void open_rig_for(struct rig *r, const char *settings, uint64_t record_count,
+                         size_t float_count)
 {
     struct ps_error err;
-    *r = (struct rig){{.model_name = "", .model_text = "", .data[PS_DATA_TRAIN].record_count = 1}};
+    *r = (struct rig){{.model_name = "",
+                       .model_text = "",
+                       .layout.count = float_count,
+                       .data[PS_DATA_TRAIN].record_count = record_count}};
     r->job.data[PS_DATA_VALID].record_count = strstr(settings, "valid=") != NULL;
     assert_succeeds(ps_settings_parse_pairs(&r->job.settings, &r->job.arena, settings, &err));
     assert_succeeds(
@@ -69,6 +81,12 @@ static void open_rig(struct rig *r, const char *settings)
         {r, NULL, send_message, close_peer}, r, report, restore, save, name_records};
     r->coordinator = ps_coordinator_new(callbacks, &r->job, 0, WAIT_MS, &err);
     require(r->coordinator);
+}
+
+/* A job of one record, and so by default of one step. */
+static void open_rig(struct rig *r, const char *settings)
+{
+    open_rig_for(r, settings, 1, 0);
 }
 
 static void close_rig(struct rig *r)
@@ -281,7 +299,145 @@ static void a_batch_that_a_worker_has_died_on_is_leased_alone(void **state)
     close_rig(&r);
 }
 
-RUN_TESTS(TEST(a_batch_that_a_worker_has_died_on_is_leased_alone),
+/* Each step has that many micro-batches of one record. */
+static void start_cluster(struct rig *r, uint64_t step_batches, size_t float_count,
+                          size_t worker_count)
+{
+    char settings[64];
+    snprintf(settings, sizeof settings, "steps=100,batch=1,grads-to-wait=%ju",
+             (uintmax_t)step_batches);
+    open_rig_for(r, settings, step_batches, float_count);
+    restore_version(r, 0);
+    for (ps_peer peer = WORKER; peer < WORKER + worker_count; peer++) {
+        if (peer != WORKER)
+            join_as(r, peer, PS_ROLE_WORKER);
+        say(r, peer, (struct ps_message){PS_MSG_READY});
+    }
+}
+
+struct step_cost {
+    double ms;
+    uint64_t push_count;
+};
+
+/* Each worker takes its own time for a batch. */
+static struct step_cost run_step(struct rig *r, const double *batch_ms)
+{
+    struct step_cost cost = {.ms = -r->now_ms};
+    struct ps_buffer body = {0};
+    ps_metrics_put(&body, &(struct ps_metrics){1});
+    for (uint64_t version = r->task.version; r->task.version == version;) {
+        ps_peer next = 0;
+        double next_ms = INFINITY;
+        for (ps_peer peer = WORKER; peer < PEER_COUNT; peer++) {
+            double end_ms = r->leases[peer].since_ms + batch_ms[peer - WORKER];
+            if (r->leases[peer].left_count > 0 && end_ms < next_ms) {
+                next = peer;
+                next_ms = end_ms;
+            }
+        }
+        require(next);
+        r->now_ms = r->leases[next].since_ms = next_ms;
+        cost.push_count += --r->leases[next].left_count == 0;
+        say(r, next,
+            (struct ps_message){PS_MSG_REPORT, .report.attempt = r->leases[next].attempt,
+                                .body = ps_buffer_span(&body)});
+    }
+    ps_buffer_free(&body);
+    cost.ms += r->now_ms;
+    return cost;
+}
+
+enum { SMALL_MODEL = 1000, LARGE_MODEL = 1 << 20 };
+
+static struct step_cost cost_of_later_step(uint64_t step_batches, size_t float_count,
+                                           const double *batch_ms)
+{
+    struct rig r;
+    size_t worker_count = 0;
+    while (worker_count < WORKERS_MAX && batch_ms[worker_count] > 0)
+        worker_count++;
+    start_cluster(&r, step_batches, float_count, worker_count);
+    run_step(&r, batch_ms);
+    struct step_cost cost = run_step(&r, batch_ms);
+    close_rig(&r);
+    return cost;
+}
+
+static void blocks_save_pushes_and_keep_the_balance(void **state)
+{
+    static const struct {
+        uint64_t step_batches, push_count;
+        double batch_ms[WORKERS_MAX];
+    } cases[] = {
+        {16, 4, {10, 10, 10, 10}},
+        {16, 4, {10, 10.4, 9.7, 10.2}},
+        {8, 1, {10}},
+        {6, 1, {10}},
+        {40, 3, {10}},
+        {4, 4, {10, 10, 10, 10}},
+        {8, 5, {10, 10, 10}},
+        {16, 3, {10, 30}},
+        {16, 6, {10, 10, 10, 20}},
+        {16, 7, {40, 10, 13, 10}},
+        {12, 5, {10, 15}},
+        {6, 4, {10, 10, 10, 10}},
+    };
+    for (size_t i = 0; i < PS_COUNT_OF(cases); i++) {
+        struct step_cost single =
+            cost_of_later_step(cases[i].step_batches, SMALL_MODEL, cases[i].batch_ms);
+        struct step_cost summed =
+            cost_of_later_step(cases[i].step_batches, LARGE_MODEL, cases[i].batch_ms);
+        assert_int_equal(single.push_count, cases[i].step_batches);
+        assert_int_equal(summed.push_count, cases[i].push_count);
+        assert_true(summed.ms <= single.ms + 1e-6);
+    }
+}
+
+static void a_worker_that_was_slow_once_gets_its_part_again(void **state)
+{
+    struct rig r;
+    start_cluster(&r, 8, LARGE_MODEL, 2);
+    run_step(&r, (double[WORKERS_MAX]){10, 200});
+    struct step_cost cost = {0};
+    for (size_t step = 0; step < 15; step++)
+        cost = run_step(&r, (double[WORKERS_MAX]){10, 10});
+    assert_int_equal(cost.push_count, 2);
+    assert_near(cost.ms, 40, 1e-6);
+    close_rig(&r);
+}
+
+static void a_batch_that_fails_in_a_block_is_tried_alone(void **state)
+{
+    struct rig r;
+    start_cluster(&r, 4, LARGE_MODEL, 1);
+    run_step(&r, (double[WORKERS_MAX]){10});
+    assert_int_equal(r.last[WORKER].train.batch_count, 4);
+    compute_for(&r, 10);
+    say(&r, WORKER, (struct ps_message){PS_MSG_REPORT, .report = {r.task.attempt, PS_TASK_FAILED}});
+    stay_alive_for(&r, 1000, WORKER);
+    assert_int_equal(r.last[WORKER].train.batch, 5);
+    assert_int_equal(r.last[WORKER].train.batch_count, 1);
+    /* Batch 4 was reported, but its gradient was never pushed: 5, then 6 and 7, then 4. */
+    assert_int_equal(run_step(&r, (double[WORKERS_MAX]){10}).push_count, 3);
+    close_rig(&r);
+}
+
+static void a_bf16_wire_rules_blocks_out(void **state)
+{
+    struct rig r;
+    open_rig_for(&r, "steps=100,batch=1,grads-to-wait=4,wire=bf16", 4, LARGE_MODEL);
+    restore_version(&r, 0);
+    say(&r, WORKER, (struct ps_message){PS_MSG_READY});
+    for (size_t step = 0; step < 2; step++)
+        assert_int_equal(run_step(&r, (double[WORKERS_MAX]){10}).push_count, 4);
+    close_rig(&r);
+}
+
+RUN_TESTS(TEST(a_bf16_wire_rules_blocks_out), TEST(blocks_save_pushes_and_keep_the_balance),
+          TEST(a_worker_that_was_slow_once_gets_its_part_again),
+          TEST(a_batch_that_fails_in_a_block_is_tried_alone),
+          TEST(a_batch_that_a_worker_has_died_on_is_leased_alone),
           TEST(by_default_a_live_worker_has_half_an_hour_for_a_batch),
           TEST(a_sidecar_may_be_slow_but_cannot_hold_up_the_end),
           TEST(the_final_pull_is_offered_again_after_a_long_recovery),

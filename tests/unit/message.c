@@ -100,6 +100,7 @@ static void enums_and_booleans_out_of_range_are_refused(void **state)
         {PS_MSG_PULL, 33, PS_BF16},
         {PS_MSG_PUSH, 24, PS_BF16},
         {PS_MSG_PUSH_END, 24, PS_BF16},
+        {PS_MSG_PUSH_END, 65, true},
         {PS_MSG_LOOKUP, 0, PS_READ_BACKGROUND},
         {PS_MSG_LOOKUP, 25, true},
         {PS_MSG_LOOKUP, 26, PS_BF16},

@@ -32,8 +32,8 @@ static void step(struct ps_param_store *store, float gradient, uint64_t number)
     for (size_t i = 0; i < COUNT; i++)
         values[i] = gradient;
     struct ps_error err;
-    assert_succeeds(ps_param_store_apply(store, &(struct ps_weighted_gradient){values, 1}, 1, 1,
-                                         0.1, number, &err));
+    struct ps_gradient_sum sum = {&(struct ps_weighted_gradient){values, 1}, 1, 1};
+    assert_succeeds(ps_param_store_apply(store, sum, 1, 0.1, number, &err));
 }
 
 /* The figures are those of torch.optim 2.10 in float64, from a weight of 1 at a rate of 0.1. */
@@ -119,10 +119,11 @@ static void the_number_of_servers_changes_no_bit(void **state)
             struct ps_param_store *store = make_store(
                 slice, (struct ps_optimizer){kind_of("adamw"), 0, 0.1, 0.9, 0.999, 1e-8});
             struct ps_weighted_gradient addends[] = {{gradients[0] + slice.first, 0.7F},
-                                                     {gradients[1] + slice.first, 0.3F}};
+                                                     {gradients[1] + slice.first, 0.3F, 1}};
+            struct ps_gradient_sum sum = {addends, 2, 1};
             struct ps_error err;
-            ps_param_store_add_norm(store, addends, 2, &squares);
-            assert_succeeds(ps_param_store_apply(store, addends, 2, 0.3F, 0.1, 1, &err));
+            ps_param_store_add_norm(store, sum, &squares);
+            assert_succeeds(ps_param_store_apply(store, sum, 0.3F, 0.1, 1, &err));
             memcpy(results[way] + slice.first, ps_param_store_vector(store, 0),
                    (slice.end - slice.first) * sizeof(float));
             ps_param_store_free(store);
