@@ -53,7 +53,7 @@ static void put_column_chunk(struct ps_buffer *out, const struct ps_parquet_writ
     struct ps_thrift_writer chunk = {.out = out};
     ps_thrift_put_i64(&chunk, PS_COLUMN_CHUNK_FILE_OFFSET, 0); /* required, but deprecated */
     struct ps_thrift_writer metadata = ps_thrift_put_struct(&chunk, PS_COLUMN_CHUNK_METADATA);
-    ps_thrift_put_i32(&metadata, PS_COLUMN_METADATA_TYPE, types[column->type].physical);
+    ps_thrift_put_i32(&metadata, PS_COLUMN_METADATA_TYPE, (int32_t)types[column->type].physical);
     ps_thrift_put_list(&metadata, PS_COLUMN_METADATA_ENCODINGS, PS_THRIFT_I32, 2);
     ps_put_zigzag(out, PS_PARQUET_PLAIN);
     ps_put_zigzag(out, PS_PARQUET_RLE);
@@ -89,7 +89,7 @@ static void put_annotation(struct ps_thrift_writer *element, const struct annota
 {
     ps_thrift_put_i32(element, PS_SCHEMA_ELEMENT_CONVERTED_TYPE, type->converted);
     struct ps_thrift_writer choice = ps_thrift_put_struct(element, PS_SCHEMA_ELEMENT_LOGICAL_TYPE);
-    struct ps_thrift_writer logical = ps_thrift_put_struct(&choice, type->logical);
+    struct ps_thrift_writer logical = ps_thrift_put_struct(&choice, (int)type->logical);
     if (type->logical == PS_LOGICAL_INTEGER) {
         ps_thrift_put_i8(&logical, PS_INT_TYPE_BIT_WIDTH, 64);
         ps_thrift_put_bool(&logical, PS_INT_TYPE_IS_SIGNED, false);
@@ -111,8 +111,8 @@ static struct ps_thrift_writer put_element(struct ps_buffer *out, const char *na
 {
     struct ps_thrift_writer element = {.out = out};
     if (type)
-        ps_thrift_put_i32(&element, PS_SCHEMA_ELEMENT_TYPE, type->physical);
-    ps_thrift_put_i32(&element, PS_SCHEMA_ELEMENT_REPETITION, repetition);
+        ps_thrift_put_i32(&element, PS_SCHEMA_ELEMENT_TYPE, (int32_t)type->physical);
+    ps_thrift_put_i32(&element, PS_SCHEMA_ELEMENT_REPETITION, (int32_t)repetition);
     ps_thrift_put_text(&element, PS_SCHEMA_ELEMENT_NAME, name);
     if (!type)
         ps_thrift_put_i32(&element, PS_SCHEMA_ELEMENT_NUM_CHILDREN, (int32_t)child_count);

@@ -40,7 +40,7 @@ static void put_logical_type(struct ps_thrift_writer *element, int logical, int3
         ps_thrift_put_bool(&type, PS_INT_TYPE_IS_SIGNED, parameter);
     if (logical == PS_LOGICAL_TIMESTAMP) {
         struct ps_thrift_writer units = ps_thrift_put_struct(&type, PS_TIME_TYPE_UNIT);
-        struct ps_thrift_writer unit = ps_thrift_put_struct(&units, PS_MAX((int8_t)parameter, 1));
+        struct ps_thrift_writer unit = ps_thrift_put_struct(&units, PS_MAX(parameter % 100, 1));
         ps_thrift_end(&unit);
         ps_thrift_end(&units);
     }
@@ -52,8 +52,8 @@ static void add_element(struct file *file, struct ps_span words, struct ps_arena
 {
     const char *name = fuzz_cut_text(&words, " ", arena);
     int32_t repetition = take_number(&words), type = take_number(&words);
-    int32_t size = take_number(&words), converted = (int8_t)take_number(&words);
-    int32_t logical = (int8_t)take_number(&words), parameter = take_number(&words);
+    int32_t size = take_number(&words), converted = take_number(&words) % 100;
+    int32_t logical = take_number(&words) % 100, parameter = take_number(&words);
     struct ps_thrift_writer element = {.out = &file->elements};
     if (type >= 0) {
         ps_thrift_put_i32(&element, PS_SCHEMA_ELEMENT_TYPE, type);

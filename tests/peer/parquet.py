@@ -29,6 +29,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 Record = dict[str, Any]
+Value = Any  # of a cell, of whatever type its column has
 EPOCH = datetime.datetime(1970, 1, 1)
 WORDS = ["", "a", "Zoë", "New York", "007", "a,b", "x" * 15, "y" * 16, "long " * 9, "日本"]
 
@@ -50,7 +51,7 @@ def is_list(kind: pa.DataType) -> bool:
 def leaves(name: str, kind: pa.DataType, rows: list[Any], depth: int = 0) -> Iterator[Any]:
     """Each leaf's name, type, depth in lists and rows, as ps-shard(1) describes the columns."""
 
-    def member(value: Any, key: str | int, level: int) -> Any:
+    def member(value: Value, key: str | int, level: int) -> Value:
         if value is None:
             return None
         return [member(item, key, level - 1) for item in value] if level else value[key]
@@ -69,7 +70,7 @@ def leaves(name: str, kind: pa.DataType, rows: list[Any], depth: int = 0) -> Ite
         yield name, kind, depth, rows
 
 
-def flatten(value: Any, depth: int) -> list[Any]:
+def flatten(value: Value, depth: int) -> list[Any]:
     """The things that lie within so many lists."""
     if depth == 0:
         return [value]
@@ -80,7 +81,7 @@ def microseconds(text: str) -> int:
     return int(np.datetime64(text.removesuffix("Z").removeprefix("+"), "us").astype(np.int64))
 
 
-def is_same(found: Any, wanted: Any, kind: pa.DataType) -> bool:
+def is_same(found: Value, wanted: Value, kind: pa.DataType) -> bool:
     """A shard has one missing value for null, NaN and an empty text. JSON has no infinity."""
     if wanted in (None, "", b"") or (isinstance(wanted, float) and not math.isfinite(wanted)):
         return found in (None, "")
@@ -210,7 +211,7 @@ def make_table(count: int, seed: int = 1) -> pa.Table:
     )
 
 
-def write_with_encodings(table: pa.Table, path: Path | str, choice: int, **options: Any) -> None:
+def write_with_encodings(table: pa.Table, path: Path | str, choice: int, **options: Value) -> None:
     """Without dictionaries: each leaf gets one of the other encodings that its type has."""
     integers = ["DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT", "PLAIN"]
     encodings = {
@@ -326,7 +327,9 @@ def check_damage() -> str:
         result = subprocess.run(command, capture_output=True, check=False)
         assert result.returncode == 1 or result.stdout == wanted, at
         refused_count += result.returncode
-    return f"50 truncations and {refused_count} of {trial_count} changed bytes refused, none misread"
+    return (
+        f"50 truncations and {refused_count} of {trial_count} changed bytes refused, none misread"
+    )
 
 
 def check_published_files() -> str:
@@ -336,10 +339,13 @@ def check_published_files() -> str:
         try:
             row_count = pq.read_table(path).num_rows
         except pa.ArrowInvalid:
-            print(f"# {path.name}: pyarrow refuses it; we read {len(records_of(shard_of(path)))} rows")
+            print(
+                f"# {path.name}: pyarrow refuses it; we read {len(records_of(shard_of(path)))} rows"
+            )
             continue
         if row_count == 0:
-            print(f"# {path.name}: {refusal(path).split()[-3:]}")
+            assert refusal(path).endswith("has no records")
+            print(f"# {path.name}: refused, as it has no rows")
         elif path.name == "int96_from_spark.parquet":
             # pyarrow's values overflow. These are the ones that Spark was given.
             found = [r["a"] and microseconds(r["a"]) for r in records_of(shard_of(path))]

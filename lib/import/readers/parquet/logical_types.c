@@ -200,7 +200,7 @@ static int convert_decimals(const struct conversion *c)
             return -1;
         if (text) {
             struct ps_span *token = (struct ps_span *)items_of(c) + i;
-            *token = value.is_wide ? ps_text_span(strcpy((char *)text, value.digits))
+            *token = value.is_wide ? ps_text_span(memcpy(text, value.digits, sizeof value.digits))
                                    : spell_integer(value.narrow, true, text + INTEGER_TEXT_SIZE);
             text += PS_SCALED_DIGITS_SIZE;
         } else if (c->cell->dtype == PS_F64) {
