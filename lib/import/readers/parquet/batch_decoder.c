@@ -8,8 +8,7 @@
 
 enum {
     BATCH_SIZE_WANTED = 4 << 20,
-    /* A table of very many columns gets larger batches, as each column has a fixed cost. */
-    ROWS_WANTED = 256,
+    SIZE_PER_LEAF = 4 << 10, /* each has a fixed cost, so a very wide table gets larger batches */
     BATCH_SIZE_MAX = 16 << 20,
     FIRST_ROWS = 512, /* which the sink takes one by one, and learns most from */
     SIZE_PER_THREAD = 64 << 10,
@@ -162,8 +161,9 @@ static size_t estimate_row_size(const struct ps_parquet_batch_decoder *decoder)
 
 static size_t choose_row_count(const struct ps_parquet_batch_decoder *decoder, size_t row_size)
 {
-    size_t count =
-        PS_MAX(BATCH_SIZE_WANTED / row_size, PS_MIN(ROWS_WANTED, BATCH_SIZE_MAX / row_size));
+    size_t size =
+        PS_MAX(BATCH_SIZE_WANTED, PS_MIN(decoder->leaf_count * SIZE_PER_LEAF, BATCH_SIZE_MAX));
+    size_t count = size / row_size;
     if (decoder->is_first)
         count = PS_MIN(count, FIRST_ROWS);
     if (decoder->sink->import->block_size)
