@@ -4,13 +4,14 @@
 
 #include "base/random.h"
 #include "eval/checkpoint_watcher.h"
-#include "eval/predictions.h"
+#include "eval/row_writer.h"
 
 struct eval_options {
-    struct ps_texts data;
-    const char *best, *id, *remember;
+    struct ps_texts data, ids, outputs;
+    struct ps_metric_request metrics;
+    const char *best, *remember;
     bool ensemble, predict, follow;
-    unsigned scores;
+    unsigned scores, format, precision;
     uint64_t eval_batch, eval_steps, workers;
     double lease_ms, task_timeout_ms;
 };
@@ -21,20 +22,29 @@ struct eval_options {
 static const struct ps_option eval_options[] = {
     {"data", PS_OPTION_LIST, AT(data), "SHARD",
      "the data set: a shard, a folder of shards, -, or ps://", .traits = CLI_READS_SHARDS},
+    {"metric", PS_OPTION_LIST, AT(metrics.statements), "METRICS",
+     "further metrics, such as 'pr_auc, gauc(group=\"user\")'"},
+    {"slice", PS_OPTION_LIST, AT(metrics.slices), "FIELD",
+     "also give the metrics for each value of this field"},
     {"best", PS_OPTION_TEXT, AT(best), "METRIC",
      "rank the checkpoints by this metric, and name the best"},
     {"ensemble", PS_OPTION_FLAG, AT(ensemble), NULL,
      "also evaluate the mean of the checkpoints' predictions"},
     {"predict", PS_OPTION_FLAG, AT(predict), NULL,
      "batch inference: write each record's class and outputs"},
-    {"id", PS_OPTION_TEXT, AT(id), "FIELD", "copy this field into each prediction"},
+    {"id", PS_OPTION_LIST, AT(ids), "FIELD", "copy this field into each prediction"},
+    {"outputs", PS_OPTION_LIST, AT(outputs), "NAME", "predict only these outputs of the model"},
     {"scores", PS_OPTION_CHOICE, AT(scores), PS_ROW_SCORES,
-     "what each prediction lists; outputs are the logits", "outputs"},
+     "what each prediction lists; outputs are the logits", "auto"},
+    {"format", PS_OPTION_CHOICE, AT(format), PS_ROW_FORMATS,
+     "the predictions' format (default: by --output or --json, or csv)"},
     {"follow", PS_OPTION_FLAG, AT(follow), NULL, "evaluate a run's checkpoints as they appear"},
     {"remember", PS_OPTION_TEXT, AT(remember), "FILE",
      "where --follow keeps its results (default: RUN/scores.jsonl)", .traits = CLI_WRITES},
     {"eval-batch", PS_OPTION_COUNT, AT(eval_batch), "N", "the evaluation batch size", "256", 1,
      1 << 20},
+    {"precision", PS_OPTION_CHOICE, AT(precision), PS_PRECISIONS,
+     "the type of products; auto is fp32, but TF32 in a GPU's convolutions", "auto"},
     {"eval-steps", PS_OPTION_COUNT, AT(eval_steps), "N",
      "the number of batches to evaluate; 0 for all", "0", 0, 1e12},
     {"workers", PS_OPTION_COUNT, AT(workers), "N",
@@ -56,6 +66,7 @@ struct evaluation {
     size_t count, given_count;
     const struct ps_catalog *catalog; /* of --data, or NULL */
     struct ps_dictionary warned_fields;
+    struct ps_row_writer predictions;
 };
 
 /* Fails with the first of the named options that is given. */
@@ -71,7 +82,8 @@ static int run_side_car(struct cli *cli)
 {
     if (refuse(cli,
                "data predict follow eval-batch eval-steps best ensemble id scores remember workers "
-               "listen address-file lease task-timeout restarts",
+               "listen address-file lease task-timeout restarts precision metric slice outputs "
+               "format output",
                "does not go with --connect: a sidecar evaluator uses the job's --valid data") < 0)
         return -1;
     if (cli->operands.count > 0)
@@ -138,11 +150,9 @@ next_candidate(void *context, struct ps_eval_candidate *candidate, struct ps_err
 
 static int write_rows(void *context, struct ps_span rows, struct ps_error *err)
 {
-    const struct evaluation *e = context;
+    struct evaluation *e = context;
     cli_clear_progress(e->cli);
-    if (fwrite(rows.data, 1, rows.size, stdout) < rows.size || fflush(stdout) != 0)
-        return ps_fail_errno(err, "cannot write standard output");
-    return 0;
+    return ps_row_writer_write(&e->predictions, rows, err);
 }
 
 /* `err` is cli->err, which the ranking fills. */
@@ -167,17 +177,29 @@ static int add_results(void *context, struct ps_eval_candidate candidate,
     return ranking_add(&e->ranking, score, &metrics[candidate.count]);
 }
 
+/* Tells apart the evaluations whose results --follow must not take for each other's. */
+static uint64_t identify(const struct ps_evaluation *run)
+{
+    const struct ps_metric_request *metrics = &run->request.metrics;
+    uint64_t id =
+        ps_random_draw(ps_catalog_digest(ps_dataset_catalog(run->data)), run->record_count);
+    for (size_t i = 0; i < metrics->statements.count; i++)
+        id = ps_random_key(id, metrics->statements.items[i]);
+    for (size_t i = 0; i < metrics->slices.count; i++)
+        id = ps_random_key(~id, metrics->slices.items[i]);
+    enum ps_precision precision = run->request.precision;
+    return precision == PS_AUTO_PRECISION ? id : ps_random_draw(id, precision);
+}
+
 /* Results of earlier runs of --follow join the ranking. The newest checkpoint's model says whether
  * higher or lower is better. */
 static int start_following(struct evaluation *e, const struct ps_evaluation *run)
 {
     struct cli *cli = e->cli;
     const char *folder = cli->operands.items[0];
-    uint64_t digest = ps_catalog_digest(ps_dataset_catalog(run->data));
     struct ps_checkpoint_watcher_config config = {.run = folder,
                                                   .history = e->options->remember,
-                                                  .data_id =
-                                                      ps_random_draw(digest, run->record_count),
+                                                  .data_id = identify(run),
                                                   .wait_ms = cli->connection.wait_ms,
                                                   .log = &cli->log};
     e->watcher = ps_checkpoint_watcher_new(config, &cli->err);
@@ -190,7 +212,8 @@ static int start_following(struct evaluation *e, const struct ps_evaluation *run
     int result = newest ? ranking_check(&e->ranking, (struct ps_eval_member){newest, folder}) : -1;
     ps_checkpoint_close(newest);
     for (size_t i = 0; result == 0 && i < json_array_size(past); i++)
-        result = ranking_keep(&e->ranking, json_incref(json_array_get(past, i)), "");
+        result = ranking_keep(&e->ranking, json_incref(json_array_get(past, i)), "",
+                              (struct ps_texts){0});
     return result;
 }
 
@@ -218,6 +241,22 @@ static bool has_workers(const struct cli *cli)
     return cli_given(cli, "workers") || cli_given(cli, "listen");
 }
 
+/* The workers derive the same columns, from the same model and data. */
+static int open_predictions(struct evaluation *e, const struct ps_evaluation *run)
+{
+    struct cli *cli = e->cli;
+    struct ps_model *model = ps_arena_allocate(&cli->arena, 1, sizeof *model, &cli->err);
+    struct ps_prediction_format *format =
+        ps_arena_allocate(&cli->arena, 1, sizeof *format, &cli->err);
+    if (!model || !format ||
+        ps_eval_member_model(model, &cli->arena, *e->candidates[0], &cli->err) < 0 ||
+        ps_prediction_format_open(format, &cli->arena, &run->request, model,
+                                  &ps_dataset_catalog(run->data)->schema, &cli->err) < 0)
+        return -1;
+    const struct ps_file *file = cli_open_output(cli, run->request.format == PS_ROWS_PARQUET);
+    return file ? ps_row_writer_open(&e->predictions, file, &format->rows, &cli->err) : -1;
+}
+
 static int run_evaluation(struct evaluation *e, struct ps_dataset *data)
 {
     struct cli *cli = e->cli;
@@ -226,10 +265,13 @@ static int run_evaluation(struct evaluation *e, struct ps_dataset *data)
     struct ps_evaluation run = {.data = data,
                                 .request = {.batch_size = o->eval_batch,
                                             .is_ensemble = o->ensemble,
+                                            .precision = (enum ps_precision)o->precision,
                                             .predicts = o->predict,
-                                            .is_json = cli->common.json,
+                                            .metrics = o->metrics,
+                                            .format = cli_row_format(cli, o->format),
                                             .scores = (enum ps_row_scores)o->scores,
-                                            .id = o->id},
+                                            .ids = o->ids,
+                                            .outputs = o->outputs},
                                 .record_count = ps_catalog_record_count(catalog),
                                 .candidate_count = o->ensemble ? 1 : e->count,
                                 .log = &cli->log,
@@ -239,7 +281,7 @@ static int run_evaluation(struct evaluation *e, struct ps_dataset *data)
                                 .evaluated = add_results};
     if (o->eval_steps)
         run.record_count = PS_MIN(run.record_count, o->eval_steps * o->eval_batch);
-    if ((o->id && !ps_predictions_find_id(&catalog->schema, o->id, &cli->err)) ||
+    if ((o->predict && open_predictions(e, &run) < 0) ||
         (o->follow && start_following(e, &run) < 0))
         return -1;
     if (has_workers(cli))
@@ -273,8 +315,10 @@ static int evaluate_data(struct evaluation *e)
     struct ps_shard_supplier supplier = cli_remote_supplier(cli, cli->connection.wait_ms);
     struct ps_dataset *data = ps_dataset_open(&e->options->data, &supplier, &cli->err);
     e->catalog = data ? ps_dataset_catalog(data) : NULL;
+    e->ranking.data = data ? &e->catalog->schema : NULL;
     int result = data && open_candidates(e) == 0 ? run_evaluation(e, data) : -1;
     ps_dictionary_free(&e->warned_fields);
+    result = ps_row_writer_close(&e->predictions, result, &cli->err);
     ps_dataset_close(data);
     return result;
 }
@@ -295,9 +339,10 @@ static int check_usage(struct cli *cli)
     if ((o->data.count == 0 && !o->best) || count == 0)
         return ps_fail_usage(&cli->err, "expected --data and a checkpoint, or --connect");
     if ((o->data.count == 0 &&
-         refuse(cli, "predict follow ensemble workers listen", "needs --data") < 0) ||
+         refuse(cli, "predict follow ensemble workers listen metric slice precision",
+                "needs --data") < 0) ||
         (o->predict && refuse(cli, "follow best", "does not go with --predict") < 0) ||
-        (!o->predict && refuse(cli, "id scores", "needs --predict") < 0) ||
+        (!o->predict && refuse(cli, "id scores outputs format output", "needs --predict") < 0) ||
         (o->follow && refuse(cli, "ensemble", "does not go with --follow") < 0) ||
         (!o->follow && refuse(cli, "remember", "needs --follow") < 0) ||
         (!has_workers(cli) && refuse(cli, "address-file lease task-timeout restarts",
@@ -319,7 +364,8 @@ static int evaluate(struct cli *cli)
     if (cli->connection.connect)
         return run_side_car(cli);
     const struct eval_options *o = cli->options;
-    struct evaluation e = {cli, o, {.cli = cli, .follows = o->follow, .predicts = o->predict}};
+    struct evaluation e = {
+        cli, o, {.cli = cli, .follows = o->follow, .predicts = o->predict, .added = &o->metrics}};
     if (check_usage(cli) < 0 || ranking_open(&e.ranking, o->best, o->data.count > 0) < 0)
         return -1;
     int result = o->data.count > 0 ? evaluate_data(&e) : rank_by_training_loss(&e);
@@ -338,7 +384,7 @@ static const struct cli_command command = {
     .summary = "Evaluates and ranks checkpoints, predicts, or evaluates a running job.",
     .example = "ps-eval --data test.shard --workers 4 --best accuracy run-a run-b",
     .shared_options = "key-file connect listen=none address-file wait seal device threads profile "
-        "restarts json quiet",
+        "restarts json quiet output",
     CLI_OPTIONS(eval_options, struct eval_options)};
 // clang-format on
 

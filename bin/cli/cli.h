@@ -8,6 +8,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "data/shard_concat.h"
+#include "eval/row_encoder.h"
 #include "launch/command_line.h"
 #include "os/atomic_file.h"
 #include "rpc/remote_shards.h"
@@ -23,6 +24,7 @@ enum cli_option_trait {
     CLI_READS_MODEL = 4, /* by name or path, with the folders of --model-path */
     CLI_WRITES = 8,
     CLI_SHARED = 16, /* the framework's mark for a row that stores into struct cli */
+    CLI_READS_FILE = 32,
 };
 
 struct cli {
@@ -127,6 +129,9 @@ PS_MUST_CHECK int cli_check_output(struct cli *cli, const char *path);
 
 /* Opens --output, or returns NULL. The file gets its name only if the command returns 0. */
 const struct ps_file *cli_open_output(struct cli *cli, bool is_binary);
+/* The format of a table of rows: `chosen` if --format is given, else by --output's extension, else
+ * by --json. */
+enum ps_row_format cli_row_format(const struct cli *cli, unsigned chosen);
 /* Fill cli->key, with a new key or with that of --key-file. */
 PS_MUST_CHECK int cli_make_key(struct cli *cli);
 PS_MUST_CHECK int cli_load_key(struct cli *cli);

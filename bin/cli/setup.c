@@ -22,6 +22,19 @@ static void forbid_core_files(void)
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 }
 
+enum ps_row_format cli_row_format(const struct cli *cli, unsigned chosen)
+{
+    const char *path = cli->common.output;
+    if (cli_given(cli, "format"))
+        return (enum ps_row_format)chosen;
+    if (ps_text_ends_with(path, ".parquet"))
+        return PS_ROWS_PARQUET;
+    if (ps_text_ends_with(path, ".csv"))
+        return PS_ROWS_CSV;
+    bool is_json = ps_text_ends_with(path, ".jsonl") || ps_text_ends_with(path, ".json");
+    return is_json || cli->common.json ? PS_ROWS_JSON : PS_ROWS_CSV;
+}
+
 int cli_make_key(struct cli *cli)
 {
     forbid_core_files();

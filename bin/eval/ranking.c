@@ -1,6 +1,8 @@
 #include "ranking.h"
 
 #include "executor/metrics_update.h"
+#include "metrics/slices.h"
+#include "model/metric_request.h"
 #include "monitor/json_access.h"
 
 #include <stdlib.h>
@@ -10,7 +12,8 @@
 struct ranking_entry {
     json_t *result;
     const char *text;
-    double value; /* NaN if it is undefined */
+    struct ps_texts slices; /* their lines */
+    double value;           /* NaN if it is undefined */
     size_t position;
 };
 
@@ -36,13 +39,17 @@ void ranking_close(struct ranking *r)
 
 int ranking_check(struct ranking *r, struct ps_eval_member candidate)
 {
-    if (!r->metric || strcmp(r->metric, TRAIN_LOSS) == 0)
+    bool ranks = r->metric && strcmp(r->metric, TRAIN_LOSS) != 0;
+    if (!ranks && r->added->statements.count == 0 && r->added->slices.count == 0)
         return 0;
     struct ps_error *err = &r->cli->err;
     struct ps_arena arena = {0};
     struct ps_model model;
     int status = ps_eval_member_model(&model, &arena, candidate, err);
-    if (status == 0 && ps_metrics_update_check_metric(&model, r->metric, &r->direction, err) < 0)
+    if (status == 0)
+        status = ps_model_add_metrics(&model, &arena, r->added, r->data, err);
+    if (status == 0 && ranks &&
+        ps_metrics_update_check_metric(&model, r->metric, &r->direction, err) < 0)
         status = ps_fail_prefix(err, "--best: %s", candidate.name);
     ps_arena_free(&arena);
     return status;
@@ -74,10 +81,11 @@ json_t *ranking_describe(const struct ps_checkpoint *checkpoint, const struct ps
     return result;
 }
 
-int ranking_keep(struct ranking *r, json_t *result, const char *text)
+int ranking_keep(struct ranking *r, json_t *result, const char *text, struct ps_texts slices)
 {
     struct ranking_entry entry = {.result = result,
                                   .text = text,
+                                  .slices = slices,
                                   .value = ps_json_get_f64(result, r->metric),
                                   .position = r->count};
     if (PS_ARENA_APPEND(&r->cli->arena, r->entries, r->count, entry, &r->cli->err) == 0)
@@ -86,12 +94,14 @@ int ranking_keep(struct ranking *r, json_t *result, const char *text)
     return -1;
 }
 
-static int print(struct cli *cli, json_t *result, const char *text)
+static int print(struct cli *cli, json_t *result, const char *text, struct ps_texts slices)
 {
     cli_clear_progress(cli);
     if (cli->common.json)
         return cli_print_json(cli, json_incref(result)) < 0 ? -1 : cli_flush(cli);
     cli_print("%s\n", text);
+    for (size_t i = 0; i < slices.count; i++)
+        cli_print("%s\n", slices.items[i]);
     return cli_flush(cli);
 }
 
@@ -105,6 +115,27 @@ static void append_text(struct ps_error *line, const struct ps_metrics *metrics)
     ps_error_append(line, "%s", unknown.text);
 }
 
+/* A line for each slice, unless the output is JSON. */
+static int list_slices(struct cli *cli, struct ps_arena *arena, const struct ps_metrics *metrics,
+                       struct ps_texts *lines)
+{
+    *lines = (struct ps_texts){0};
+    for (size_t i = 0; metrics && !cli->common.json && i < metrics->sliced_count; i++) {
+        const struct ps_slices *slices = &metrics->sliced[i];
+        for (size_t k = 0; k < slices->count; k++) {
+            const struct ps_metrics_slice *slice = &slices->items[k];
+            uint64_t count = slice->metrics.record_count;
+            const char *line = ps_arena_print(arena, &cli->err, "  %s%s%s: %ju record%s, %s",
+                                              slices->field, *slice->name ? "=" : " missing",
+                                              slice->name, (uintmax_t)count, count == 1 ? "" : "s",
+                                              ps_metrics_to_text(&slice->metrics, false).text);
+            if (!line || ps_texts_add(lines, arena, line, &cli->err) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
 void ranking_print_live(void *context, uint64_t version, const struct ps_metrics *metrics)
 {
     struct cli *cli = context;
@@ -114,16 +145,22 @@ void ranking_print_live(void *context, uint64_t version, const struct ps_metrics
     struct ps_error line = {0};
     ps_error_append(&line, "step %ju: ", (uintmax_t)version);
     append_text(&line, metrics);
-    if (print(cli, result, line.text) < 0) /* the job still gets the metrics */
+    struct ps_arena arena = {0};
+    struct ps_texts slices;
+    /* After a failure the job still gets the metrics. */
+    if (list_slices(cli, &arena, metrics, &slices) < 0 || print(cli, result, line.text, slices) < 0)
         ps_log_printf(&cli->log, PS_LOG_WARNING, "%s", cli->err.text);
+    ps_arena_free(&arena);
     json_decref(result);
 }
 
 /* Standard output has the predictions, so their summary goes to standard error. */
-static int log_summary(struct cli *cli, json_t *result, const char *text)
+static int log_summary(struct cli *cli, json_t *result, const char *text, struct ps_texts slices)
 {
     if (!cli->common.json || cli->common.quiet) {
         ps_log_printf(&cli->log, PS_LOG_NOTE, "%s", text);
+        for (size_t i = 0; i < slices.count; i++)
+            ps_log_printf(&cli->log, PS_LOG_NOTE, "%s", slices.items[i]);
         return 0;
     }
     cli_clear_progress(cli);
@@ -142,15 +179,16 @@ int ranking_add(struct ranking *r, json_t *result, const struct ps_metrics *metr
     else
         ps_error_append(&line, "training loss %.4f", ps_json_get_f64(result, TRAIN_LOSS));
     bool is_deferred = r->metric && (!r->follows || (cli->common.quiet && !cli->common.json));
-    int status = 0;
-    if (r->predicts && metrics &&
+    struct ps_texts slices;
+    int status = list_slices(cli, &cli->arena, metrics, &slices);
+    if (status == 0 && r->predicts && metrics &&
         (metrics->record_count > 0 || metrics->unknown_keys.field_count > 0))
-        status = log_summary(cli, result, line.text);
-    else if (!r->predicts && !is_deferred)
-        status = print(cli, result, line.text);
+        status = log_summary(cli, result, line.text, slices);
+    else if (status == 0 && !r->predicts && !is_deferred)
+        status = print(cli, result, line.text, slices);
     const char *text = r->metric ? ps_arena_print(&cli->arena, &cli->err, "%s", line.text) : NULL;
     if (status == 0 && text)
-        return ranking_keep(r, result, text);
+        return ranking_keep(r, result, text, slices);
     json_decref(result);
     return r->metric ? -1 : status;
 }
@@ -159,11 +197,13 @@ int ranking_add(struct ranking *r, json_t *result, const struct ps_metrics *metr
 static int compare(const void *a, const void *b, void *ranking)
 {
     const struct ranking_entry *left = a, *right = b;
-    bool maximizes = ((const struct ranking *)ranking)->direction == PS_METRIC_MAXIMIZE;
+    enum ps_metric_direction direction = ((const struct ranking *)ranking)->direction;
+    double left_cost = ps_metric_cost(direction, left->value);
+    double right_cost = ps_metric_cost(direction, right->value);
     if (isnan(left->value) != isnan(right->value))
         return isnan(left->value) ? 1 : -1;
-    if (islessgreater(left->value, right->value))
-        return (left->value > right->value) == maximizes ? -1 : 1;
+    if (islessgreater(left_cost, right_cost))
+        return left_cost < right_cost ? -1 : 1;
     return left->position < right->position ? -1 : 1;
 }
 
@@ -180,7 +220,7 @@ static int print_ranking(struct ranking *r)
         json_object_set_new(result, "rank", ps_json_count(i + 1));
         json_object_set_new(result, "best", json_boolean(i == 0 && has_winner));
         ps_error_append(&line, "%zu. %s", i + 1, r->entries[i].text);
-        if (print(cli, result, line.text) < 0)
+        if (print(cli, result, line.text, r->entries[i].slices) < 0)
             return -1;
     }
     return 0;
@@ -202,5 +242,6 @@ int ranking_finish(struct ranking *r)
         return 0;
     if (!cli->common.quiet)
         printf("best, with %s %.6g: ", r->metric, r->entries[0].value);
-    return print(cli, NULL, ps_json_get_text(r->entries[0].result, "checkpoint"));
+    return print(cli, NULL, ps_json_get_text(r->entries[0].result, "checkpoint"),
+                 (struct ps_texts){0});
 }

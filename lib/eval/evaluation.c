@@ -1,6 +1,7 @@
 #include "eval/evaluation.h"
 
 #include "eval/runner_pool.h"
+#include "metrics/slices.h"
 #include "os/clock.h"
 
 #include <poll.h>
@@ -15,7 +16,11 @@ int ps_evaluation_deliver(const struct ps_evaluation *e, struct ps_eval_candidat
         result->metrics[i].omitted_count =
             ps_catalog_record_count(ps_dataset_catalog(e->data)) - e->record_count;
     }
-    int status = e->evaluated(e->context, candidate, result->metrics, err);
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < result->metrics->sliced_count; i++)
+        status = ps_slices_check(&result->metrics->sliced[i], err);
+    if (status == 0)
+        status = e->evaluated(e->context, candidate, result->metrics, err);
     ps_eval_result_close(result);
     return status;
 }

@@ -42,18 +42,24 @@ int ps_eval_member_warn_of_changes(struct ps_eval_member member, const struct ps
     return result;
 }
 
-/* Predictions come with metrics, if the data has every field that only the losses read. */
+/* Predictions come with metrics, if the data has every field that only they read. Metrics that
+ * the request asks for are never left out, so a lacking field is then an error. */
 static int choose_purpose(struct ps_model_runner *e, const struct ps_catalog *data,
                           struct ps_eval_candidate candidate, struct ps_error *err)
 {
     int result = 0;
     e->purpose = PS_MODEL_EVAL;
-    for (size_t i = 0; e->request->predicts && result == 0 && i < candidate.count; i++) {
+    const struct ps_metric_request *asked = &e->request->metrics;
+    bool is_optional = e->request->predicts && !asked->statements.count && !asked->slices.count;
+    for (size_t i = 0; is_optional && result == 0 && i < candidate.count; i++) {
         struct ps_arena arena = {0};
         struct ps_model model;
         result = build_member(&model, &arena, candidate.members[i], PS_MODEL_PREDICT, err);
         for (size_t k = 0; result == 0 && k < model.schema.field_count; k++)
             if (!model.is_read[k] && ps_catalog_find_lacking(data, model.schema.fields[k].name))
+                e->purpose = PS_MODEL_PREDICT;
+        for (size_t k = 0; result == 0 && k < model.metrics.field_count; k++)
+            if (ps_schema_find(&data->schema, model.metrics.fields[k].name) < 0)
                 e->purpose = PS_MODEL_PREDICT;
         ps_arena_free(&arena);
     }
@@ -77,6 +83,8 @@ static int add_member(struct ps_model_runner *e, struct ps_device_config device,
                                         .layout = &m->layout,
                                         .data = data,
                                         .purpose = e->purpose,
+                                        .precision = e->request->precision,
+                                        .metrics = e->request->metrics,
                                         .rules.batch_size = capacity,
                                         .rows = ps_loaded_checkpoint_rows(loaded->weights)};
     int status = ps_executor_open(&loaded->executor, config, err);
@@ -87,15 +95,30 @@ static int add_member(struct ps_model_runner *e, struct ps_device_config device,
     return status < 0 ? ps_fail_prefix(err, "%s", member.name) : 0;
 }
 
-static int open_ids(struct ps_model_runner *e, struct ps_dataset *data, size_t capacity,
-                    struct ps_error *err)
+/* Training falls back to fp32, but here the precision is what is being measured. */
+static int check_precision(struct ps_device_config device, enum ps_precision precision,
+                           struct ps_error *err)
 {
-    e->format.id = ps_predictions_find_id(e->format.data, e->request->id, err);
-    if (!e->format.id)
+    struct ps_fingerprint fingerprint = {0};
+    if (precision != PS_BF16)
+        return 0;
+    if (device.backend->describe(device.name, &fingerprint, err) < 0)
         return -1;
-    e->id = *e->format.id;
-    e->id_schema = (struct ps_schema){&e->id, 1};
-    e->id_loader = ps_loader_new(data, &e->id_schema, capacity, err);
+    if (!fingerprint.has_bf16)
+        return ps_fail(err, "--precision bf16: this device has no bf16 arithmetic (%s)",
+                       fingerprint.text);
+    return 0;
+}
+
+static int open_format(struct ps_model_runner *e, struct ps_dataset *data, size_t capacity,
+                       struct ps_error *err)
+{
+    if (ps_prediction_format_open(&e->format, &e->arena, e->request, e->model,
+                                  &ps_dataset_catalog(data)->schema, err) < 0)
+        return -1;
+    if (e->format.ids.field_count == 0)
+        return 0;
+    e->id_loader = ps_loader_new(data, &e->format.ids, capacity, err);
     return e->id_loader ? 0 : -1;
 }
 
@@ -110,15 +133,14 @@ int ps_model_runner_open(struct ps_model_runner *e, struct ps_device_config devi
     e->members = ps_arena_allocate(&e->arena, candidate.count, sizeof *e->members, err);
     if (!e->members)
         return -1;
-    e->format =
-        (struct ps_prediction_format){request, &e->members[0].executor.model, &catalog->schema};
-    if ((request->id && open_ids(e, data, capacity, err) < 0) ||
+    e->model = &e->members[0].executor.model;
+    if (check_precision(device, request->precision, err) < 0 ||
         choose_purpose(e, catalog, candidate, err) < 0)
         return -1;
     for (size_t i = 0; i < candidate.count; i++)
         if (add_member(e, device, data, candidate.members[i], capacity, err) < 0)
             return -1;
-    return 0;
+    return request->predicts ? open_format(e, data, capacity, err) : 0;
 }
 
 void ps_model_runner_close(struct ps_model_runner *e)
@@ -162,6 +184,6 @@ int ps_model_runner_run(struct ps_model_runner *e, uint64_t first, size_t count,
         return -1;
     ps_predictions_put(&result->rows, &e->format, first, count,
                        e->request->is_ensemble ? e->ensemble.outputs : executor->outputs,
-                       ids.columns ? ids.columns[0] : NULL);
+                       ids.columns);
     return ps_buffer_check(&result->rows, err);
 }

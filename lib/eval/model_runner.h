@@ -30,9 +30,8 @@ struct ps_model_runner {
     struct ps_loaded_member *members;
     size_t member_count;
     struct ps_ensemble ensemble;
-    struct ps_prediction_format format;
-    struct ps_field id;
-    struct ps_schema id_schema;
+    const struct ps_model *model;       /* of the first member */
+    struct ps_prediction_format format; /* if the request predicts */
     struct ps_loader *id_loader;
 };
 

@@ -1,207 +1,241 @@
 #include "eval/predictions.h"
 
-#include "base/text.h"
-#include "eval/decimal.h"
 #include "executor/metrics_update.h"
+#include "schema/field_item.h"
 
-#include <ctype.h>
 #include <math.h>
-#include <stdio.h>
 
-enum { DIGITS_SIZE = 40 };
+/* Parquet has a column for each class or estimate up to this many, and else one list. */
+enum { PARQUET_COLUMNS_MAX = 1024 };
 
-struct writer {
-    struct ps_buffer *out;
-    const struct ps_prediction_format *format;
-    bool is_json;
-    const char *prefix; /* the output's name, if there are several */
-    struct ps_buffer heading;
-    const struct ps_field *labels[PS_OUTPUTS_MAX]; /* of the outputs that classify */
+enum content { CLASS, CLASS_NAME, CLASS_PROBABILITY, OUTPUT, PROBABILITY };
+
+struct ps_prediction_column {
+    const char *name;
+    enum content content;
+    size_t output;
+    size_t position;              /* of the output's number, or the probability's class */
+    size_t list_count;            /* 0 unless the column has all of those, as a list */
+    const struct ps_field *label; /* for the names of classes */
 };
 
-const struct ps_field *ps_predictions_find_id(const struct ps_schema *data, const char *name,
-                                              struct ps_error *err)
-{
-    int position = ps_schema_find(data, name);
-    if (position < 0) {
-        ps_error_set(err, PS_ERROR_FAILED, "--id: the data has no field `%s`", name);
-        for (size_t i = 0; i < data->field_count; i++)
-            ps_error_append(err, "%s`%s`", i ? ", " : "; it has ", data->fields[i].name);
-        return NULL;
-    }
-    const struct ps_field *field = &data->fields[position];
-    if (field->form == PS_FORM_TEXT ||
-        (field->form == PS_FORM_ARRAY && ps_shape_count(&field->shape) == 1))
-        return field;
-    ps_error_set(err, PS_ERROR_FAILED, "--id: `%s` is %s, and an id is a text or one number", name,
-                 ps_field_type(field).text);
-    return NULL;
-}
-
-/* Most texts are a byte or two, for which this beats the calls of strlen and memcpy. */
-static inline void put(struct ps_buffer *out, const char *text)
-{
-    for (; *text; text++)
-        ps_put_bytes_fast(out, text, 1);
-}
-
-static void put_float(const struct writer *w, double number)
-{
-    if (isfinite(number) || !w->is_json)
-        ps_put_decimal_number(w->out, number);
-    else
-        put(w->out, "null");
-}
-
-static bool is_among(uint8_t byte, const char *bytes)
-{
-    return byte != '\0' && strchr(bytes, byte) != NULL;
-}
-
-/* A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. But
- * numbers, handles, phone numbers and base64 start like that too. Those can call nothing, and must
- * stay as they are for a join by id. */
-static bool is_formula(struct ps_span text)
-{
-    if (text.size == 0 || !is_among(*text.data, "=+-@\t\r"))
-        return false;
-    for (size_t i = 0; i < text.size; i++)
-        if (!isalnum(text.data[i]) && !is_among(text.data[i], " _.-+/=@"))
-            return true;
-    return *text.data == '=';
-}
-
-static void put_csv_text(struct ps_buffer *out, struct ps_span text)
-{
-    bool needs_guard = is_formula(text), needs_quotes = needs_guard;
-    for (size_t i = 0; i < text.size; i++)
-        needs_quotes |= text.data[i] <= ';' && strchr(i ? ",;\"\r\n" : ",;\"\r\n ", text.data[i]);
-    put(out, needs_quotes ? "\"" : "");
-    if (needs_guard)
-        put(out, "'");
-    for (size_t i = 0; i < text.size; i++) {
-        if (text.data[i] == '"')
-            put(out, "\"");
-        ps_put_bytes_fast(out, &text.data[i], 1);
-    }
-    put(out, needs_quotes ? "\"" : "");
-}
-
-static void put_json_text(struct ps_buffer *out, struct ps_span text)
-{
-    put(out, "\"");
-    for (struct ps_cursor cursor = {.rest = text}; cursor.rest.size > 0;) {
-        uint32_t code = 0;
-        size_t size = ps_text_code_point(cursor.rest, &code);
-        const uint8_t *character = ps_get_bytes(&cursor, PS_MAX(size, 1)).data;
-        char escape[DIGITS_SIZE];
-        if (size == 0 || code < ' ') {
-            snprintf(escape, sizeof escape, "\\u%04x", size ? code : 0xfffd);
-            put(out, escape);
-        } else {
-            put(out, code == '"' || code == '\\' ? "\\" : "");
-            ps_put_bytes_fast(out, character, size);
-        }
-    }
-    put(out, "\"");
-}
-
-static void put_text(const struct writer *w, struct ps_span text)
-{
-    (w->is_json ? put_json_text : put_csv_text)(w->out, text);
-}
-
-/* The next cell of a row. An output's name is a word, so it needs no escape. */
-static void begin_cell(const struct writer *w, const char *key)
-{
-    put(w->out, w->is_json ? ", \"" : ",");
-    if (!w->is_json)
-        return;
-    put(w->out, w->prefix ? w->prefix : "");
-    put(w->out, w->prefix ? "." : "");
-    put(w->out, key);
-    put(w->out, "\": ");
-}
-
-static void put_id(const struct writer *w, const uint8_t *ids, size_t row)
-{
-    const struct ps_field *field = w->format->id;
-    if (field->form == PS_FORM_TEXT) {
-        put_text(w, ((const struct ps_span *)ids)[row]);
-        return;
-    }
-    char digits[DIGITS_SIZE];
-    double number = ps_dtype_read(field->dtype, ids, row);
-    if (field->class_names && number < (double)field->class_count) {
-        put_text(w, ps_text_span(field->class_names[(size_t)number]));
-        return;
-    }
-    if (field->dtype == PS_I64 && ((const int64_t *)ids)[row] >= 0) {
-        ps_put_decimal_count(w->out, (uint64_t)((const int64_t *)ids)[row]);
-        return;
-    }
-    /* The fewest digits that give the same number again. */
-    for (int precision = field->dtype == PS_F32 ? 6 : 15; precision <= 17; precision++) {
-        double parsed = NAN;
-        snprintf(digits, sizeof digits, "%.*g", precision, number);
-        if (ps_text_to_double(digits, &parsed) &&
-            (field->dtype == PS_F32 ? (float)parsed : parsed) == number)
-            break;
-    }
-    if (field->dtype == PS_I64)
-        snprintf(digits, sizeof digits, "%jd", (intmax_t)((const int64_t *)ids)[row]);
-    const char *missing = w->is_json ? "null" : "";
-    put(w->out, isfinite(number) ? digits : missing);
-}
+struct builder {
+    struct ps_prediction_format *format;
+    struct ps_arena *arena;
+    const struct ps_eval_request *request;
+    const struct ps_schema *data;
+    struct ps_error *err;
+};
 
 static bool predicts_one_class(const struct ps_output_spec *spec)
 {
     return spec->kind == PS_OUTPUT_CLASSES || (spec->kind == PS_OUTPUT_BINARY && spec->count == 1);
 }
 
-static enum ps_row_scores scores_of(const struct writer *w, const struct ps_output_spec *spec)
+static bool has_two_classes(const struct ps_output_spec *spec)
 {
-    enum ps_row_scores wanted = w->format->request->scores;
-    bool has_probabilities = spec->kind == PS_OUTPUT_CLASSES || spec->kind == PS_OUTPUT_BINARY;
-    bool is_possible = wanted == PS_ROW_NO_SCORES ? predicts_one_class(spec) : has_probabilities;
-    return is_possible ? wanted : PS_ROW_OUTPUTS;
-}
-
-static size_t score_count(const struct writer *w, const struct ps_output_spec *spec)
-{
-    enum ps_row_scores scores = scores_of(w, spec);
-    if (scores == PS_ROW_NO_SCORES)
-        return 0;
-    return scores == PS_ROW_OUTPUTS ? spec->count : ps_metric_spec_class_count(spec);
+    return ps_output_is_classifier(spec) && ps_output_is_two_class(spec->kind, spec->count);
 }
 
 /* Imported weights know no class names, and the data may. */
-static const struct ps_field *find_label(const struct ps_prediction_format *format,
-                                         const struct ps_output_spec *spec)
+static const struct ps_field *find_label(const struct builder *b, const struct ps_output_spec *spec)
 {
-    const struct ps_field *label = &format->model->schema.fields[spec->label_field];
-    int position = label->class_names ? -1 : ps_schema_find(format->data, label->name);
-    return position < 0 ? label : &format->data->fields[position];
+    const struct ps_field *label = &b->format->model->schema.fields[spec->label_field];
+    int position = label->class_names ? -1 : ps_schema_find(b->data, label->name);
+    return position < 0 ? label : &b->data->fields[position];
 }
 
-/* NULL for a class that goes by its number. */
-static const char *class_name(const struct writer *w, const struct ps_output_spec *spec,
-                              size_t class)
+static struct ps_span class_name(const struct ps_field *label, size_t class,
+                                 struct ps_item_text_room *room)
 {
-    const struct ps_field *label = w->labels[spec - w->format->model->outputs];
-    return label->class_names && class < label->class_count ? label->class_names[class] : NULL;
+    const struct ps_field classes = {
+        .dtype = PS_I64, .class_count = label->class_count, .class_names = label->class_names};
+    int64_t number = (int64_t) class;
+    return ps_item_text(&classes, (struct ps_span){(const uint8_t *)&number, sizeof number}, room);
 }
 
-static void put_class_name(const struct writer *w, const struct ps_output_spec *spec, size_t class)
+/* The name of a column, behind its output's if the model has several. */
+static const char *column_name(const struct builder *b, size_t output, const char *word,
+                               struct ps_span suffix)
 {
-    const char *name = class_name(w, spec, class), *quote = w->is_json ? "\"" : "";
-    if (name) {
-        put_text(w, ps_text_span(name));
-        return;
+    const struct ps_model *model = b->format->model;
+    bool has_prefix = model->output_count > 1;
+    return ps_arena_print(b->arena, b->err, "%s%s%s%.*s",
+                          has_prefix ? model->outputs[output].name : "", has_prefix ? "." : "",
+                          word, (int)suffix.size, suffix.size ? (const char *)suffix.data : "");
+}
+
+static int add_column(const struct builder *b, struct ps_prediction_column column)
+{
+    if (!column.name)
+        return -1;
+    return PS_ARENA_APPEND(b->arena, b->format->columns, b->format->column_count, column, b->err);
+}
+
+static int add_predicted_class(const struct builder *b, size_t output)
+{
+    static const char *const names[] = {
+        [CLASS] = "class", [CLASS_NAME] = "name", [CLASS_PROBABILITY] = "probability"};
+    const struct ps_field *label = find_label(b, &b->format->model->outputs[output]);
+    for (enum content content = CLASS; content <= CLASS_PROBABILITY; content++) {
+        const char *name = column_name(b, output, names[content], (struct ps_span){0});
+        if (add_column(b, (struct ps_prediction_column){name, content, output, .label = label}) < 0)
+            return -1;
     }
-    put(w->out, quote);
-    ps_put_decimal_count(w->out, class);
-    put(w->out, quote);
+    return 0;
+}
+
+static int add_probability(const struct builder *b, size_t output, size_t class)
+{
+    struct ps_item_text_room room;
+    const struct ps_field *label = find_label(b, &b->format->model->outputs[output]);
+    const char *name = column_name(b, output, "probability_", class_name(label, class, &room));
+    return add_column(b, (struct ps_prediction_column){name, PROBABILITY, output, class});
+}
+
+static bool is_list(const struct builder *b, const struct ps_output_spec *spec)
+{
+    if (b->request->format != PS_ROWS_PARQUET)
+        return b->request->format == PS_ROWS_JSON;
+    return spec->count > (spec->kind == PS_OUTPUT_PLAIN ? 1 : PARQUET_COLUMNS_MAX);
+}
+
+/* All raw outputs, or all probabilities. */
+static int add_scores(const struct builder *b, size_t output, enum content content)
+{
+    const struct ps_output_spec *spec = &b->format->model->outputs[output];
+    size_t count = content == OUTPUT ? spec->count : ps_metric_spec_class_count(spec);
+    struct ps_prediction_column column = {.content = content, .output = output};
+    if (is_list(b, spec)) {
+        const char *word = content == OUTPUT ? "outputs" : "probabilities";
+        column.name = column_name(b, output, word, (struct ps_span){0});
+        column.list_count = count;
+        return add_column(b, column);
+    }
+    for (; column.position < count; column.position++) {
+        if (content == OUTPUT)
+            column.name = ps_arena_print(b->arena, b->err, "%s_%zu", spec->name, column.position);
+        if (content == OUTPUT ? add_column(b, column) < 0
+                              : add_probability(b, output, column.position) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int add_output(const struct builder *b, size_t output)
+{
+    const struct ps_output_spec *spec = &b->format->model->outputs[output];
+    enum ps_row_scores scores = b->request->scores;
+    if (scores == PS_ROW_POSITIVE && has_two_classes(spec))
+        return add_probability(b, output, 1);
+    if (predicts_one_class(spec) && add_predicted_class(b, output) < 0)
+        return -1;
+    if (scores == PS_ROW_NO_SCORES && predicts_one_class(spec))
+        return 0;
+    bool wants_probabilities = scores == PS_ROW_PROBABILITIES || scores == PS_ROW_POSITIVE;
+    return add_scores(b, output,
+                      wants_probabilities && ps_output_is_classifier(spec) ? PROBABILITY : OUTPUT);
+}
+
+static int choose_output(const struct builder *b, const char *name, bool *is_chosen)
+{
+    const struct ps_model *model = b->format->model;
+    for (size_t i = 0; i < model->output_count; i++) {
+        if (strcmp(model->outputs[i].name, name) == 0) {
+            is_chosen[i] = true;
+            return 0;
+        }
+    }
+    ps_error_set(b->err, PS_ERROR_USAGE, "--outputs: the model has no output `%s`", name);
+    for (size_t i = 0; i < model->output_count; i++)
+        ps_error_append(b->err, "%s`%s`", i ? ", " : "; it has ", model->outputs[i].name);
+    return -1;
+}
+
+/* By default the positive classes come last, so that every other column has the place that it has
+ * with --scores outputs. */
+static int add_outputs(const struct builder *b)
+{
+    const struct ps_model *model = b->format->model;
+    struct ps_texts names;
+    if (ps_schema_split_names(&(struct ps_schema){0}, &b->request->outputs, b->arena, &names,
+                              b->err) < 0)
+        return -1;
+    bool is_chosen[PS_OUTPUTS_MAX];
+    memset(is_chosen, names.count == 0, sizeof is_chosen);
+    for (size_t i = 0; i < names.count; i++)
+        if (choose_output(b, names.items[i], is_chosen) < 0)
+            return -1;
+    for (size_t i = 0; i < model->output_count; i++)
+        if (is_chosen[i] && add_output(b, i) < 0)
+            return -1;
+    for (size_t i = 0; b->request->scores == PS_ROW_AUTO && i < model->output_count; i++)
+        if (is_chosen[i] && has_two_classes(&model->outputs[i]) && add_probability(b, i, 1) < 0)
+            return -1;
+    return 0;
+}
+
+static int find_ids(const struct builder *b)
+{
+    struct ps_schema *ids = &b->format->ids;
+    struct ps_texts names;
+    if (ps_schema_split_names(b->data, &b->request->ids, b->arena, &names, b->err) < 0)
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        const struct ps_field *field = ps_schema_require(b->data, names.items[i], b->err);
+        if (!field)
+            return ps_fail_prefix(b->err, "--id");
+        if (!ps_field_has_one_item(field))
+            return ps_fail(b->err, "--id: `%s` is %s, and an id is a text or one number",
+                           field->name, ps_field_type(field).text);
+        if (PS_ARENA_APPEND(b->arena, ids->fields, ids->field_count, *field, b->err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static const char *id_name(const struct builder *b, const struct ps_field *id)
+{
+    const struct ps_prediction_format *format = b->format;
+    if (format->ids.field_count == 1)
+        return "id";
+    bool is_taken = strcmp(id->name, "record") == 0;
+    for (size_t i = 0; i < format->column_count; i++)
+        is_taken |= strcmp(id->name, format->columns[i].name) == 0;
+    return is_taken ? ps_arena_print(b->arena, b->err, "id.%s", id->name) : id->name;
+}
+
+static enum ps_parquet_type type_of(const struct ps_prediction_column *column)
+{
+    static const enum ps_parquet_type types[] = {[CLASS] = PS_PARQUET_INT64,
+                                                 [CLASS_NAME] = PS_PARQUET_STRING,
+                                                 [CLASS_PROBABILITY] = PS_PARQUET_DOUBLE,
+                                                 [OUTPUT] = PS_PARQUET_FLOAT,
+                                                 [PROBABILITY] = PS_PARQUET_DOUBLE};
+    return column->list_count > 0 ? PS_PARQUET_FLOAT_LIST : types[column->content];
+}
+
+int ps_prediction_format_open(struct ps_prediction_format *format, struct ps_arena *arena,
+                              const struct ps_eval_request *request, const struct ps_model *model,
+                              const struct ps_schema *data, struct ps_error *err)
+{
+    *format = (struct ps_prediction_format){model, .rows.format = request->format};
+    const struct builder b = {format, arena, request, data, err};
+    if (find_ids(&b) < 0 || add_outputs(&b) < 0 ||
+        ps_row_schema_add(&format->rows, arena, "record", PS_PARQUET_INT64, err) < 0)
+        return -1;
+    for (size_t i = 0; i < format->ids.field_count; i++) {
+        const struct ps_field *id = &format->ids.fields[i];
+        const char *name = id_name(&b, id);
+        if (!name || ps_row_schema_add(&format->rows, arena, name, ps_row_item_type(id), err) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < format->column_count; i++) {
+        const struct ps_prediction_column *column = &format->columns[i];
+        if (ps_row_schema_add(&format->rows, arena, column->name, type_of(column), err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static double probability_of(const struct ps_prediction *prediction, size_t class)
@@ -211,92 +245,60 @@ static double probability_of(const struct ps_prediction *prediction, size_t clas
     return ps_prediction_probability(prediction, class);
 }
 
-static void put_output(const struct writer *w, const struct ps_output_spec *spec,
-                       const float *outputs)
+static double score_of(const struct ps_prediction *prediction, enum content content,
+                       size_t position)
 {
-    struct ps_prediction prediction = {spec->kind, spec->count, outputs};
-    ps_prediction_find_argmax(&prediction);
-    ps_prediction_normalise(&prediction);
-    if (predicts_one_class(spec)) {
-        size_t class = (size_t)ps_prediction_value(&prediction, 0);
-        begin_cell(w, "class");
-        ps_put_decimal_count(w->out, class);
-        begin_cell(w, "name");
-        put_class_name(w, spec, class);
-        begin_cell(w, "probability");
-        put_float(w, probability_of(&prediction, class));
-    }
-    size_t count = score_count(w, spec);
-    bool are_outputs = scores_of(w, spec) == PS_ROW_OUTPUTS;
-    if (count == 0)
+    return content == OUTPUT ? prediction->outputs[position] : probability_of(prediction, position);
+}
+
+static void put_column(struct ps_row_encoder *encoder, const struct ps_prediction_column *column,
+                       const struct ps_prediction *prediction)
+{
+    if (column->list_count > 0) {
+        ps_row_begin_list(encoder);
+        for (size_t k = 0; k < column->list_count; k++)
+            ps_row_put_number(encoder, score_of(prediction, column->content, k));
+        ps_row_end_list(encoder);
         return;
-    begin_cell(w, are_outputs ? "outputs" : "probabilities");
-    put(w->out, w->is_json ? "[" : "");
-    for (size_t k = 0; k < count; k++) {
-        put(w->out, k ? "," : "");
-        put_float(w, are_outputs ? outputs[k] : probability_of(&prediction, k));
     }
-    put(w->out, w->is_json ? "]" : "");
-}
-
-static void put_heading(struct writer *w, const char *prefix, const char *word, const char *suffix)
-{
-    const char *const parts[] = {prefix, prefix ? "." : NULL, word, suffix ? "_" : NULL, suffix};
-    w->heading.size = 0;
-    for (size_t i = 0; i < PS_COUNT_OF(parts); i++)
-        put(&w->heading, parts[i] ? parts[i] : "");
-    put(w->out, ",");
-    put_csv_text(w->out, ps_buffer_span(&w->heading));
-}
-
-static void put_header(struct writer *w)
-{
-    static const char *const class_columns[] = {"class", "name", "probability"};
-    const struct ps_model *model = w->format->model;
-    put(w->out, w->format->id ? "record,id" : "record");
-    for (size_t n = 0; n < model->output_count; n++) {
-        const struct ps_output_spec *o = &model->outputs[n];
-        const char *prefix = model->output_count > 1 ? o->name : NULL;
-        for (size_t i = 0; predicts_one_class(o) && i < PS_COUNT_OF(class_columns); i++)
-            put_heading(w, prefix, class_columns[i], NULL);
-        for (size_t k = 0; k < score_count(w, o); k++) {
-            char digits[DIGITS_SIZE];
-            snprintf(digits, sizeof digits, "%zu", k);
-            if (scores_of(w, o) == PS_ROW_OUTPUTS) {
-                put_heading(w, NULL, o->name, digits);
-                continue;
-            }
-            const char *name = class_name(w, o, k);
-            put_heading(w, prefix, "probability", name ? name : digits);
-        }
+    if (column->content >= OUTPUT) {
+        ps_row_put_number(encoder, score_of(prediction, column->content, column->position));
+        return;
     }
-    put(w->out, "\n");
-    w->out->failed |= w->heading.failed;
-    ps_buffer_free(&w->heading);
+    struct ps_item_text_room room;
+    size_t class = (size_t)ps_prediction_value(prediction, 0);
+    if (column->content == CLASS)
+        ps_row_put_count(encoder, class);
+    else if (column->content == CLASS_NAME)
+        ps_row_put_text(encoder, class_name(column->label, class, &room));
+    else
+        ps_row_put_number(encoder, probability_of(prediction, class));
 }
 
 void ps_predictions_put(struct ps_buffer *rows, const struct ps_prediction_format *format,
-                        uint64_t first, size_t count, float *const *outputs, const uint8_t *ids)
+                        uint64_t first, size_t count, float *const *outputs,
+                        const uint8_t *const *ids)
 {
-    const struct ps_model *model = format->model;
-    struct writer w = {rows, format, format->request->is_json};
-    for (size_t i = 0; i < model->output_count; i++)
-        if (ps_output_is_classifier(&model->outputs[i]))
-            w.labels[i] = find_label(format, &model->outputs[i]);
-    if (first == 0 && !w.is_json)
-        put_header(&w);
+    struct ps_row_encoder encoder = {&format->rows, rows};
+    if (first == 0)
+        ps_row_put_header(&encoder);
     for (size_t row = 0; row < count; row++) {
-        put(rows, w.is_json ? "{\"record\": " : "");
-        ps_put_decimal_count(rows, first + row);
-        w.prefix = NULL;
-        if (format->id) {
-            begin_cell(&w, "id");
-            put_id(&w, ids, row);
+        ps_row_put_count(&encoder, first + row);
+        for (size_t i = 0; i < format->ids.field_count; i++) {
+            const struct ps_field *id = &format->ids.fields[i];
+            ps_row_put_item(&encoder, id, ps_field_value(id, ids[i], row));
         }
-        for (size_t i = 0; i < model->output_count; i++) {
-            w.prefix = model->output_count > 1 ? model->outputs[i].name : NULL;
-            put_output(&w, &model->outputs[i], outputs[i] + row * model->outputs[i].count);
+        struct ps_prediction prediction = {0};
+        for (size_t i = 0; i < format->column_count; i++) {
+            const struct ps_prediction_column *column = &format->columns[i];
+            if (i == 0 || column->output != column[-1].output) {
+                const struct ps_output_spec *spec = &format->model->outputs[column->output];
+                prediction = (struct ps_prediction){spec->kind, spec->count,
+                                                    outputs[column->output] + row * spec->count};
+                ps_prediction_find_argmax(&prediction);
+                ps_prediction_normalise(&prediction);
+            }
+            put_column(&encoder, column, &prediction);
         }
-        put(rows, w.is_json ? "}\n" : "\n");
     }
 }

@@ -8,12 +8,14 @@ void ps_eval_request_put(struct ps_buffer *buffer, const struct ps_eval_request 
 {
     ps_put_u64(buffer, request->batch_size);
     ps_put_u8(buffer, request->is_ensemble);
+    ps_put_u8(buffer, request->precision);
     ps_put_u8(buffer, request->predicts);
-    ps_put_u8(buffer, request->is_json);
+    ps_put_u8(buffer, request->format);
     ps_put_u8(buffer, request->scores);
-    ps_put_u8(buffer, request->id != NULL);
-    if (request->id)
-        ps_put_text(buffer, request->id);
+    ps_texts_put(buffer, request->ids);
+    ps_texts_put(buffer, request->outputs);
+    ps_texts_put(buffer, request->metrics.statements);
+    ps_texts_put(buffer, request->metrics.slices);
 }
 
 void ps_eval_request_get(struct ps_cursor *cursor, struct ps_arena *arena,
@@ -21,11 +23,17 @@ void ps_eval_request_get(struct ps_cursor *cursor, struct ps_arena *arena,
 {
     request->batch_size = ps_get_u64(cursor);
     request->is_ensemble = ps_get_u8(cursor);
+    request->precision = (enum ps_precision)ps_get_u8(cursor);
     request->predicts = ps_get_u8(cursor);
-    request->is_json = ps_get_u8(cursor);
+    request->format = (enum ps_row_format)ps_get_u8(cursor);
     request->scores = (enum ps_row_scores)ps_get_u8(cursor);
-    request->id = ps_get_u8(cursor) ? ps_get_text(cursor, arena) : NULL;
+    request->ids = ps_texts_get(cursor, arena);
+    request->outputs = ps_texts_get(cursor, arena);
+    request->metrics.statements = ps_texts_get(cursor, arena);
+    request->metrics.slices = ps_texts_get(cursor, arena);
     ps_cursor_require(cursor, request->batch_size > 0 && request->batch_size <= BATCH_SIZE_MAX &&
+                                  request->precision <= PS_AUTO_PRECISION &&
+                                  request->format <= PS_ROWS_PARQUET &&
                                   request->scores <= PS_ROW_NO_SCORES);
 }
 

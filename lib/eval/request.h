@@ -2,23 +2,34 @@
  * Plain values with no I/O, used by ps-eval and its workers alike. */
 #pragma once
 
+#include "eval/row_encoder.h"
 #include "metrics/metrics.h"
+#include "tensor/bf16.h"
 
 /* --scores: the numbers in a prediction row. */
-#define PS_ROW_SCORES "outputs|probabilities|none"
-enum ps_row_scores { PS_ROW_OUTPUTS, PS_ROW_PROBABILITIES, PS_ROW_NO_SCORES };
+#define PS_ROW_SCORES "auto|outputs|probabilities|positive|none"
+enum ps_row_scores {
+    PS_ROW_AUTO,
+    PS_ROW_OUTPUTS,
+    PS_ROW_PROBABILITIES,
+    PS_ROW_POSITIVE,
+    PS_ROW_NO_SCORES
+};
 
 enum { PS_ENSEMBLE_MAX = 1024 };
 
 struct ps_eval_request {
     uint64_t batch_size;
     bool is_ensemble;
+    enum ps_precision precision;
+    struct ps_metric_request metrics;
 
     /* Asks for prediction rows. The data may then lack labels, which leaves the metrics empty. */
     bool predicts;
-    bool is_json;
+    enum ps_row_format format;
     enum ps_row_scores scores;
-    const char *id; /* a field to copy into each row, or NULL */
+    struct ps_texts ids;     /* the fields to copy into each row */
+    struct ps_texts outputs; /* those of the model that a row has; none for all */
 };
 
 void ps_eval_request_put(struct ps_buffer *buffer, const struct ps_eval_request *request);

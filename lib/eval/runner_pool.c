@@ -58,7 +58,7 @@ static size_t choose_count(struct ps_device_config device, uint64_t record_count
 
 static uint64_t choose_task_records(const struct ps_runner_pool *r)
 {
-    const struct ps_model *model = r->threads[0].runner.format.model;
+    const struct ps_model *model = r->threads[0].runner.model;
     size_t output_count = 1;
     for (size_t i = 0; i < model->output_count; i++)
         output_count += model->outputs[i].count;

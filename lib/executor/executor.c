@@ -5,6 +5,7 @@
 #include "executor/metrics_update.h"
 #include "executor/model_loader.h"
 #include "image/batch_decoder.h"
+#include "model/metric_request.h"
 #include "os/clock.h"
 
 #include <math.h>
@@ -80,6 +81,10 @@ static int build(struct ps_executor *e, struct ps_error *err)
         return -1;
     if (ps_layout_check_same(config->layout, &e->model.layout, err) < 0)
         return ps_fail_prefix(err, "the weights do not fit the model %s", config->source.name);
+    if (config->purpose == PS_MODEL_EVAL && config->data &&
+        ps_model_add_metrics(&e->model, &e->arena, &config->metrics,
+                             &ps_dataset_catalog(config->data)->schema, err) < 0)
+        return -1;
     if ((config->data && open_data(e, capacity, err) < 0) || allocate_buffers(e, capacity, err) < 0)
         return -1;
     e->capacity = capacity;

@@ -39,6 +39,7 @@ struct ps_executor_config {
     enum ps_model_mode purpose;
     struct ps_sampler_config rules; /* outside training, only the batch size is used */
     enum ps_precision precision;
+    struct ps_metric_request metrics;          /* for evaluation, beside the model's own */
     const struct ps_pass_callbacks *callbacks; /* or NULL, if the weights are always there */
     struct ps_row_source rows;                 /* for ps_executor_evaluate and _predict */
 };

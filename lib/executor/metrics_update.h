@@ -18,7 +18,8 @@ PS_MUST_CHECK int ps_metrics_update_check_metric(const struct ps_model *model, c
                                                  struct ps_error *err);
 
 /* `outputs` has a block for each of the model's outputs, and `losses` a value for each record. In
- * training only the totals are updated, and nothing is allocated. */
+ * training only the totals are updated, and nothing is allocated. For evaluation, the model
+ * must have been through ps_model_add_metrics with the data's schema. */
 PS_MUST_CHECK int ps_metrics_update_add(struct ps_metrics *metrics, const struct ps_model *model,
                                         enum ps_model_mode purpose, const struct ps_batch *batch,
                                         float *const *outputs, const float *losses,

@@ -15,6 +15,9 @@ static void mark_values(const struct ps_model *model, bool *needs_values)
         if (value->kind == PS_VALUE_FIELD)
             needs_values[value->place] = true;
     }
+    for (size_t i = 0; i < model->metrics.field_count; i++)
+        if (model->metrics.fields[i].column > 0)
+            needs_values[model->metrics.fields[i].column] = true;
     const struct ps_feature_spec *spec = &model->features;
     for (size_t n = 0; n < spec->numbers_count; n++)
         for (size_t i = 0; i < spec->numbers[n].field_count; i++)

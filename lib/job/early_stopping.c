@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 
+#include <ctype.h>
 #include <math.h>
 
 bool ps_job_options_track_best(const struct ps_job_options *o)
@@ -25,8 +26,7 @@ static int update_best(struct ps_best_score *best, const char *metric, double ma
     if (ps_metrics_find(score, ps_metric_parse_direction(metric, &asked), &value, &own, err) < 0)
         return -1;
     enum ps_metric_direction direction = asked ? asked : own;
-    double improvement =
-        direction == PS_METRIC_MAXIMIZE ? value - best->value : best->value - value;
+    double improvement = ps_metric_cost(direction, best->value) - ps_metric_cost(direction, value);
     if (!isfinite(value) || (best->version > 0 && !(improvement > margin)))
         return 0;
     *best = (struct ps_best_score){version, value};
@@ -72,10 +72,33 @@ bool ps_early_stopping_has_stopped(const struct ps_early_stopping *s,
     return o->early_stop && s->stale_count >= o->early_stop;
 }
 
+static bool is_in_word(char c)
+{
+    return isalnum((unsigned char)c) || c == '_';
+}
+
+/* Whether the text has the metric's name as a word, without any direction or output before it. */
+static bool mentions(const char *text, const char *metric)
+{
+    const char *name = metric + strlen(metric);
+    while (name > metric && is_in_word(name[-1]))
+        name--;
+    for (const char *at = strstr(text, name); *name && at; at = strstr(at + 1, name))
+        if ((at == text || !is_in_word(at[-1])) && !is_in_word(at[strlen(name)]))
+            return true;
+    return false;
+}
+
+/* A resume may give --metric another definition under the same name. */
 static uint64_t subject_of(const char *metric, const struct ps_job *job, uint64_t valid_digest)
 {
-    return ps_random_key(ps_random_draw(valid_digest, job->eval_record_count),
-                         metric ? metric : "");
+    uint64_t subject =
+        ps_random_key(ps_random_draw(valid_digest, job->eval_record_count), metric ? metric : "");
+    const struct ps_texts *statements = &job->options.metric;
+    for (size_t i = 0; metric && i < statements->count; i++)
+        if (mentions(statements->items[i], metric))
+            subject = ps_random_key(subject, statements->items[i]);
+    return subject;
 }
 
 void ps_early_stopping_put(struct ps_buffer *buffer, const struct ps_early_stopping *s,

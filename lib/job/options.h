@@ -34,6 +34,7 @@ struct ps_job_options {
     struct ps_milestones warmup, milestones, pause_at;
     struct ps_interval checkpoint_every, eval_every;
     uint64_t keep, increments, eval_batch, eval_steps;
+    struct ps_texts metric, slice;
     const char *keep_best, *monitor; /* or NULL */
     uint64_t early_stop, plateau;
     double plateau_factor, min_delta;

@@ -1,6 +1,7 @@
 #include "metrics/accumulator.h"
 
 #include "base/text.h"
+#include "metrics/calibration_curve.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -8,32 +9,52 @@
 
 enum { TRUE_POSITIVES, PREDICTIONS, LABELS, COUNTERS_PER_CLASS };
 
+/* The first sum is of the log losses for normalized entropy, and of the predictions for
+ * calibration. */
+enum { NUMERATOR_SUM, LABEL_SUM, RATIO_SUM_COUNT };
+
 static struct ps_formula formula_of(const struct ps_accumulator *a)
 {
     return (struct ps_formula){a->steps, a->steps ? a->width : 0};
 }
 
+static bool is_ratio_of_sums(const struct ps_accumulator *a)
+{
+    return a->kind == PS_METRIC_NORMALIZED_ENTROPY || a->kind == PS_METRIC_CALIBRATION;
+}
+
+static size_t sum_count(const struct ps_accumulator *a)
+{
+    return is_ratio_of_sums(a) ? RATIO_SUM_COUNT : ps_formula_sum_count(formula_of(a));
+}
+
 static size_t counter_count(const struct ps_accumulator *a)
 {
-    if (a->kind == PS_METRIC_FORMULA || a->kind == PS_METRIC_AUC)
+    if (a->kind == PS_METRIC_CALIBRATION_CURVE)
+        return PS_CURVE_COUNTER_COUNT;
+    if (a->kind == PS_METRIC_FORMULA || ps_metric_is_area(a->kind) || is_ratio_of_sums(a))
         return 0;
     return a->width * (a->kind == PS_METRIC_CONFUSION ? a->width : COUNTERS_PER_CLASS);
+}
+
+size_t ps_accumulator_size(const struct ps_accumulator *a)
+{
+    return sizeof *a + sum_count(a) * sizeof *a->sums + counter_count(a) * sizeof *a->counts +
+           (ps_metric_is_area(a->kind) ? a->width * sizeof *a->aucs : 0);
 }
 
 /* Gives a described accumulator its empty sums. Only a formula has `steps`, which are copied. */
 static int allocate(struct ps_accumulator *a, const struct ps_formula_step *steps,
                     struct ps_error *err)
 {
-    struct ps_formula formula = {steps, steps ? a->width : 0};
+    bool is_area = ps_metric_is_area(a->kind);
     a->steps = steps ? ps_allocate(a->width, sizeof *steps, err) : NULL;
-    a->sums = ps_allocate(ps_formula_sum_count(formula), sizeof *a->sums, err);
-    a->counts = ps_allocate(counter_count(a), sizeof *a->counts, err);
-    a->aucs = a->kind == PS_METRIC_AUC ? ps_allocate(a->width, sizeof *a->aucs, err) : NULL;
     if (a->steps)
         memcpy(a->steps, steps, a->width * sizeof *steps);
-    return !a->sums || !a->counts || (steps && !a->steps) || (a->kind == PS_METRIC_AUC && !a->aucs)
-               ? -1
-               : 0;
+    a->sums = ps_allocate(sum_count(a), sizeof *a->sums, err);
+    a->counts = ps_allocate(counter_count(a), sizeof *a->counts, err);
+    a->aucs = is_area ? ps_allocate(a->width, sizeof *a->aucs, err) : NULL;
+    return !a->sums || !a->counts || (steps && !a->steps) || (is_area && !a->aucs) ? -1 : 0;
 }
 
 int ps_accumulator_open(struct ps_accumulator *a, const struct ps_metric_spec *spec,
@@ -55,8 +76,9 @@ int ps_accumulator_open(struct ps_accumulator *a, const struct ps_metric_spec *s
         a->width = 2;
     if (allocate(a, spec->formula.steps, err) < 0)
         return -1;
+    enum ps_auc_key key = is_softmax ? PS_AUC_DOUBLE : PS_AUC_FLOAT;
     for (size_t i = 0; a->aucs && i < a->width; i++)
-        a->aucs[i].is_wide = is_softmax;
+        a->aucs[i].key = a->kind == PS_METRIC_GAUC ? PS_AUC_GROUPED : key;
     return 0;
 }
 
@@ -67,8 +89,8 @@ int ps_accumulator_open_like(struct ps_accumulator *a, const struct ps_accumulat
     a->part_count = 0;
     if (allocate(a, other->steps, err) < 0)
         return -1;
-    for (size_t i = 0; a->aucs && other->aucs && i < a->width; i++)
-        a->aucs[i].is_wide = other->aucs[i].is_wide;
+    for (size_t i = 0; a->aucs && i < a->width; i++)
+        a->aucs[i].key = other->aucs ? other->aucs[i].key : PS_AUC_GROUPED;
     return 0;
 }
 
@@ -92,11 +114,9 @@ void ps_accumulator_close(struct ps_accumulator *a)
 /* Logits order the records as their probabilities do, and do not round to 0 or 1. */
 static double score_of(const struct ps_prediction *p, size_t class)
 {
-    if (!ps_output_is_two_class(p->kind, p->count))
-        return p->kind == PS_OUTPUT_BINARY ? p->outputs[class]
-                                           : ps_prediction_probability(p, class);
-    double logit = p->count == 1 ? p->outputs[0] : (double)p->outputs[1] - p->outputs[0];
-    return class ? logit : -logit;
+    if (p->kind == PS_OUTPUT_CLASSES && p->count != 2)
+        return ps_prediction_probability(p, class);
+    return ps_prediction_log_odds(p, class);
 }
 
 static bool is_predicted(const struct ps_metric_spec *spec, const struct ps_prediction *p,
@@ -114,14 +134,37 @@ static bool is_labelled(const struct ps_prediction *p, size_t class)
     return ps_prediction_has_label(p, class);
 }
 
+static void add_to_ratio(struct ps_accumulator *a, const struct ps_prediction *p, size_t class)
+{
+    if (p->kind == PS_OUTPUT_VALUES) {
+        for (size_t part = 0; part < p->count; part++) {
+            ps_exact_sum_add(&a->sums[NUMERATOR_SUM], p->outputs[part]);
+            ps_exact_sum_add(&a->sums[LABEL_SUM], ps_prediction_label(p, part));
+        }
+        return;
+    }
+    double logit = ps_prediction_log_odds(p, class), label = ps_prediction_class_label(p, class);
+    ps_exact_sum_add(&a->sums[NUMERATOR_SUM], a->kind == PS_METRIC_CALIBRATION
+                                                  ? 1 / (1 + exp(-logit))
+                                                  : ps_logit_log_loss(logit, label));
+    ps_exact_sum_add(&a->sums[LABEL_SUM], label);
+    a->part_count++;
+}
+
 static inline void count_prediction(struct ps_accumulator *a, const struct ps_metric_spec *spec,
                                     const struct ps_prediction *p)
 {
     if (a->kind == PS_METRIC_FORMULA) {
         a->part_count += ps_prediction_part_count(p);
-    } else if (a->kind == PS_METRIC_AUC) {
-        for (size_t i = 0; i < a->width; i++)
-            ps_auc_add(&a->aucs[i], score_of(p, spec->first + i), is_labelled(p, spec->first + i));
+    } else if (ps_metric_is_area(a->kind)) {
+        for (size_t i = 0; i < a->width && (p->has_group || a->kind != PS_METRIC_GAUC); i++)
+            ps_auc_add(&a->aucs[i], score_of(p, spec->first + i), is_labelled(p, spec->first + i),
+                       p->group);
+    } else if (is_ratio_of_sums(a)) {
+        add_to_ratio(a, p, spec->first);
+    } else if (a->kind == PS_METRIC_CALIBRATION_CURVE) {
+        ps_calibration_curve_add(a->counts, ps_prediction_log_odds(p, spec->first),
+                                 ps_prediction_class_label(p, spec->first));
     } else if (a->kind == PS_METRIC_CONFUSION && a->width == 2) {
         size_t class = spec->first + spec->count - 1;
         a->counts[2 * is_labelled(p, class) + is_predicted(spec, p, class)]++;
@@ -162,10 +205,10 @@ int ps_accumulator_check(const struct ps_accumulator *a, struct ps_error *err)
 static bool can_merge(const struct ps_accumulator *a, const struct ps_accumulator *other)
 {
     if (strcmp(a->name, other->name) != 0 || a->kind != other->kind || a->width != other->width ||
-        ps_formula_sum_count(formula_of(a)) != ps_formula_sum_count(formula_of(other)))
+        sum_count(a) != sum_count(other))
         return false;
-    for (size_t i = 0; a->kind == PS_METRIC_AUC && i < a->width; i++)
-        if (!a->aucs || !other->aucs || a->aucs[i].is_wide != other->aucs[i].is_wide)
+    for (size_t i = 0; ps_metric_is_area(a->kind) && i < a->width; i++)
+        if (!a->aucs || !other->aucs || a->aucs[i].key != other->aucs[i].key)
             return false;
     return true;
 }
@@ -175,7 +218,7 @@ int ps_accumulator_merge(struct ps_accumulator *a, const struct ps_accumulator *
 {
     if (!can_merge(a, other))
         return ps_fail(err, "the workers disagree on what %s is", a->name);
-    for (size_t i = 0, count = ps_formula_sum_count(formula_of(a)); i < count; i++)
+    for (size_t i = 0, count = sum_count(a); i < count; i++)
         ps_exact_sum_merge(&a->sums[i], &other->sums[i]);
     a->part_count += other->part_count;
     for (size_t i = 0, count = counter_count(a); i < count; i++)
@@ -192,13 +235,20 @@ void ps_accumulator_finalize(struct ps_accumulator *a)
     free_aucs(a);
 }
 
+static double area_of(enum ps_metric_kind kind, const struct ps_auc *auc)
+{
+    if (kind == PS_METRIC_GAUC)
+        return ps_auc_grouped_area(auc);
+    return kind == PS_METRIC_PR_AUC ? ps_auc_average_precision(auc) : ps_auc_area(auc);
+}
+
 static double average_auc(const struct ps_accumulator *a)
 {
     double sum = 0, weights = 0;
     for (size_t i = 0; i < a->width; i++) {
         double weight =
             a->average == PS_AVERAGE_WEIGHTED ? (double)ps_auc_positive_count(&a->aucs[i]) : 1;
-        sum += weight > 0 ? weight * ps_auc_area(&a->aucs[i]) : 0;
+        sum += weight > 0 ? weight * area_of(a->kind, &a->aucs[i]) : 0;
         weights += weight;
     }
     return sum / weights;
@@ -227,13 +277,27 @@ static double average_ratio(const struct ps_accumulator *a)
     return weights > 0 ? sum / weights : 0;
 }
 
+/* Normalized entropy is the log loss over that of a model which always predicts the mean label. */
+static double ratio_of_sums(const struct ps_accumulator *a)
+{
+    double numerator = ps_exact_sum_value(&a->sums[NUMERATOR_SUM]);
+    double labels = ps_exact_sum_value(&a->sums[LABEL_SUM]), count = (double)a->part_count;
+    if (a->kind == PS_METRIC_CALIBRATION)
+        return labels != 0 ? numerator / labels : NAN;
+    if (!(labels > 0 && labels < count))
+        return NAN;
+    return -numerator / (labels * log(labels / count) + (count - labels) * log1p(-labels / count));
+}
+
 double ps_accumulator_value(const struct ps_accumulator *a)
 {
     if (a->kind == PS_METRIC_FORMULA)
         return ps_formula_value(formula_of(a), a->sums, a->part_count);
-    if (a->kind == PS_METRIC_AUC)
+    if (ps_metric_is_area(a->kind))
         return a->aucs ? average_auc(a) : a->final_auc;
-    return a->kind == PS_METRIC_CONFUSION ? NAN : average_ratio(a);
+    if (is_ratio_of_sums(a))
+        return ratio_of_sums(a);
+    return ps_metric_is_scalar(a->kind) ? average_ratio(a) : NAN;
 }
 
 void ps_accumulator_put(struct ps_buffer *buffer, const struct ps_accumulator *a)
@@ -243,15 +307,15 @@ void ps_accumulator_put(struct ps_buffer *buffer, const struct ps_accumulator *a
     ps_put_text(buffer, a->name);
     for (size_t i = 0; i < PS_COUNT_OF(header); i++)
         ps_put_u32(buffer, header[i]);
-    if (a->kind == PS_METRIC_FORMULA) {
-        for (size_t i = 0; i < a->width; i++) {
+    if (a->kind == PS_METRIC_FORMULA || is_ratio_of_sums(a)) {
+        for (size_t i = 0; a->steps && i < a->width; i++) {
             ps_put_u8(buffer, a->steps[i].op);
             ps_put_f64(buffer, a->steps[i].number);
         }
         ps_put_u64(buffer, a->part_count);
-        for (size_t i = 0, count = ps_formula_sum_count(formula_of(a)); i < count; i++)
+        for (size_t i = 0, count = sum_count(a); i < count; i++)
             ps_exact_sum_put(buffer, &a->sums[i]);
-    } else if (a->kind == PS_METRIC_AUC) {
+    } else if (ps_metric_is_area(a->kind)) {
         ps_put_u8(buffer, !a->aucs);
         ps_put_f64(buffer, a->final_auc);
         for (size_t i = 0; a->aucs && i < a->width; i++)
@@ -282,6 +346,22 @@ static bool get_header(struct ps_cursor *cursor, struct ps_accumulator *a)
            a->average < PS_AVERAGE_COUNT && a->width <= ps_metric_width_max(a->kind);
 }
 
+static void get_sums(struct ps_cursor *cursor, struct ps_accumulator *a)
+{
+    a->part_count = ps_get_u64(cursor);
+    for (size_t i = 0, count = sum_count(a); i < count; i++)
+        ps_exact_sum_get(cursor, &a->sums[i]);
+}
+
+static void get_aucs(struct ps_cursor *cursor, struct ps_accumulator *a)
+{
+    for (size_t i = 0; i < a->width; i++) {
+        ps_auc_get(cursor, &a->aucs[i]);
+        ps_cursor_require(cursor,
+                          (a->aucs[i].key == PS_AUC_GROUPED) == (a->kind == PS_METRIC_GAUC));
+    }
+}
+
 static void get_formula(struct ps_cursor *cursor, struct ps_accumulator *a)
 {
     struct ps_formula_step steps[PS_FORMULA_STEPS_MAX];
@@ -289,12 +369,9 @@ static void get_formula(struct ps_cursor *cursor, struct ps_accumulator *a)
         steps[i].op = (enum ps_formula_op)ps_get_u8(cursor);
         steps[i].number = ps_get_f64(cursor);
     }
-    if (!ps_cursor_require(cursor, ps_formula_is_valid((struct ps_formula){steps, a->width}) &&
-                                       allocate(a, steps, &(struct ps_error){0}) == 0))
-        return;
-    a->part_count = ps_get_u64(cursor);
-    for (size_t i = 0, count = ps_formula_sum_count(formula_of(a)); i < count; i++)
-        ps_exact_sum_get(cursor, &a->sums[i]);
+    if (ps_cursor_require(cursor, ps_formula_is_valid((struct ps_formula){steps, a->width}) &&
+                                      allocate(a, steps, &(struct ps_error){0}) == 0))
+        get_sums(cursor, a);
 }
 
 void ps_accumulator_get(struct ps_cursor *cursor, struct ps_accumulator *a)
@@ -305,12 +382,14 @@ void ps_accumulator_get(struct ps_cursor *cursor, struct ps_accumulator *a)
         return;
     if (a->kind == PS_METRIC_FORMULA) {
         get_formula(cursor, a);
-    } else if (a->kind == PS_METRIC_AUC) {
+    } else if (is_ratio_of_sums(a)) {
+        if (ps_cursor_require(cursor, allocate(a, NULL, &ignored) == 0))
+            get_sums(cursor, a);
+    } else if (ps_metric_is_area(a->kind)) {
         bool is_final = ps_get_u8(cursor);
         a->final_auc = ps_get_f64(cursor);
         if (!is_final && ps_cursor_require(cursor, allocate(a, NULL, &ignored) == 0))
-            for (size_t i = 0; i < a->width; i++)
-                ps_auc_get(cursor, &a->aucs[i]);
+            get_aucs(cursor, a);
     } else if (ps_cursor_require(cursor, allocate(a, NULL, &ignored) == 0)) {
         for (size_t i; (i = ps_get_u32(cursor)) < counter_count(a) && !cursor->failed;)
             a->counts[i] = ps_get_u64(cursor);

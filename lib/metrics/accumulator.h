@@ -20,14 +20,15 @@ struct ps_accumulator {
     size_t width;      /* the formula's steps, or the classes that are evaluated */
 
     struct ps_formula_step *steps;
-    struct ps_exact_sum *sums;
+    struct ps_exact_sum *sums; /* of a formula, normalized entropy or calibration */
     uint64_t part_count;
 
     /* A confusion matrix is [label, prediction]. Precision, recall and F1 have [width] each of true
-     * positives, predicted positives and labelled positives. */
+     * positives, predicted positives and labelled positives. For a calibration curve, see
+     * metrics/calibration_curve.h. */
     uint64_t *counts;
 
-    struct ps_auc *aucs; /* [width], or NULL once it is finalised */
+    struct ps_auc *aucs; /* [width], of an area; NULL once it is finalised */
     double final_auc;
 };
 
@@ -44,6 +45,9 @@ PS_MUST_CHECK int ps_accumulator_open_like(struct ps_accumulator *accumulator,
                                            struct ps_error *err);
 void ps_accumulator_close(struct ps_accumulator *accumulator);
 
+/* The bytes that it takes before it has any record. */
+size_t ps_accumulator_size(const struct ps_accumulator *accumulator);
+
 /* The predictions must be normalised. ps_accumulator_check reports a failed allocation. */
 void ps_accumulator_add(struct ps_accumulator *accumulator, const struct ps_metric_spec *spec,
                         const struct ps_prediction *predictions, size_t count);
@@ -57,7 +61,7 @@ PS_MUST_CHECK int ps_accumulator_merge(struct ps_accumulator *accumulator,
 /* Computes the value, and frees the state that grows with the number of records. */
 void ps_accumulator_finalize(struct ps_accumulator *accumulator);
 
-/* NaN if the metric is undefined, and for a confusion matrix. */
+/* NaN if the metric is undefined, or is not a scalar. */
 double ps_accumulator_value(const struct ps_accumulator *accumulator);
 
 void ps_accumulator_put(struct ps_buffer *buffer, const struct ps_accumulator *accumulator);

@@ -154,7 +154,8 @@ static double run_term(struct ps_formula term, const struct ps_prediction *p, si
 void ps_formula_add(struct ps_formula f, struct ps_exact_sum *sums,
                     const struct ps_prediction *predictions, size_t count)
 {
-    double stack[PS_FORMULA_STEPS_MAX] = {0};
+    double stack[PS_FORMULA_STEPS_MAX]; /* a slice may call this for every record */
+    memset(stack, 0, f.step_count * sizeof *stack);
     for (size_t i = 0; i < f.step_count; i++) {
         if (!is_sum(&f.steps[i]))
             continue;

@@ -28,6 +28,12 @@ const struct ps_metric_spec ps_builtin_metrics[] = {
     {"confusion", PS_METRIC_CONFUSION, PS_METRIC_NO_DIRECTION, PS_CLASSIFIER_MASK},
     {"mae", PS_METRIC_FORMULA, PS_METRIC_MINIMIZE, PS_REGRESSION_MASK, FORMULA(mae)},
     {"rmse", PS_METRIC_FORMULA, PS_METRIC_MINIMIZE, PS_REGRESSION_MASK, FORMULA(rmse)},
+    {"gauc", PS_METRIC_GAUC, PS_METRIC_MAXIMIZE, PS_CLASSIFIER_MASK},
+    {"pr_auc", PS_METRIC_PR_AUC, PS_METRIC_MAXIMIZE, PS_CLASSIFIER_MASK},
+    {"normalized_entropy", PS_METRIC_NORMALIZED_ENTROPY, PS_METRIC_MINIMIZE, PS_CLASSIFIER_MASK},
+    {"calibration", PS_METRIC_CALIBRATION, PS_METRIC_NEAREST_ONE,
+     PS_CLASSIFIER_MASK | PS_REGRESSION_MASK},
+    {"calibration_curve", PS_METRIC_CALIBRATION_CURVE, PS_METRIC_NO_DIRECTION, PS_CLASSIFIER_MASK},
     {0},
 };
 
@@ -37,7 +43,16 @@ size_t ps_metric_width_max(enum ps_metric_kind kind)
 {
     if (kind == PS_METRIC_FORMULA)
         return PS_FORMULA_STEPS_MAX;
+    if (kind >= PS_METRIC_NORMALIZED_ENTROPY)
+        return 1;
     return kind >= PS_METRIC_CONFUSION ? PS_CONFUSION_CLASSES_MAX : PS_COUNTED_CLASSES_MAX;
+}
+
+double ps_metric_cost(enum ps_metric_direction direction, double value)
+{
+    if (direction == PS_METRIC_NEAREST_ONE)
+        return fabs(value - 1);
+    return direction == PS_METRIC_MAXIMIZE ? -value : value;
 }
 
 size_t ps_metric_spec_class_count(const struct ps_output_spec *output)
@@ -50,6 +65,10 @@ struct ps_metric_spec ps_metric_spec_for_output(const struct ps_metric_spec *bui
 {
     struct ps_metric_spec spec = *builtin;
     spec.output = output;
+    if (outputs[output].kind == PS_OUTPUT_VALUES) { /* its parts are pooled */
+        spec.count = 1;
+        return spec;
+    }
     bool is_two_class = ps_output_is_two_class(outputs[output].kind, outputs[output].count);
     spec.first = is_two_class && builtin->kind != PS_METRIC_CONFUSION ? 1 : 0;
     spec.count = ps_metric_spec_class_count(&outputs[output]) - spec.first;
@@ -67,7 +86,9 @@ static bool is_default(const struct ps_metric_spec *spec, const struct ps_output
                spec->count <= DEFAULT_CONFUSION_CLASSES_MAX;
     if (spec->kind == PS_METRIC_FORMULA)
         return spec->formula.steps != top_5 || output->count > 5;
-    return spec->count <= (spec->kind == PS_METRIC_AUC ? 1 : PS_COUNTED_CLASSES_MAX);
+    if (spec->kind == PS_METRIC_AUC || spec->kind == PS_METRIC_CALIBRATION_CURVE)
+        return spec->count == 1;
+    return spec->kind <= PS_METRIC_F1 && spec->count <= PS_COUNTED_CLASSES_MAX;
 }
 
 static bool is_replaced(const struct ps_metric_specs *specs, const struct ps_metric_spec *builtin)

@@ -2,13 +2,15 @@
  * is a plain description; metrics/accumulator.h holds the sums. */
 #pragma once
 
+#include "base/text.h"
 #include "metrics/formula.h"
 
 enum {
     PS_METRIC_SPECS_MAX = 256,
     PS_METRIC_NAME_MAX = 63,
+    PS_SLICED_FIELDS_MAX = 64,
     PS_COUNTED_CLASSES_MAX = 1 << 16,   /* for precision, recall and F1 */
-    PS_CONFUSION_CLASSES_MAX = 1 << 10, /* for a confusion matrix, and AUC */
+    PS_CONFUSION_CLASSES_MAX = 1 << 10, /* for a confusion matrix, and areas under curves */
 };
 
 /* The numbers of these three go over the wire. */
@@ -19,6 +21,11 @@ enum ps_metric_kind {
     PS_METRIC_F1,
     PS_METRIC_CONFUSION,
     PS_METRIC_AUC,
+    PS_METRIC_GAUC,
+    PS_METRIC_PR_AUC,
+    PS_METRIC_NORMALIZED_ENTROPY,
+    PS_METRIC_CALIBRATION,
+    PS_METRIC_CALIBRATION_CURVE,
     PS_METRIC_KIND_COUNT,
 };
 
@@ -29,6 +36,7 @@ enum ps_metric_direction {
     PS_METRIC_NO_DIRECTION,
     PS_METRIC_MAXIMIZE,
     PS_METRIC_MINIMIZE,
+    PS_METRIC_NEAREST_ONE, /* for a ratio that should be 1 */
     PS_METRIC_DIRECTION_COUNT
 };
 
@@ -46,14 +54,46 @@ struct ps_metric_spec {
     size_t first, count;
     enum ps_average average;
     double threshold; /* the logit above which the second of two classes is predicted */
+    size_t group;     /* of GAUC: a position in ps_metric_specs.fields */
+};
+
+/* A field of the data by which records are grouped or sliced. The model need not read it. */
+struct ps_metric_field {
+    const char *name;
+    bool is_slice;
+    size_t column; /* in the model's schema, or 0 until model/metric_request.h has added it */
 };
 
 /* Starts zeroed. */
 struct ps_metric_specs {
     struct ps_metric_spec *items;
     size_t count;
-    uint64_t only_mask; /* bit i: output i has `metric only`, and so no default metrics */
+    uint64_t only_mask;       /* bit i: output i has `metric only`, and so no default metrics */
+    size_t replaceable_count; /* the first items, the model's own, give way to those of --metric */
+    struct ps_metric_field *fields;
+    size_t field_count;
 };
+
+/* What the options --metric and --slice add to a model's metrics. It owns nothing. */
+struct ps_metric_request {
+    struct ps_texts statements; /* each as it would follow the keyword `metric` */
+    struct ps_texts slices;     /* names of fields */
+};
+
+/* Whether the metric is an area under a curve, which keeps every record's score. */
+static inline bool ps_metric_is_area(enum ps_metric_kind kind)
+{
+    return kind == PS_METRIC_AUC || kind == PS_METRIC_GAUC || kind == PS_METRIC_PR_AUC;
+}
+
+/* Whether the metric's value is one number. */
+static inline bool ps_metric_is_scalar(enum ps_metric_kind kind)
+{
+    return kind != PS_METRIC_CONFUSION && kind != PS_METRIC_CALIBRATION_CURVE;
+}
+
+/* A metric's value as a number that is lower for a better model. */
+double ps_metric_cost(enum ps_metric_direction direction, double value);
 
 _Static_assert(PS_OUTPUTS_MAX <= 64, "only_mask has a bit for each output");
 

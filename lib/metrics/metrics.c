@@ -1,5 +1,7 @@
 #include "metrics/metrics.h"
 
+#include "metrics/slices.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +14,26 @@ void ps_metrics_merge_totals(struct ps_metrics *metrics, const struct ps_metrics
     metrics->correct_count += other->correct_count;
     metrics->lacks_accuracy |= other->lacks_accuracy;
     ps_exact_sum_merge(&metrics->loss, &other->loss);
+}
+
+static int merge_slices(struct ps_metrics *metrics, const struct ps_metrics *other, bool is_first,
+                        struct ps_error *err)
+{
+    if (is_first && other->sliced_count > 0) {
+        metrics->sliced = ps_allocate(other->sliced_count, sizeof *other->sliced, err);
+        if (!metrics->sliced)
+            return -1;
+        metrics->sliced_count = other->sliced_count;
+    }
+    if (metrics->sliced_count != other->sliced_count)
+        return ps_fail(err, "the workers disagree on the slices");
+    for (size_t i = 0; i < other->sliced_count; i++) {
+        struct ps_slices *slices = &metrics->sliced[i];
+        if ((is_first && ps_slices_open(slices, other->sliced[i].field, metrics, err) < 0) ||
+            ps_slices_merge(slices, &other->sliced[i], err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int ps_metrics_merge(struct ps_metrics *metrics, const struct ps_metrics *other,
@@ -39,13 +61,15 @@ int ps_metrics_merge(struct ps_metrics *metrics, const struct ps_metrics *other,
             return -1;
     }
     ps_metrics_merge_totals(metrics, other);
-    return 0;
+    return merge_slices(metrics, other, is_first, err);
 }
 
 void ps_metrics_finalize(struct ps_metrics *metrics)
 {
     for (size_t i = 0; i < metrics->accumulator_count; i++)
         ps_accumulator_finalize(&metrics->accumulators[i]);
+    for (size_t i = 0; i < metrics->sliced_count; i++)
+        ps_slices_finalize(&metrics->sliced[i]);
 }
 
 void ps_metrics_clear(struct ps_metrics *metrics)
@@ -53,6 +77,9 @@ void ps_metrics_clear(struct ps_metrics *metrics)
     for (size_t i = 0; i < metrics->accumulator_count; i++)
         ps_accumulator_close(&metrics->accumulators[i]);
     free(metrics->accumulators);
+    for (size_t i = 0; i < metrics->sliced_count; i++)
+        ps_slices_close(&metrics->sliced[i]);
+    free(metrics->sliced);
     ps_unknown_keys_clear(&metrics->unknown_keys);
     *metrics = (struct ps_metrics){0};
 }
@@ -73,10 +100,10 @@ double ps_metrics_accuracy(const struct ps_metrics *metrics)
                                    : mean((double)metrics->correct_count, metrics->record_count);
 }
 
-/* The totals have the accuracy already, and a confusion matrix is not a scalar. */
+/* The totals have the accuracy already. */
 static bool is_extra_scalar(const struct ps_accumulator *accumulator)
 {
-    return accumulator->kind != PS_METRIC_CONFUSION && strcmp(accumulator->name, "accuracy") != 0;
+    return ps_metric_is_scalar(accumulator->kind) && strcmp(accumulator->name, "accuracy") != 0;
 }
 
 int ps_metrics_find(const struct ps_metrics *metrics, const char *name, double *value,
@@ -135,12 +162,17 @@ struct ps_metrics_text ps_metrics_to_text(const struct ps_metrics *metrics, bool
     if (metrics->omitted_count > 0)
         ps_error_append(&line, " (--eval-steps leaves out %ju records)",
                         (uintmax_t)metrics->omitted_count);
+    for (size_t i = 0; i < metrics->sliced_count; i++) {
+        struct ps_error problem;
+        if (ps_slices_check(&metrics->sliced[i], &problem) < 0)
+            ps_error_append(&line, " (%s)", problem.text);
+    }
     struct ps_metrics_text text;
     snprintf(text.text, sizeof text.text, "%.*s", (int)sizeof text.text - 1, line.text);
     return text;
 }
 
-void ps_metrics_put(struct ps_buffer *buffer, const struct ps_metrics *metrics)
+void ps_metrics_put_unsliced(struct ps_buffer *buffer, const struct ps_metrics *metrics)
 {
     ps_put_u64(buffer, metrics->record_count);
     ps_put_u64(buffer, metrics->correct_count);
@@ -152,7 +184,7 @@ void ps_metrics_put(struct ps_buffer *buffer, const struct ps_metrics *metrics)
         ps_accumulator_put(buffer, &metrics->accumulators[i]);
 }
 
-void ps_metrics_get(struct ps_cursor *cursor, struct ps_metrics *metrics)
+void ps_metrics_get_unsliced(struct ps_cursor *cursor, struct ps_metrics *metrics)
 {
     *metrics = (struct ps_metrics){.record_count = ps_get_u64(cursor)};
     metrics->correct_count = ps_get_u64(cursor);
@@ -167,4 +199,23 @@ void ps_metrics_get(struct ps_cursor *cursor, struct ps_metrics *metrics)
         ps_allocate(count, sizeof *metrics->accumulators, &(struct ps_error){0});
     while (ps_cursor_require(cursor, metrics->accumulators) && metrics->accumulator_count < count)
         ps_accumulator_get(cursor, &metrics->accumulators[metrics->accumulator_count++]);
+}
+
+void ps_metrics_put(struct ps_buffer *buffer, const struct ps_metrics *metrics)
+{
+    ps_metrics_put_unsliced(buffer, metrics);
+    ps_put_u8(buffer, metrics->sliced_count);
+    for (size_t i = 0; i < metrics->sliced_count; i++)
+        ps_slices_put(buffer, &metrics->sliced[i]);
+}
+
+void ps_metrics_get(struct ps_cursor *cursor, struct ps_metrics *metrics)
+{
+    ps_metrics_get_unsliced(cursor, metrics);
+    size_t count = ps_get_u8(cursor);
+    if (!ps_cursor_require(cursor, count <= PS_SLICED_FIELDS_MAX) || count == 0)
+        return;
+    metrics->sliced = ps_allocate(count, sizeof *metrics->sliced, &(struct ps_error){0});
+    while (ps_cursor_require(cursor, metrics->sliced) && metrics->sliced_count < count)
+        ps_slices_get(cursor, metrics, &metrics->sliced[metrics->sliced_count++]);
 }

@@ -6,6 +6,8 @@
 #include "metrics/accumulator.h"
 #include "metrics/unknown_keys.h"
 
+struct ps_slices;
+
 /* Starts zeroed. Training keeps only the totals, which own nothing. */
 struct ps_metrics {
     uint64_t record_count;
@@ -15,6 +17,9 @@ struct ps_metrics {
 
     struct ps_accumulator *accumulators;
     size_t accumulator_count;
+
+    struct ps_slices *sliced; /* for each field of --slice; see metrics/slices.h */
+    size_t sliced_count;
 
     /* Includes the records without labels, which count nowhere else. */
     struct ps_unknown_keys unknown_keys;
@@ -57,3 +62,7 @@ void ps_metrics_put(struct ps_buffer *buffer, const struct ps_metrics *metrics);
 
 /* The metrics must be cleared even if the cursor fails. */
 void ps_metrics_get(struct ps_cursor *cursor, struct ps_metrics *metrics);
+
+/* The same two for one slice's metrics. */
+void ps_metrics_put_unsliced(struct ps_buffer *buffer, const struct ps_metrics *metrics);
+void ps_metrics_get_unsliced(struct ps_cursor *cursor, struct ps_metrics *metrics);

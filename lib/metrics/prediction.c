@@ -29,12 +29,42 @@ double ps_prediction_value(const struct ps_prediction *p, size_t part)
     return p->kind == PS_OUTPUT_BINARY ? (double)(p->outputs[part] > 0) : p->outputs[part];
 }
 
+double ps_logit_log_loss(double logit, double label)
+{
+    return fmax(logit, 0) - logit * label + log1p(exp(-fabs(logit)));
+}
+
 double ps_prediction_log_loss(const struct ps_prediction *p, size_t part)
 {
     if (p->kind == PS_OUTPUT_CLASSES)
         return log(p->exp_sum) - shifted_logit(p, p->label);
-    double logit = p->outputs[part];
-    return fmax(logit, 0) - logit * ps_prediction_label(p, part) + log1p(exp(-fabs(logit)));
+    return ps_logit_log_loss(p->outputs[part], ps_prediction_label(p, part));
+}
+
+double ps_prediction_log_odds(const struct ps_prediction *p, size_t class)
+{
+    if (ps_output_is_two_class(p->kind, p->count)) {
+        double logit = p->count == 1 ? p->outputs[0] : (double)p->outputs[1] - p->outputs[0];
+        return class ? logit : -logit;
+    }
+    if (p->kind == PS_OUTPUT_BINARY)
+        return p->outputs[class];
+    /* The rest is summed anew, as 1 minus a probability near 1 has no digits left. */
+    double highest = -INFINITY, rest = 0;
+    for (size_t i = 0; i < p->count; i++)
+        highest = i == class ? highest : fmax(highest, p->outputs[i]);
+    for (size_t i = 0; i < p->count; i++)
+        rest += i == class ? 0 : exp(p->outputs[i] - highest);
+    return p->outputs[class] - highest - log(rest);
+}
+
+double ps_prediction_class_label(const struct ps_prediction *p, size_t class)
+{
+    if (p->kind == PS_OUTPUT_CLASSES)
+        return p->label == class;
+    if (p->count > 1)
+        return ps_prediction_label(p, class);
+    return class ? ps_prediction_label(p, 0) : 1 - ps_prediction_label(p, 0);
 }
 
 double ps_prediction_probability(const struct ps_prediction *p, size_t position)

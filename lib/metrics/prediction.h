@@ -13,7 +13,9 @@ struct ps_prediction {
     const float *outputs; /* [count] */
     const float *targets; /* [count], or NULL if `label` has the label */
     size_t label;
-    double loss; /* the model's, for the whole record */
+    double loss;    /* the model's, for the whole record */
+    uint64_t group; /* for GAUC, if has_group */
+    bool has_group;
 
     /* For a softmax, set by ps_prediction_find_argmax and then by ps_prediction_normalise. */
     size_t argmax;  /* the class with the highest logit; the first of equals */
@@ -37,6 +39,15 @@ static inline double ps_prediction_label(const struct ps_prediction *p, size_t p
 double ps_prediction_value(const struct ps_prediction *prediction, size_t part);
 
 double ps_prediction_log_loss(const struct ps_prediction *prediction, size_t part);
+
+/* The log loss of a sigmoid's logit, for a label from 0 to 1. */
+double ps_logit_log_loss(double logit, double label);
+
+/* The log-odds of one class against the rest. One logit under a sigmoid has two classes. */
+double ps_prediction_log_odds(const struct ps_prediction *prediction, size_t class);
+
+/* The label of that contest: 0 or 1, or a soft label in between. */
+double ps_prediction_class_label(const struct ps_prediction *prediction, size_t class);
 
 /* `position` is an index into `outputs`. A soft label counts as positive from 0.5 up. */
 double ps_prediction_probability(const struct ps_prediction *prediction, size_t position);

@@ -1,6 +1,8 @@
 #include "runtime/json_encode.h"
 
 #include "base/text.h"
+#include "metrics/calibration_curve.h"
+#include "metrics/slices.h"
 
 #include <math.h>
 
@@ -44,49 +46,97 @@ static json_t *confusion_matrix(const struct ps_accumulator *accumulator)
     return rows;
 }
 
+/* A plot needs no more, and the bins' sums have no more. */
+static json_t *nine_decimals(double fraction)
+{
+    return ps_json_float(round(fraction * 1e9) / 1e9);
+}
+
+static json_t *calibration_curve(const struct ps_accumulator *accumulator)
+{
+    struct ps_curve_point points[PS_CURVE_POINTS_MAX];
+    size_t count = ps_calibration_curve_points(accumulator->counts, points);
+    if (count == 0)
+        return json_null();
+    json_t *records = json_array(), *predictions = json_array(), *labels = json_array();
+    for (size_t i = 0; i < count; i++) {
+        json_array_append_new(records, ps_json_count(points[i].record_count));
+        json_array_append_new(predictions, nine_decimals(points[i].prediction));
+        json_array_append_new(labels, nine_decimals(points[i].label));
+    }
+    return json_pack("{s:o, s:o, s:o}", "records", records, "mean_prediction", predictions,
+                     "mean_label", labels);
+}
+
+static void set_member(json_t *object, const char *key, json_t *value)
+{
+    json_t *name = ps_json_text(key);
+    json_object_set_new(object, json_string_value(name), value);
+    json_decref(name);
+}
+
 void ps_json_add_unknown_keys(json_t *object, const struct ps_unknown_keys *keys)
 {
     if (keys->field_count == 0)
         return;
     json_t *shares = json_object();
-    for (size_t i = 0; i < keys->field_count; i++) {
-        json_t *name = ps_json_text(keys->fields[i].name);
-        json_object_set_new(shares, json_string_value(name),
-                            json_real(ps_unknown_keys_fraction(&keys->fields[i])));
-        json_decref(name);
-    }
+    for (size_t i = 0; i < keys->field_count; i++)
+        set_member(shares, keys->fields[i].name,
+                   json_real(ps_unknown_keys_fraction(&keys->fields[i])));
     json_object_set_new(object, "unknown_keys", shares);
 }
 
-static json_t *encode_metrics(uint64_t version, const struct ps_metrics *metrics, bool has_matrices)
+static void add_metrics(json_t *object, const struct ps_metrics *metrics, bool has_scalars_only)
 {
-    json_t *object = json_pack("{s:o, s:o, s:o}", "version", ps_json_count(version), "records",
-                               ps_json_count(metrics->record_count), "loss",
-                               ps_json_float(ps_metrics_loss(metrics)));
+    json_object_set_new(object, "records", ps_json_count(metrics->record_count));
+    json_object_set_new(object, "loss", ps_json_float(ps_metrics_loss(metrics)));
     if (metrics->omitted_count > 0)
         json_object_set_new(object, "records_omitted", ps_json_count(metrics->omitted_count));
     if (!metrics->lacks_accuracy)
         json_object_set_new(object, "accuracy", ps_json_float(ps_metrics_accuracy(metrics)));
     for (size_t i = 0; i < metrics->accumulator_count; i++) {
-        const struct ps_accumulator *accumulator = &metrics->accumulators[i];
-        if (accumulator->kind != PS_METRIC_CONFUSION)
-            json_object_set_new(object, accumulator->name,
-                                ps_json_float(ps_accumulator_value(accumulator)));
-        else if (has_matrices)
-            json_object_set_new(object, accumulator->name, confusion_matrix(accumulator));
+        const struct ps_accumulator *a = &metrics->accumulators[i];
+        if (ps_metric_is_scalar(a->kind))
+            json_object_set_new(object, a->name, ps_json_float(ps_accumulator_value(a)));
+        else if (!has_scalars_only)
+            json_object_set_new(object, a->name,
+                                a->kind == PS_METRIC_CONFUSION ? confusion_matrix(a)
+                                                               : calibration_curve(a));
     }
     ps_json_add_unknown_keys(object, &metrics->unknown_keys);
-    return object;
+}
+
+static json_t *encode_slices(const struct ps_slices *slices)
+{
+    if (slices->has_too_many)
+        return json_null();
+    json_t *by_value = json_object();
+    for (size_t i = 0; i < slices->count; i++) {
+        json_t *object = json_object();
+        add_metrics(object, &slices->items[i].metrics, false);
+        set_member(by_value, slices->items[i].name, object);
+    }
+    return by_value;
 }
 
 json_t *ps_json_metrics(uint64_t version, const struct ps_metrics *metrics)
 {
-    return encode_metrics(version, metrics, true);
+    json_t *object = json_pack("{s:o}", "version", ps_json_count(version));
+    add_metrics(object, metrics, false);
+    if (metrics->sliced_count == 0)
+        return object;
+    json_t *by_field = json_object();
+    for (size_t i = 0; i < metrics->sliced_count; i++)
+        set_member(by_field, metrics->sliced[i].field, encode_slices(&metrics->sliced[i]));
+    json_object_set_new(object, "slices", by_field);
+    return object;
 }
 
 json_t *ps_json_scalar_metrics(uint64_t version, const struct ps_metrics *metrics)
 {
-    return encode_metrics(version, metrics, false);
+    json_t *object = json_pack("{s:o}", "version", ps_json_count(version));
+    add_metrics(object, metrics, true);
+    return object;
 }
 
 json_t *ps_json_summary(const struct ps_job_summary *summary)

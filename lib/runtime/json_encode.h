@@ -16,9 +16,10 @@ json_t *ps_json_count(uint64_t count);
 /* Adds "unknown_keys", with each field's share, if the model has an embedding table. */
 void ps_json_add_unknown_keys(json_t *object, const struct ps_unknown_keys *keys);
 
-/* "version", "records", "loss", "accuracy" if there is one, each metric, and the unknown keys. */
+/* "version", "records", "loss", "accuracy" if there is one, each metric, the unknown keys and the
+ * slices. */
 json_t *ps_json_metrics(uint64_t version, const struct ps_metrics *metrics);
-/* The same without confusion matrices, which can be large. */
+/* The same without confusion matrices, curves and slices, which can be large. */
 json_t *ps_json_scalar_metrics(uint64_t version, const struct ps_metrics *metrics);
 json_t *ps_json_summary(const struct ps_job_summary *summary);
 /* "done", "stopped" or "failed". */

@@ -3,7 +3,9 @@
 #include "base/json_parse.h"
 #include "eval/model_runner.h"
 #include "executor/metrics_update.h"
+#include "job/options.h"
 #include "launch/command_line.h"
+#include "model/metric_request.h"
 #include "monitor/json_access.h"
 #include "os/atomic_file.h"
 #include "os/install_paths.h"
@@ -52,6 +54,17 @@ static json_t *find_summary(char *text)
     return summary;
 }
 
+static int add_job_metrics(struct ps_model *model, struct ps_arena *arena,
+                           const struct ps_checkpoint *checkpoint, struct ps_error *err)
+{
+    struct ps_job_options options;
+    if (ps_job_options_read(&options, arena, &ps_checkpoint_manifest(checkpoint)->settings, err) <
+        0)
+        return -1;
+    return ps_model_add_metrics(model, arena, &(struct ps_metric_request){options.metric}, NULL,
+                                err);
+}
+
 /* Only the model knows whether higher or lower is better for its own metrics. */
 static int check_metric(struct ps_trial_runner *r, const struct ps_trial_run *trial,
                         struct ps_arena *arena, struct ps_error *err)
@@ -60,6 +73,8 @@ static int check_metric(struct ps_trial_runner *r, const struct ps_trial_run *tr
     const char *run = ps_arena_print(arena, err, "%s/run", trial->folder);
     struct ps_eval_member candidate = {run ? ps_checkpoint_open(run, err) : NULL, run};
     int result = candidate.checkpoint ? ps_eval_member_model(&model, arena, candidate, err) : -1;
+    if (result == 0)
+        result = add_job_metrics(&model, arena, candidate.checkpoint, err);
     if (result == 0 && ps_metrics_update_check_metric(&model, r->metric, &r->direction, err) < 0)
         result = ps_fail_prefix(err, "--best");
     ps_checkpoint_close(candidate.checkpoint);
@@ -85,7 +100,7 @@ static int read_result(struct ps_trial_runner *r, size_t number, struct ps_error
         if (r->direction == PS_METRIC_NO_DIRECTION || !json_object_get(valid, r->metric))
             result = check_metric(r, trial, &arena, err) < 0 ? -1 : 1;
         trial->value = ps_json_get_f64(valid, r->metric);
-        double cost = r->direction == PS_METRIC_MAXIMIZE ? -trial->value : trial->value;
+        double cost = ps_metric_cost(r->direction, trial->value);
         progress->costs[progress->done_count++] = isnan(cost) ? INFINITY : cost;
     }
     ps_arena_free(&arena);

@@ -128,15 +128,17 @@ static void put_job(struct ps_buffer *out, const struct ps_catalog *catalog, con
 
 static void put_evaluation(struct ps_buffer *out, const char *metrics)
 {
+    const char *slice = "tags";
+    struct ps_metric_request request = {.slices = {&slice, strstr(metrics, "gauc") ? 1 : 0}};
     struct ps_error err;
     struct ps_metrics evaluation = {0};
     char text[256];
     snprintf(text, sizeof text,
              "output y = input() | dense(2)\nloss cross_entropy(y, label())\nmetric only %s",
              metrics);
-    fuzz_must(
-        fuzz_drive(&(struct ps_model_source){"m", text}, fuzz_sample_data(), &evaluation, &err),
-        &err);
+    fuzz_must(fuzz_drive_with(&(struct ps_model_source){"m", text}, request, fuzz_sample_data(),
+                              &evaluation, &err),
+              &err);
     ps_metrics_put(out, &evaluation);
     ps_metrics_clear(&evaluation);
 }
@@ -151,8 +153,9 @@ static void sow(struct fuzz_seeds *seeds, struct ps_buffer *out, enum body body,
 
 void fuzz_sow_bodies(struct fuzz_seeds *seeds)
 {
-    static const char *const evaluations[] = {"auc", "f1, confusion",
-                                              "m = mean(abs(label - rank))"};
+    static const char *const evaluations[] = {
+        "auc", "f1, confusion", "gauc(group=\"city\"), calibration, calibration_curve",
+        "m = mean(abs(label - rank))"};
     struct ps_error err;
     struct ps_buffer out = {0};
     struct ps_catalog catalog = *ps_dataset_catalog(fuzz_sample_data());
@@ -172,7 +175,9 @@ void fuzz_sow_bodies(struct fuzz_seeds *seeds)
         put_evaluation(&out, evaluations[i]);
         sow(seeds, &out, METRICS, evaluations[i]);
     }
-    ps_eval_request_put(&out, &(struct ps_eval_request){8, .id = "user"});
+    ps_eval_request_put(
+        &out, &(struct ps_eval_request){8, .ids = {(const char *[]){"user"}, 1},
+                                        .metrics.statements = {(const char *[]){"pr_auc"}, 1}});
     put_evaluation(&out, "recall");
     ps_put_text(&out, "a row\n");
     sow(seeds, &out, REQUEST, "a brief and its yield");

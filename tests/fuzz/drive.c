@@ -63,6 +63,12 @@ static int run_batch(struct ps_executor_config config, struct ps_metrics *metric
 int fuzz_drive(const struct ps_model_source *source, struct ps_dataset *data,
                struct ps_metrics *score, struct ps_error *err)
 {
+    return fuzz_drive_with(source, (struct ps_metric_request){0}, data, score, err);
+}
+
+int fuzz_drive_with(const struct ps_model_source *source, struct ps_metric_request metrics,
+                    struct ps_dataset *data, struct ps_metrics *score, struct ps_error *err)
+{
     const struct ps_schema *schema = data ? &ps_dataset_catalog(data)->schema : NULL;
     int result = 0;
     for (enum ps_model_mode purpose = 0; result == 0 && purpose <= PS_MODEL_PREDICT; purpose++) {
@@ -74,7 +80,8 @@ int fuzz_drive(const struct ps_model_source *source, struct ps_dataset *data,
                                             &model.layout,
                                             data,
                                             purpose,
-                                            {0, BATCH_SIZE, 1, PS_WINDOW_SIZE}};
+                                            {0, BATCH_SIZE, 1, PS_WINDOW_SIZE},
+                                            .metrics = metrics};
         result = ps_model_build(&model, &arena, source, schema, purpose, err);
         if (result == 0 && data && purpose != PS_MODEL_PREDICT && is_small(&model))
             result =

@@ -20,3 +20,7 @@ struct ps_dataset *fuzz_sample_data(void);
 /* Whether a model text may well run into the builder's limit on steps, which takes too long to
  * try again and again. tests/unit/model.c tests that limit. */
 bool fuzz_model_is_slow(const char *text);
+
+/* As fuzz_drive, with what --metric and --slice add. */
+int fuzz_drive_with(const struct ps_model_source *source, struct ps_metric_request metrics,
+                    struct ps_dataset *data, struct ps_metrics *score, struct ps_error *err);

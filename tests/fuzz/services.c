@@ -85,7 +85,7 @@ static void take_results(struct ps_eval_coordinator *scheduler)
 static int talk_to_scheduler(struct talk *t, struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_eval_request request = {TASK_RECORDS, t->variant & IS_ENSEMBLE,
-                                      t->variant & PREDICTS};
+                                      .predicts = t->variant & PREDICTS};
     struct ps_eval_coordinator_config config = {t->transport, &ps_log_null, &request,    {0},
                                                 RECORD_COUNT, 2 * PAUSE_MS, 8 * PAUSE_MS};
     struct ps_eval_coordinator *scheduler = ps_eval_coordinator_new(config, err);

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, softmax
+from scipy.special import expit, logsumexp, softmax
 from sklearn import metrics
 
 Array = NDArray[Any]
@@ -56,7 +56,7 @@ def make_shard(name: str, scores: Array, labels: Array, *options: str) -> None:
 
 
 def make_run(name: str, loss: str, lines: str, factor: int = 1) -> None:
-    text = f"output out = (input() * {factor}) | bias\nloss {loss}(out, label())\n{lines}\n"
+    text = f'output out = (input("x") * {factor}) | bias\nloss {loss}(out, label())\n{lines}\n'
     Path("m.model").write_text(text)
     job = ["--model", "./m.model", "--train", "all", "--lr", "0", "--steps", "1"]
     run("ps-run", "-q", *job, "--dir", name)
@@ -194,6 +194,66 @@ def check_estimates() -> None:
     compare("estimate", evaluate("all", "estimate"), wanted)
 
 
+def ranking_metrics(labels: Array, logits: Array, users: Array) -> Scores:
+    p, rate = expit(logits), labels.mean()
+    has_both = 0 < rate < 1
+    groups = [users == user for user in set(users) - {""}]
+    groups = [g for g in groups if 0 < labels[g].mean() < 1]
+    areas = [metrics.roc_auc_score(labels[g], logits[g]) for g in groups]
+    loss = metrics.log_loss(labels, p, labels=[0, 1])
+    constant = metrics.log_loss(labels, np.full(len(labels), rate), labels=[0, 1])
+    return {
+        "records": len(labels),
+        "log_loss": loss,
+        "auc": metrics.roc_auc_score(labels, logits) if has_both else np.nan,
+        "gauc": np.average(areas, weights=[g.sum() for g in groups]) if groups else np.nan,
+        "pr_auc": metrics.average_precision_score(labels, logits) if rate > 0 else np.nan,
+        "normalized_entropy": loss / constant if has_both else np.nan,
+        "calibration": p.mean() / rate if rate > 0 else np.nan,
+    }
+
+
+def make_log(scores: Array, labels: Array, users: Array, devices: Array) -> None:
+    """The users and devices are fields that no model reads."""
+    columns = (scores.tolist(), labels.tolist(), users.tolist(), devices.tolist())
+    rows = [
+        json.dumps({"x": x, "y": y, "user": user or None, "device": device or None}) + "\n"
+        for x, y, user, device in zip(*columns, strict=True)
+    ]
+    Path("rows.jsonl").write_text("".join(rows))
+    run("ps-shard", "import", "-q", "--label", "y", "rows.jsonl", "-o", "all")
+
+
+def check_ranking(case: str, width: int, loss: str, first_user: int) -> None:
+    """Of the last class. Users from 2^60 on are i64 that no double tells apart; from 2^63, texts."""
+    scores = draw_scores(width)
+    logits = scores[:, -1] - (logsumexp(scores[:, :-1], 1) if width > 1 else 0)
+    is_last = RANDOM.random(COUNT) < expit(logits - 1)
+    labels = np.where(is_last, max(width - 1, 1), RANDOM.integers(0, max(width - 1, 1), COUNT))
+    numbers = RANDOM.zipf(1.2, COUNT) % 500
+    users = np.array([str(first_user + int(n)) if n % 50 else "" for n in numbers])
+    devices = RANDOM.choice(np.array(["phone", "tablet", "tv", ""], dtype="U9"), COUNT)
+    devices[np.flatnonzero(is_last)[:5]] = "positives"
+    devices[np.flatnonzero(~is_last)[:5]] = "negatives"
+    make_log(scores, labels, users, devices)
+    make_run(case, loss, "")
+    of = f"class={max(width - 1, 1)}"
+    asked = f'gauc(group="user", {of}), pr_auc({of}), normalized_entropy({of}), calibration({of})'
+    options = ["--metric", f"{asked}, auc({of})", "--slice", "device", case]
+    ours = evaluate("all", *options)
+    for spread in ([], ["--workers", "1"]):
+        if json.loads(run("ps-eval", "-q", "--json", *spread, "--data", "all", *options)) != ours:
+            sys.exit(f"{case}: the number of workers changes a score")
+    if set(ours["slices"]["device"]) != set(devices):
+        sys.exit(f"{case}: the slices are {list(ours['slices']['device'])}")
+    for name, found in {"all": ours, **ours["slices"]["device"]}.items():
+        chosen = np.full(COUNT, True) if name == "all" else devices == name
+        wanted = ranking_metrics(is_last[chosen].astype(int), logits[chosen], users[chosen])
+        if width > 2:
+            del wanted["log_loss"]  # which is that of all classes
+        compare(f"{case}, {name or 'missing'}", found, wanted)
+
+
 def main() -> None:
     os.environ["PATH"] = f"{os.environ['PS_BUILD']}/bin:{os.environ['PATH']}"
     warnings.filterwarnings("ignore", module="sklearn")  # of the undefined cases
@@ -204,6 +264,9 @@ def main() -> None:
         check_many_classes()
         check_several_labels()
         check_estimates()
+        check_ranking("ranking-sigmoid", 1, "binary_cross_entropy", 2**60)
+        check_ranking("ranking-softmax", 2, "cross_entropy", 2**63)
+        check_ranking("ranking-classes", 4, "cross_entropy", 0)
 
 
 if __name__ == "__main__":

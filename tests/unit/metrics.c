@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "executor/metrics_update.h"
+#include "metrics/slices.h"
 
 enum { RECORDS_MAX = 600 };
 
@@ -150,6 +151,73 @@ static void auc_counts_ties_half_however_the_records_are_cut(void **state)
     }
 }
 
+enum { GROUP_COUNT = 7 };
+
+static double precision_by_definition(const float *logits, const int32_t *labels, size_t count)
+{
+    double sum = 0, positive_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        double true_count = 0, all_count = 0;
+        for (size_t k = 0; labels[i] && k < count; k++) {
+            all_count += logits[2 * k + 1] >= logits[2 * i + 1];
+            true_count += logits[2 * k + 1] >= logits[2 * i + 1] && labels[k];
+        }
+        sum += labels[i] ? true_count / all_count : 0;
+        positive_count += labels[i];
+    }
+    return sum / positive_count;
+}
+
+static void gauc_and_average_precision_equal_their_definitions(void **state)
+{
+    for (uint64_t seed = 0; seed < 12; seed++) {
+        float logits[2 * RECORDS_MAX] = {0};
+        int32_t labels[RECORDS_MAX];
+        struct ps_auc grouped = {PS_AUC_GROUPED}, all = {seed % 2 ? PS_AUC_FLOAT : PS_AUC_DOUBLE};
+        double sum = 0, weights = 0;
+        size_t count = 0;
+        for (uint64_t group = 0; group < GROUP_COUNT; group++) {
+            size_t first = count, size = ps_random_draw(seed, group) % (group % 2 ? 4 : 140);
+            for (; count < first + size; count++) {
+                uint64_t bits = ps_random_draw(~seed, count);
+                labels[count] = bits % 5 == 0;
+                logits[2 * count + 1] = (float)((bits >> 8) % (2u << seed)) - 1;
+                ps_auc_add(&grouped, logits[2 * count + 1], labels[count], group << 5 * seed);
+                ps_auc_add(&all, logits[2 * count + 1], labels[count], 0);
+            }
+            double area = area_by_pairs(logits + 2 * first, labels + first, size);
+            sum += isnan(area) ? 0 : (double)size * area;
+            weights += isnan(area) ? 0 : (double)size;
+        }
+        assert_near(ps_auc_grouped_area(&grouped), sum / weights, 1e-12);
+        assert_near(ps_auc_average_precision(&all), precision_by_definition(logits, labels, count),
+                    1e-12);
+        ps_auc_free(&grouped);
+        ps_auc_free(&all);
+    }
+}
+
+static void slices_merge_to_the_limit_in_any_order(void **state)
+{
+    struct ps_error err;
+    struct ps_slices sum, part;
+    assert_succeeds(ps_slices_open(&sum, "id", &(struct ps_metrics){0}, &err));
+    /* The parts overlap, and only the last has one value too many. */
+    const uint32_t ranges[][2] = {
+        {0, 6000}, {4000, PS_SLICES_MAX}, {PS_SLICES_MAX, PS_SLICES_MAX + 1}};
+    for (size_t i = 0; i < PS_COUNT_OF(ranges); i++) {
+        assert_succeeds(ps_slices_open(&part, "id", &(struct ps_metrics){0}, &err));
+        for (uint32_t id = ranges[i][0]; id < ranges[i][1]; id++)
+            assert_succeeds(ps_slices_append(&part, (struct ps_span){(uint8_t *)&id, sizeof id},
+                                             ps_text_span("name"), &err));
+        assert_succeeds(ps_slices_merge(&sum, &part, &err));
+        assert_int_equal(sum.count, i < 2 ? ranges[i][1] : 0);
+        ps_slices_close(&part);
+    }
+    assert_fails(ps_slices_check(&sum, &err), "`id` has more than 10000 values");
+    ps_slices_close(&sum);
+}
+
 static void auc_of_one_class_is_undefined(void **state)
 {
     struct trial t;
@@ -167,8 +235,9 @@ static void altered_bytes_are_refused_or_harmless(void **state)
     struct trial t;
     struct ps_error err;
     struct ps_buffer bytes = {0};
-    assert_succeeds(
-        build(&t, 2, "metric only confusion, auc, f1, e = sqrt(mean(output(1)))", &err));
+    assert_succeeds(build(
+        &t, 2, "metric only confusion, auc, f1, normalized_entropy, e = sqrt(mean(output(1)))",
+        &err));
     add_task(&t, (float[]){0, 1, 0, 2}, (int32_t[]){0, 1}, 2);
     ps_metrics_put(&bytes, &t.metrics);
     size_t refused_count = 0;
@@ -208,6 +277,9 @@ static void errors_in_a_metric_name_their_cause(void **state)
         {"metric f1(class=1, average=\"macro\")", "one class, or one average"},
         {"metric f1(threshold=0.3)", "a threshold is for two classes"},
         {"metric auc(average=\"micro\")", "average must be \"macro\" or \"weighted\""},
+        {"metric calibration", "`y` has 3 classes, so calibration needs one"},
+        {"metric gauc(class=1)", "gauc needs the field to group by"},
+        {"metric pr_auc(group=\"x\")", "expected `class` or `average`, found `group`"},
         {"metric top_k(0)", "k must be a whole number"},
     };
     for (size_t i = 0; i < PS_COUNT_OF(cases); i++) {
@@ -220,5 +292,6 @@ static void errors_in_a_metric_name_their_cause(void **state)
 
 RUN_TESTS(TEST(three_classes_give_what_is_worked_out_by_hand),
           TEST(auc_counts_ties_half_however_the_records_are_cut),
-          TEST(auc_of_one_class_is_undefined), TEST(altered_bytes_are_refused_or_harmless),
-          TEST(errors_in_a_metric_name_their_cause))
+          TEST(gauc_and_average_precision_equal_their_definitions),
+          TEST(slices_merge_to_the_limit_in_any_order), TEST(auc_of_one_class_is_undefined),
+          TEST(altered_bytes_are_refused_or_harmless), TEST(errors_in_a_metric_name_their_cause))

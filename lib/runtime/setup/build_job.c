@@ -6,6 +6,7 @@
 #include "executor/metrics_update.h"
 #include "executor/model_loader.h"
 #include "job/table_options.h"
+#include "model/metric_request.h"
 #include "runtime/setup/model_zoo.h"
 #include "runtime/tensor_declaration.h"
 
@@ -126,6 +127,8 @@ int ps_setup_check_sources(const struct ps_setup_state *s, struct ps_error *err)
         return ps_fail_usage(err, "--%s needs --model", o->stream ? "stream" : "evaluator");
     if (o->set.count || o->init_except.count)
         return ps_fail_usage(err, "--%s needs --model", o->set.count ? "set" : "init-except");
+    if (o->metric.count || o->slice.count)
+        return ps_fail_usage(err, "--%s needs --model", o->metric.count ? "metric" : "slice");
     return check_metrics(NULL, o, err);
 }
 
@@ -280,5 +283,10 @@ int ps_setup_build_job(struct ps_setup_state *s, struct ps_error *err)
     if (complete_job(s, model.defaults, err) < 0)
         return -1;
     find_data_warnings(s, &model);
+    struct ps_metric_request metrics = {job->options.metric, job->options.slice};
+    const struct ps_dataset *valid = s->setup->data[PS_DATA_VALID];
+    if (ps_model_add_metrics(&model, s->arena, &metrics,
+                             valid ? &ps_dataset_catalog(valid)->schema : NULL, err) < 0)
+        return -1;
     return check_metrics(&model, &job->options, err);
 }

@@ -42,6 +42,7 @@ static int open_executor(struct ps_compute_thread *c, enum ps_data_set set, stru
                   .lane_count = job->step_plan.lane_count,
                   .window_size = PS_WINDOW_SIZE},
         .precision = precision_of(c, is_training),
+        .metrics = {o->metric, o->slice},
         .callbacks = &c->callbacks,
     };
     return ps_executor_open(&c->executors[set], config, err);
