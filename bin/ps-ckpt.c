@@ -44,7 +44,8 @@ int ckpt_with_all(struct cli *cli, int (*use)(struct cli *, struct ps_checkpoint
 int main(int argc, char **argv)
 {
     static const struct cli_command *const commands[] = {
-        &ckpt_ls,   &ckpt_info,  &ckpt_verify,  &ckpt_hash,  &ckpt_dump,   &ckpt_diff,   &ckpt_cat,
-        &ckpt_pull, &ckpt_strip, &ckpt_average, &ckpt_prune, &ckpt_export, &ckpt_import, NULL};
+        &ckpt_ls,    &ckpt_info,   &ckpt_verify,     &ckpt_hash,   &ckpt_dump,
+        &ckpt_diff,  &ckpt_cat,    &ckpt_pull,       &ckpt_strip,  &ckpt_average,
+        &ckpt_prune, &ckpt_export, &ckpt_embeddings, &ckpt_import, NULL};
     return cli_main(argv, "ps-ckpt", commands);
 }

@@ -5,7 +5,8 @@
 #include "checkpoint/run_folder.h"
 
 extern const struct cli_command ckpt_ls, ckpt_info, ckpt_verify, ckpt_hash, ckpt_dump, ckpt_diff,
-    ckpt_cat, ckpt_pull, ckpt_strip, ckpt_average, ckpt_prune, ckpt_export, ckpt_import;
+    ckpt_cat, ckpt_pull, ckpt_strip, ckpt_average, ckpt_prune, ckpt_export, ckpt_import,
+    ckpt_embeddings;
 
 /* cli_with_checkpoint for all operands at once. There are at most PS_AVERAGED_MAX. */
 int ckpt_with_all(struct cli *cli, int (*use)(struct cli *cli, struct ps_checkpoint **checkpoints));

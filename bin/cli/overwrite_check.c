@@ -185,6 +185,8 @@ static void search_option(struct search *s, const struct ps_setting *item)
 {
     struct cli *cli = s->cli;
     unsigned traits = ps_option_find(cli->table, item->key)->traits;
+    if (traits & CLI_READS_FILE)
+        search_path(s, item->value, NO_FILES);
     if (traits & CLI_READS_SHARDS)
         search_path(s, item->value, SHARD_FILES);
     if (traits & CLI_READS_CHECKPOINT)
