@@ -78,7 +78,7 @@ static int report(struct cli *cli)
 // clang-format off
 const struct cli_command ctl_report = {
     .verb = "report", .operands = "RUN...", .run = report,
-    .summary = "Writes an HTML report with the runs' learning curves and confusion matrices.",
+    .summary = "Writes an HTML report with the runs' curves, calibration, slices and confusion.",
     .example = "ps-ctl report run-a run-b -o report.html",
     .shared_options = "output"};
 // clang-format on

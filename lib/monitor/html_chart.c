@@ -1,5 +1,8 @@
-/* Draws one metric of all runs against the global step, as an SVG line chart. */
+/* Draws one metric of all runs against the global step, as an SVG line chart, and their
+ * calibration curves on the same kind of axis. */
 #include "monitor/html_page.h"
+
+#include "metrics/calibration_curve.h"
 
 enum { WIDTH = 560, HEIGHT = 280, LEFT = 66, RIGHT = 540, TOP = 12, BOTTOM = 252 };
 enum { TICK_COUNT = 5, TICKS_MAX = 12, DOTS_MAX = 60, LOGARITHMIC_RATIO = 30 };
@@ -138,27 +141,34 @@ static void put_gridline(const struct plot *p, double value)
         label_of(value, p->is_logarithmic ? value : fabs(p->high), p->chart->is_percentage).text);
 }
 
-static void put_logarithmic_gridlines(const struct plot *p)
+typedef void tick_writer(const struct plot *p, double value);
+
+static void put_logarithmic_ticks(const struct plot *p, tick_writer *put_tick)
 {
     int stride = 1 + (int)((p->high - p->low) / (2 * TICK_COUNT));
     for (int exponent = (int)floor(p->low); exponent <= p->high; exponent += stride) {
         for (int digit = 1; digit <= (p->high - p->low < 4 ? 3 : 1); digit += 2) {
             double value = digit * pow(10, exponent);
             if (log10(value) >= p->low && log10(value) <= p->high)
-                put_gridline(p, value);
+                put_tick(p, value);
         }
+    }
+}
+
+static void put_value_ticks(const struct plot *p, tick_writer *put_tick)
+{
+    if (p->is_logarithmic)
+        put_logarithmic_ticks(p, put_tick);
+    for (int i = 0; !p->is_logarithmic && i < TICKS_MAX; i++) {
+        double value = (round(p->low / p->tick) + i) * p->tick;
+        if (value < p->high + p->tick / 2)
+            put_tick(p, value);
     }
 }
 
 static void put_axes(const struct plot *p)
 {
-    if (p->is_logarithmic)
-        put_logarithmic_gridlines(p);
-    for (int i = 0; !p->is_logarithmic && i < TICKS_MAX; i++) {
-        double value = (round(p->low / p->tick) + i) * p->tick;
-        if (value < p->high + p->tick / 2)
-            put_gridline(p, value);
-    }
+    put_value_ticks(p, put_gridline);
     double tick = fmax(round_tick(p->last_step), 1);
     for (int i = 0; i < TICKS_MAX && i * tick <= p->last_step; i++)
         fprintf(p->out, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%s</text>\n",
@@ -239,5 +249,107 @@ void ps_html_put_chart(const struct ps_html_page *page, const struct ps_html_cha
     put_axes(&p);
     for (size_t i = 0; i < page->run_count; i++)
         put_run(&p, page, i, &trace);
+    fputs("</svg></div>\n", p.out);
+}
+
+/* A point of a calibration curve. */
+struct bin {
+    double prediction, label, record_count;
+};
+
+static size_t read_curve(const json_t *curve, struct bin *bins)
+{
+    const json_t *predictions = json_object_get(curve, "mean_prediction");
+    const json_t *labels = json_object_get(curve, "mean_label");
+    const json_t *records = json_object_get(curve, "records");
+    size_t count = 0;
+    for (size_t i = 0; i < PS_MIN(json_array_size(predictions), PS_CURVE_POINTS_MAX); i++) {
+        struct bin bin = {json_number_value(json_array_get(predictions, i)),
+                          json_number_value(json_array_get(labels, i)),
+                          json_number_value(json_array_get(records, i))};
+        if (fmin(bin.prediction, bin.label) >= 0 && fmax(bin.prediction, bin.label) <= 1 &&
+            bin.record_count >= 1)
+            bins[count++] = bin;
+    }
+    return count;
+}
+
+bool ps_html_is_calibration_curve(const json_t *value)
+{
+    struct bin bins[PS_CURVE_POINTS_MAX];
+    return read_curve(value, bins) > 0;
+}
+
+/* Both axes have the same range, so the height of a value also gives its place across. */
+static double across(const struct plot *p, double value)
+{
+    return LEFT + (RIGHT - LEFT) * (BOTTOM - y_of(p, value)) / (BOTTOM - TOP);
+}
+
+static void put_probability_tick(const struct plot *p, double value)
+{
+    put_gridline(p, value);
+    fprintf(p->out, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%s</text>\n",
+            across(p, value), BOTTOM + 21, label_of(value, 1, true).text);
+}
+
+/* The bar is the 95% Wilson interval of the observed rate. */
+static void put_bin(const struct plot *p, struct bin bin, const char *run)
+{
+    double z2 = 1.96 * 1.96 / bin.record_count, x = across(p, bin.prediction);
+    double middle = (bin.label + z2 / 2) / (1 + z2);
+    double radius = sqrt(z2 * bin.label * (1 - bin.label) + z2 * z2 / 4) / (1 + z2);
+    fprintf(p->out, "<path class=\"line thin\" d=\"M%.1f %.1fV%.1f\"/>", x,
+            y_of(p, fmax(middle - radius, 0)), y_of(p, middle + radius));
+    fprintf(p->out,
+            "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3.6\"><title>%s: predicted %s, observed %s, in %s "
+            "records</title></circle>\n",
+            x, y_of(p, bin.label), ps_html_escape(run).text,
+            ps_human_percent(bin.prediction, 2).text, ps_human_percent(bin.label, 2).text,
+            ps_human_number(bin.record_count).text);
+}
+
+static void put_curve(const struct plot *p, const struct ps_html_page *page, size_t run)
+{
+    struct bin bins[PS_CURVE_POINTS_MAX];
+    size_t count = read_curve(json_object_get(page->runs[run]->score, p->chart->metric), bins);
+    fprintf(p->out, "<g class=\"c%zu\"><polyline class=\"line\" points=\"",
+            run % PS_HTML_COLOUR_COUNT);
+    for (size_t i = 0; i < count; i++)
+        fprintf(p->out, "%.1f,%.1f ", across(p, bins[i].prediction), y_of(p, bins[i].label));
+    fputs("\"/>\n", p->out);
+    for (size_t i = 0; i < count; i++)
+        put_bin(p, bins[i], page->runs[run]->name);
+    fputs("</g>\n", p->out);
+}
+
+void ps_html_put_calibration(const struct ps_html_page *page, const char *key)
+{
+    /* Rare events crowd into a corner of linear axes. */
+    const double rare = 0.5, least = 1e-6;
+    struct ps_html_chart chart = {key, -1, key, .is_percentage = true, .starts_at_zero = true};
+    struct plot p = {page->out, &chart, .low = 1};
+    for (size_t run = 0; run < page->run_count; run++) {
+        struct bin bins[PS_CURVE_POINTS_MAX];
+        size_t count = read_curve(json_object_get(page->runs[run]->score, key), bins);
+        for (const struct bin *b = bins; b < bins + count; b++) {
+            p.low = fmin(p.low, fmin(fmax(b->prediction, least), b->label > 0 ? b->label : 1));
+            p.high = fmax(p.high, fmax(b->prediction, b->label));
+        }
+    }
+    chart.may_be_logarithmic = p.high < rare;
+    round_range(&p);
+    fprintf(p.out, "<div class=\"card\"><h3>%s%s</h3>\n", ps_html_escape(key).text,
+            p.is_logarithmic ? "<small>(logarithmic)</small>" : "");
+    fprintf(p.out, "<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"calibration plot\">\n",
+            WIDTH, HEIGHT + 16);
+    put_value_ticks(&p, put_probability_tick);
+    fprintf(p.out,
+            "<text x=\"%d\" y=\"%d\" text-anchor=\"middle\">predicted probability</text>"
+            "<text transform=\"translate(12 %d)rotate(-90)\" text-anchor=\"middle\">observed "
+            "rate</text><path class=\"ideal\" d=\"M%d %dL%d %d\"/>\n",
+            (LEFT + RIGHT) / 2, HEIGHT + 12, (TOP + BOTTOM) / 2, LEFT, BOTTOM, RIGHT, TOP);
+    for (size_t run = 0; run < page->run_count; run++)
+        put_curve(&p, page, run);
     fputs("</svg></div>\n", p.out);
 }

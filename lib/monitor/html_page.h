@@ -41,6 +41,16 @@ struct ps_html_chart {
 /* Writes nothing if no run has such a series. */
 void ps_html_put_chart(const struct ps_html_page *page, const struct ps_html_chart *chart);
 
+bool ps_html_is_calibration_curve(const json_t *value);
+/* Plots the curve that each run's last evaluation has under that key. */
+void ps_html_put_calibration(const struct ps_html_page *page, const char *key);
+
+/* html_slices.c */
+
+/* `slices` is one field's member of the last evaluation's "slices". */
+void ps_html_put_slices(const struct ps_html_page *page, size_t run, const char *field,
+                        json_t *slices);
+
 /* html_confusion_matrix.c */
 
 /* Whether the value is a square array of arrays. */

@@ -25,19 +25,22 @@ static struct summary summary_of(const struct ps_html_page *page, const struct p
 {
     bool is_regression = !has_metric(page, "accuracy") && has_metric(page, "rmse");
     const char *metric = is_regression ? "rmse" : "accuracy";
-    return (struct summary){
-        {is_regression ? "validation rmse" : "validation accuracy", "validation loss",
-         "global step", "records trained", "records a second", "time in training"},
-        {ps_human_metric(metric, ps_json_get_f64(run->score, metric)),
-         ps_human_number(ps_json_get_f64(run->score, "loss")),
-         ps_human_number((double)run->version), ps_human_number(run->record_count),
-         ps_human_number(run->timed_record_count / run->seconds), ps_human_duration(run->seconds)}};
+    return (struct summary){{is_regression ? "validation rmse" : "validation accuracy",
+                             "validation loss", "global step", "records trained",
+                             "records a second", "time in training"},
+                            {ps_human_metric(metric, ps_json_get_f64(run->score, metric)),
+                             ps_human_number(ps_json_get_f64(run->score, "loss")),
+                             ps_human_number((double)run->version),
+                             ps_human_number(run->start ? run->record_count : NAN),
+                             ps_human_number(run->timed_record_count / run->seconds),
+                             ps_human_duration(run->start ? run->seconds : NAN)}};
 }
 
 static void put_state(FILE *out, const struct ps_history *run)
 {
     double progress = (double)run->version / ps_json_get_f64(run->start, "versions");
     const char *state = run->is_live ? "running" : "unfinished";
+    state = run->start ? state : "results of ps-eval";
     fputs(ps_html_escape(run->end ? ps_json_get_text(run->end, "outcome") : state).text, out);
     if (progress >= 0 && progress < 1)
         fprintf(out, " at %d%%", (int)(100 * progress));
@@ -54,8 +57,9 @@ static void put_one_summary(const struct ps_html_page *page)
     if (run->score && ps_json_get_u64(run->score, "version") != run->version)
         fprintf(page->out, "; last evaluated at step %s",
                 ps_human_number(ps_json_get_f64(run->score, "version")).text);
-    fprintf(page->out, "; last event %s</p>\n<div class=\"tiles\">",
-            ps_human_date(run->last_time).text);
+    if (run->start)
+        fprintf(page->out, "; last event %s", ps_human_date(run->last_time).text);
+    fputs("</p>\n<div class=\"tiles\">", page->out);
     for (size_t i = 0; i < SUMMARY_COUNT; i++)
         if (strcmp(summary.values[i].text, "-") != 0)
             fprintf(page->out, "<div class=\"card\"><span>%s</span><b>%s</b></div>\n",
@@ -123,6 +127,44 @@ static void open_section(const struct ps_html_page *page, bool *is_open, const c
     if (!*is_open)
         fputs(start, page->out);
     *is_open = true;
+}
+
+static void put_calibration_curves(const struct ps_html_page *page)
+{
+    bool is_open = false;
+    json_t *plotted = json_object();
+    for (size_t run = 0; run < page->run_count; run++) {
+        const char *key;
+        json_t *value;
+        json_object_foreach(page->runs[run]->score, key, value)
+        {
+            if (!ps_html_is_calibration_curve(value) || json_object_get(plotted, key))
+                continue;
+            open_section(page, &is_open,
+                         "<h2>Calibration<small>of the last evaluation; the dashed line is ideal, "
+                         "and a bar is a 95% interval</small></h2>\n<div class=\"charts\">\n");
+            json_object_set_new(plotted, key, json_true());
+            ps_html_put_calibration(page, key);
+        }
+    }
+    json_decref(plotted);
+    fputs(is_open ? "</div>\n" : "", page->out);
+}
+
+static void put_slices(const struct ps_html_page *page)
+{
+    bool is_open = false;
+    for (size_t run = 0; run < page->run_count; run++) {
+        const char *field;
+        json_t *slices;
+        json_object_foreach(json_object_get(page->runs[run]->score, "slices"), field, slices)
+        {
+            open_section(page, &is_open,
+                         "<h2>Slices<small>a dash is an undefined value, such as the AUC of one "
+                         "class</small></h2>\n");
+            ps_html_put_slices(page, run, field, slices);
+        }
+    }
 }
 
 static void put_matrices(const struct ps_html_page *page)
@@ -239,6 +281,10 @@ static void put_options(const struct ps_html_page *page)
     json_t *value, *all = json_object();
     for (size_t run = 0; run < page->run_count; run++)
         json_object_update(all, options_of(page->runs[run]));
+    if (json_object_size(all) == 0) {
+        json_decref(all);
+        return;
+    }
     fputs("<h2>Options</h2>\n", page->out);
     if (page->run_count > 1) {
         fputs("<div class=\"card\"><table class=\"list\"><tr><th></th>", page->out);
@@ -272,10 +318,11 @@ void ps_html_write_report(FILE *out, struct ps_history *const *runs, size_t run_
     else
         put_summaries(&page);
     put_charts(&page);
+    put_calibration_curves(&page);
+    put_slices(&page);
     put_matrices(&page);
     put_other_metrics(&page);
     put_incidents(&page);
     put_options(&page);
-    fputs("<footer>Made by pskit " PS_VERSION " from events.jsonl.</footer>\n</body></html>\n",
-          out);
+    fputs("<footer>Made by pskit " PS_VERSION ".</footer>\n</body></html>\n", out);
 }

@@ -17,6 +17,7 @@ struct reader {
     uint64_t *limits; /* by segment: the lowest step that a later one resumes from */
     size_t limit_count, segment;
     double step_time; /* of the segment's last step, or NaN */
+    bool has_results; /* of ps-eval */
     struct ps_error *err;
 };
 
@@ -179,6 +180,17 @@ static int handle_event(struct reader *r, json_t *event)
     return 0;
 }
 
+static int handle_result(struct reader *r, json_t *result)
+{
+    static const char *const other_numbers[] = {"correct", "train_loss", "rank", "members"};
+    for (size_t i = 0; i < PS_COUNT_OF(other_numbers); i++)
+        json_object_del(result, other_numbers[i]);
+    uint64_t version = ps_json_get_u64(result, "version");
+    r->history->version = PS_MAX(r->history->version, version);
+    r->has_results = true;
+    return handle_evaluation(r, result, version);
+}
+
 static int handle_line(struct reader *r, struct ps_span line, bool is_complete)
 {
     json_t *event = parse(line);
@@ -186,6 +198,8 @@ static int handle_line(struct reader *r, struct ps_span line, bool is_complete)
     int result = 0;
     if (*ps_json_get_text(event, "event")) {
         result = handle_event(r, event);
+    } else if (*ps_json_get_text(event, "checkpoint") && ps_json_get_u64(event, "records") > 0) {
+        result = handle_result(r, event);
     } else if (is_complete && !is_blank) {
         if (r->history->bad_line_count++ == 0)
             r->history->first_bad_line = r->line_number;
@@ -202,9 +216,11 @@ static int read_twice(struct reader *r)
         r->limits[i - 2] = PS_MIN(r->limits[i - 2], r->limits[i - 1]);
     if (read_lines(r, handle_line) < 0)
         return -1;
-    if (r->history->start)
+    if (r->history->start || r->has_results)
         return 0;
-    return ps_fail(r->err, "%s has no `start` event: expected a job's events.jsonl, in UTF-8",
+    return ps_fail(r->err,
+                   "%s has no `start` event: expected a job's events.jsonl, in UTF-8, or the "
+                   "output of ps-eval --json",
                    r->file->name);
 }
 

@@ -1,4 +1,5 @@
-/* A run's training history, read from its events.jsonl, for the HTML report.
+/* A run's training history, read from its events.jsonl, for the HTML report. The output of
+ * `ps-eval --json` reads as a history of nothing but evaluations.
  *
  * Steps that a recovery rolled back are left out. Memory does not grow with the number of steps. A
  * history belongs to one thread. */
@@ -12,7 +13,7 @@
 
 enum {
     PS_EVENTS_FORMAT = 1,
-    PS_METRIC_SERIES_MAX = 24,
+    PS_METRIC_SERIES_MAX = 48,
     PS_INCIDENTS_MAX = 20,
     PS_RESUMES_MAX = 64,
 };
@@ -31,7 +32,7 @@ struct ps_history {
     const char *name; /* for its owner to set */
     bool is_live;     /* for its owner to set */
 
-    json_t *start; /* the last `start` event */
+    json_t *start; /* the last `start` event; NULL for the output of ps-eval */
     json_t *end;   /* the `end` event after that start, or NULL */
     json_t *score; /* the evaluation of the highest step, or NULL */
     uint64_t version;
