@@ -25,6 +25,7 @@ import figure
 import imports
 import inference
 import network
+import ranking_metrics
 import recipe
 import selections
 import sparse
@@ -51,6 +52,7 @@ OTHERS = [
     network.wire,
     sparse.keys,
     candidates.candidates,
+    ranking_metrics.ranking_metrics,
     checkpoints.large_checkpoint,
     checkpoints.large_table,
     checkpoints.small_tables,

@@ -33,8 +33,8 @@ extern const struct fuzz_target fuzz_targets[];
 const struct fuzz_target *fuzz_target_named(const char *name);
 
 fuzz_run fuzz_handshake, fuzz_frames, fuzz_bodies, fuzz_machines, fuzz_services, fuzz_model,
-    fuzz_job, fuzz_space, fuzz_key, fuzz_tf_config, fuzz_slurm, fuzz_events, fuzz_status,
-    fuzz_shard, fuzz_checkpoint, fuzz_spool, fuzz_import, fuzz_weights;
+    fuzz_metric, fuzz_ids, fuzz_job, fuzz_space, fuzz_key, fuzz_tf_config, fuzz_slurm, fuzz_events,
+    fuzz_status, fuzz_shard, fuzz_checkpoint, fuzz_spool, fuzz_import, fuzz_weights;
 
 fuzz_run fuzz_time, fuzz_condition;
 

@@ -1,8 +1,10 @@
-/* What people write: models, job files, spaces to search, keys and addresses. */
+/* What people write: models, metrics, lists of ids, job files, spaces to search, keys and
+ * addresses. */
 #include "base/address.h"
 #include "base/text.h"
 #include "bench.h"
 #include "drive.h"
+#include "eval/id_set.h"
 #include "job/job.h"
 #include "net/shared_key.h"
 #include "target.h"
@@ -26,6 +28,52 @@ int fuzz_model(struct ps_span input, struct ps_error *err)
     if (result == 0)
         ps_metrics_to_text(&score, true);
     ps_metrics_clear(&score);
+    ps_arena_free(&arena);
+    return result;
+}
+
+/* A line with a --slice, and then a --metric for a model with a head of each kind. */
+int fuzz_metric(struct ps_span input, struct ps_error *err)
+{
+    static const struct ps_model_source source = {
+        "heads.model", "x = numbers(\"age\")\n"
+                       "output a = x | dense(1)\noutput b = x | dense(3)\noutput c = x | dense(1)\n"
+                       "loss binary_cross_entropy(a, label()) + cross_entropy(b, label(\"kind\"))\n"
+                       "loss squared_error(c, label(\"price\"))\nmetric a: pr_auc\n"};
+    struct ps_arena arena = {0};
+    const char *slice = fuzz_cut_text(&input, "\n", &arena);
+    const char *statement = ps_arena_copy(&arena, input.data, input.size, err);
+    struct ps_metric_request request = {{&statement, 1}, {&slice, *slice ? 1 : 0}};
+    struct ps_metrics score = {0};
+    int result =
+        statement ? fuzz_drive_with(&source, request, fuzz_sample_data(), &score, err) : -1;
+    if (result == 0)
+        ps_metrics_finalize(&score);
+    ps_metrics_clear(&score);
+    ps_arena_free(&arena);
+    return result;
+}
+
+/* The --values of ps-ckpt embeddings, for a field of each type. */
+int fuzz_ids(struct ps_span input, struct ps_error *err)
+{
+    static const struct ps_field fields[] = {{"user", .dtype = PS_I64},
+                                             {"day", .dtype = PS_I64, .time = PS_TIME_DATE},
+                                             {"price", .dtype = PS_F32},
+                                             {"tags", .form = PS_FORM_TEXTS}};
+    struct ps_arena arena = {0};
+    const char *path = fuzz_write_file("ids", input, &arena);
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < PS_COUNT_OF(fields); i++) {
+        struct ps_file file;
+        struct ps_id_set set;
+        fuzz_must(ps_file_open(&file, path, err), err);
+        ps_id_set_open(&set, &fields[i]);
+        result = ps_id_set_add_lines(&set, &file, err);
+        FUZZ_REQUIRE(set.ids.count + set.misfits.count <= input.size);
+        ps_id_set_close(&set);
+        ps_file_close(&file);
+    }
     ps_arena_free(&arena);
     return result;
 }
