@@ -1,8 +1,8 @@
 """Training on one GPU, beside PyTorch on the same one. tests/cuda/gpu.sh starts it.
 
-Our side is a whole job with ps-run's default servers and threads: it reads and augments its records,
-and its weights cross the encrypted wire at every step. PyTorch has neither input nor network, and
-keeps DeepFM's table on the GPU. For ResNet-50, CIFAR's images are cropped and enlarged to 224x224.
+Our side is a whole job with ps-run's default servers and threads: it reads and augments its
+records, and its weights cross the encrypted wire at every step. PyTorch has neither input nor
+network, and keeps DeepFM's table on the GPU. For ResNet-50, CIFAR's images are enlarged to 224x224.
 NAMEs such as resnet56 or resnet50-bf16 pick runs; PS_BENCH_BATCH and PS_BENCH_STEPS replace their
 sizes.
 """
