@@ -20,6 +20,8 @@ import torch
 from torch.nn import BatchNorm2d, Conv2d, Linear, Module, ReLU, Sequential
 from torch.nn import functional as F
 
+torch.sparse.check_sparse_tensor_invariants.disable()  # type: ignore[no-untyped-call,unused-ignore]
+
 WARM_UP_STEPS = 10
 DEVICE = sys.argv[1]
 # The number of ids in each field of the click logs, from 4 to a million.

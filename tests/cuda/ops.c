@@ -146,8 +146,11 @@ static void our_own_conv_kernels_agree(void **state)
     skip_reason = harness_lack((struct harness_config){1, PS_BF16});
     for (size_t i = 0; i < PS_COUNT_OF(cases) - harness_is_slow() && !skip_reason; i++) {
         assert_true(compare_case(&cases[i], PS_MODEL_TRAIN, (struct harness_config){1, PS_BF16}));
-        if (!harness_is_slow())
-            compare_case(&cases[i], PS_MODEL_TRAIN, (struct harness_config){1, PS_AUTO_PRECISION});
+        if (harness_is_slow())
+            continue;
+        assert_true(
+            compare_case(&cases[i], PS_MODEL_TRAIN, (struct harness_config){1, PS_AUTO_PRECISION}));
+        assert_false(compare_case(&cases[i], PS_MODEL_TRAIN, (struct harness_config){1, PS_FP32}));
     }
 }
 

@@ -11,9 +11,20 @@ static bool is_bf16(const struct ps_cuda_call *c)
 
 static bool has_own_kernel(const struct ps_cuda_call *c, const struct ps_attributes *a)
 {
-    return c->schedule->config.precision != PS_FP32 && a->size == 3 && a->stride == 1 &&
-           a->pad <= 2 && PS_MAX(a->in.channels, a->out.channels) <= OWN_CHANNELS_MAX &&
+    return c->schedule->config.has_tf32 && a->size == 3 && a->stride == 1 && a->pad <= 2 &&
+           PS_MAX(a->in.channels, a->out.channels) <= OWN_CHANNELS_MAX &&
            ps_extent_pixels(a->out) >= OWN_PIXELS_MIN;
+}
+
+static enum ps_kernel own_kernel_of(const struct ps_cuda_call *c, enum ps_op_code op)
+{
+    static const enum ps_kernel kernels[][2] = {
+        [PS_OP_CONV] = {PS_KERNEL_conv, PS_KERNEL_conv_fp32},
+        [PS_OP_CONV_GRADIENT] = {PS_KERNEL_conv_gradient, PS_KERNEL_conv_gradient_fp32},
+        [PS_OP_CONV_WEIGHT_GRADIENT] = {PS_KERNEL_conv_weight_gradient,
+                                        PS_KERNEL_conv_weight_gradient_fp32},
+    };
+    return kernels[op][c->schedule->config.precision == PS_FP32];
 }
 
 static size_t tiles_of(size_t size)
@@ -33,7 +44,7 @@ static void launch_weight_gradient(struct ps_cuda_call *c, struct ps_conv_argume
     n->tile_count = (uint32_t)pixel_tiles_of(c, n->out);
     n->part_count = (uint32_t)PS_MIN(n->tile_count, PS_CONV_PARTS_MAX / pair_count);
     n->partials = ps_cuda_scratch(c, n->part_count * weight_count * sizeof(float));
-    ps_cuda_launch(c, PS_KERNEL_conv_weight_gradient, n->part_count * pair_count, n);
+    ps_cuda_launch(c, own_kernel_of(c, PS_OP_CONV_WEIGHT_GRADIENT), n->part_count * pair_count, n);
     ps_cuda_launch(c, PS_KERNEL_conv_merge_partials, tiles_of(weight_count), n);
 }
 
@@ -51,7 +62,7 @@ static void launch_own(struct ps_cuda_call *c, const struct ps_node *node, const
         return;
     }
     struct ps_extent result = node->op == PS_OP_CONV ? n.out : n.in;
-    ps_cuda_launch(c, node->op == PS_OP_CONV ? PS_KERNEL_conv : PS_KERNEL_conv_gradient,
+    ps_cuda_launch(c, own_kernel_of(c, node->op),
                    pixel_tiles_of(c, result) * tiles_of(result.channels), &n);
 }
 

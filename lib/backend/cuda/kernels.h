@@ -25,6 +25,9 @@
     X(conv, conv)                                                                                  \
     X(conv_gradient, conv)                                                                         \
     X(conv_weight_gradient, conv)                                                                  \
+    X(conv_fp32, conv)                                                                             \
+    X(conv_gradient_fp32, conv)                                                                    \
+    X(conv_weight_gradient_fp32, conv)                                                             \
     X(conv_merge_partials, conv)                                                                   \
     X(embed, embed)                                                                                \
     X(embed_gradient, embed)                                                                       \

@@ -60,6 +60,7 @@ static int assemble(struct ps_cuda_runner *r, const struct ps_cuda_platform *pla
                                   .batch_capacity = capacity,
                                   .capacity = ps_divide_up(capacity, count),
                                   .precision = precision_on(platform, config.precision),
+                                  .has_tf32 = platform->capability >= 80,
                                   .settings = platform->settings};
     if (ps_cuda_schedule_make(&r->schedule, &r->arena, graph, each, err) < 0)
         return -1;

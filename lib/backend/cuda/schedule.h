@@ -88,6 +88,7 @@ struct ps_cuda_config {
     size_t device_count;
     size_t batch_capacity, capacity; /* in records: of the whole batch, and of one GPU */
     enum ps_precision precision;
+    bool has_tf32; /* the GPUs' tensor cores take it */
     struct ps_cuda_settings settings;
 };
 

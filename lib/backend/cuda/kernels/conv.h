@@ -3,7 +3,11 @@
  *
  * A block takes 16 x 16 pixels of one record, and 16 channels on each side. It copies those pixels
  * with their border, a patch, to shared memory. Each tap of the filter is then a product of tiles
- * in TF32, which holds a bf16 number exactly. Filters are [outputs, taps, inputs]. */
+ * in TF32, which holds a bf16 number exactly. Filters are [outputs, taps, inputs].
+ *
+ * For fp32, each number is split into a TF32 number and a TF32 remainder, and there are three
+ * passes: of the numbers, and of each side's remainders with the other's numbers (3xTF32). What
+ * that leaves out is about as small as fp32's own rounding. */
 #pragma once
 
 #include "backend/cuda/kernels/pixel_index.h"
@@ -17,6 +21,13 @@ enum {
     ODD_PITCH = SIDE + 2,
 };
 static_assert((int)SIDE == (int)PS_CONV_TILE_SIDE && SIDE * SIDE == PS_BLOCK_THREADS, "");
+
+enum { FIRST_REMAINDER_PASS = 1, SECOND_REMAINDER_PASS = 2 };
+
+INLINE float part_of(float value, bool is_remainder)
+{
+    return round_to_tf32(is_remainder ? value - round_to_tf32(value) : value);
+}
 
 /* The first element of a tile of pixels; they are numbered by record, row and column. */
 INLINE struct position corner_of(struct image f, uint32_t tile, uint32_t channel)
@@ -41,7 +52,7 @@ INLINE struct position position_in(struct position corner, uint32_t side, uint32
 /* One thread's part of copying a square of pixels to [pixels, pitch], with zeros outside the
  * image. */
 INLINE void fill_square(float *to, uint32_t pitch, uint32_t side, struct ps_gpu_floats from,
-                        struct image f, struct position corner, uint32_t t)
+                        struct image f, struct position corner, bool is_remainder, uint32_t t)
 {
     enum { ROUNDS = (PATCH_SIDE * PATCH_SIDE * QUADS - 1) / PS_BLOCK_THREADS + 1 };
     struct four_words raw[ROUNDS];
@@ -50,7 +61,7 @@ INLINE void fill_square(float *to, uint32_t pitch, uint32_t side, struct ps_gpu_
         for (uint32_t i = t; i < side * side * SIDE; i += PS_BLOCK_THREADS) {
             struct position p = position_in(corner, side, i, 1);
             float value = is_inside(f, p) ? load(from, index_of(f, p)) : 0;
-            to[i / SIDE * pitch + i % SIDE] = round_to_tf32(value);
+            to[i / SIDE * pitch + i % SIDE] = part_of(value, is_remainder);
         }
         return;
     }
@@ -71,7 +82,7 @@ INLINE void fill_square(float *to, uint32_t pitch, uint32_t side, struct ps_gpu_
         UNROLLED
         for (uint32_t k = 0; k < VECTOR_WIDTH; k++) {
             float value = is_wanted[round] ? unpack(from, raw[round], k) : 0;
-            quad.words[k] = bits_of(round_to_tf32(value));
+            quad.words[k] = bits_of(part_of(value, is_remainder));
         }
         float *at = to + (size_t)(i / QUADS * pitch + i % QUADS * VECTOR_WIDTH);
         struct two_words low = {{quad.words[0], quad.words[1]}};
@@ -105,12 +116,12 @@ INLINE struct taps load_taps(const struct ps_conv_arguments *n, uint32_t first_o
 }
 
 INLINE void store_taps(float *to, uint32_t pitch, const struct ps_conv_arguments *n,
-                       struct taps taps, uint32_t t)
+                       struct taps taps, bool is_remainder, uint32_t t)
 {
     UNROLLED
     for (uint32_t tap = 0; tap < TAPS; tap++) {
         float value = taps.exist ? unpack(n->filter, taps.raw[tap], 0) : 0;
-        to[(tap * SIDE + t / SIDE) * pitch + t % SIDE] = round_to_tf32(value);
+        to[(tap * SIDE + t / SIDE) * pitch + t % SIDE] = part_of(value, is_remainder);
     }
 }
 
@@ -158,7 +169,7 @@ struct __attribute__((aligned(16))) conv_memory {
 
 /* The grid is [tiles of pixels, tiles of the result's channels]. A warp makes two rows. */
 INLINE void convolve(const struct ps_conv_arguments *n, struct ps_thread_block block,
-                     bool is_gradient, struct conv_memory *m)
+                     bool is_gradient, uint32_t pass_count, struct conv_memory *m)
 {
     struct image source = image_of(is_gradient ? n->out : n->in);
     struct image result = image_of(is_gradient ? n->in : n->out);
@@ -167,12 +178,16 @@ INLINE void convolve(const struct ps_conv_arguments *n, struct ps_thread_block b
     struct position start = {corner.record, corner.row - pad, corner.column - pad, 0};
     struct product sums[WARP_COPIES][2];
     memset(sums, 0, sizeof sums);
-    for (; start.channel < source.channels; start.channel += SIDE) {
+    for (uint32_t i = 0; i / pass_count * SIDE < source.channels; i++) {
+        uint32_t pass = i % pass_count;
+        start.channel = i / pass_count * SIDE;
         EACH_THREAD (t) {
             struct taps taps = is_gradient ? load_taps(n, start.channel, corner.channel, t)
                                            : load_taps(n, corner.channel, start.channel, t);
-            fill_square(m->patch, SIDE, PATCH_SIDE, is_gradient ? n->y : n->x, source, start, t);
-            store_taps(m->filter, is_gradient ? ODD_PITCH : SIDE, n, taps, t);
+            fill_square(m->patch, SIDE, PATCH_SIDE, is_gradient ? n->y : n->x, source, start,
+                        pass == FIRST_REMAINDER_PASS, t);
+            store_taps(m->filter, is_gradient ? ODD_PITCH : SIDE, n, taps,
+                       pass == SECOND_REMAINDER_PASS, t);
         }
         EACH_WARP (w) {
             const float *rows = m->patch + (size_t)w * 2 * PATCH_SIDE * SIDE;
@@ -190,18 +205,6 @@ INLINE void convolve(const struct ps_conv_arguments *n, struct ps_thread_block b
         else
             write_tile(is_gradient ? n->x : n->y, result, corner, m->patch, 1, t);
     }
-}
-
-INLINE void run_conv(const struct ps_conv_arguments *n, struct ps_thread_block block)
-{
-    SHARED struct conv_memory memory;
-    convolve(n, block, false, &memory);
-}
-
-INLINE void run_conv_gradient(const struct ps_conv_arguments *n, struct ps_thread_block block)
-{
-    SHARED struct conv_memory memory;
-    convolve(n, block, true, &memory);
 }
 
 /* Adds half a tile's rows to one column of the filter's taps, each of which is [outputs, inputs].
@@ -239,8 +242,8 @@ INLINE void write_partial(const struct ps_conv_arguments *n, const float *halves
 
 /* The grid is [parts, tiles of outputs, tiles of inputs], and a part sums some tiles of pixels. Six
  * warps multiply: one for each column of taps and each half of the rows. */
-INLINE void run_conv_weight_gradient(const struct ps_conv_arguments *n,
-                                     struct ps_thread_block block)
+INLINE void correlate(const struct ps_conv_arguments *n, struct ps_thread_block block,
+                      uint32_t pass_count)
 {
     SHARED __attribute__((aligned(16))) float patch[PATCH_SIDE * PATCH_SIDE * ODD_PITCH];
     SHARED __attribute__((aligned(16))) float dy[SIDE * SIDE * ODD_PITCH];
@@ -250,12 +253,14 @@ INLINE void run_conv_weight_gradient(const struct ps_conv_arguments *n,
     uint32_t output = pair / across * SIDE, input = pair % across * SIDE;
     struct product sums[WARP_COPIES][3];
     memset(sums, 0, sizeof sums);
-    for (uint32_t tile = part; tile < n->tile_count; tile += n->part_count) {
+    for (uint32_t i = 0; part + i / pass_count * n->part_count < n->tile_count; i++) {
+        uint32_t tile = part + i / pass_count * n->part_count, pass = i % pass_count;
         struct position corner = corner_of(out, tile, output);
         struct position start = {corner.record, corner.row - n->pad, corner.column - n->pad, input};
         EACH_THREAD (t) {
-            fill_square(patch, ODD_PITCH, PATCH_SIDE, n->x, in, start, t);
-            fill_square(dy, ODD_PITCH, SIDE, n->y, out, corner, t);
+            fill_square(patch, ODD_PITCH, PATCH_SIDE, n->x, in, start, pass == FIRST_REMAINDER_PASS,
+                        t);
+            fill_square(dy, ODD_PITCH, SIDE, n->y, out, corner, pass == SECOND_REMAINDER_PASS, t);
         }
         EACH_WARP (w) {
             size_t top = (size_t)(w / 3) * (SIDE / 2);
@@ -275,6 +280,27 @@ INLINE void run_conv_weight_gradient(const struct ps_conv_arguments *n,
         write_partial(n, patch, part, output, input, t);
     }
 }
+
+#define CONV_KERNELS(suffix, pass_count)                                                           \
+    INLINE void run_conv##suffix(const struct ps_conv_arguments *n, struct ps_thread_block block)  \
+    {                                                                                              \
+        SHARED struct conv_memory memory;                                                          \
+        convolve(n, block, false, pass_count, &memory);                                            \
+    }                                                                                              \
+    INLINE void run_conv_gradient##suffix(const struct ps_conv_arguments *n,                       \
+                                          struct ps_thread_block block)                            \
+    {                                                                                              \
+        SHARED struct conv_memory memory;                                                          \
+        convolve(n, block, true, pass_count, &memory);                                             \
+    }                                                                                              \
+    INLINE void run_conv_weight_gradient##suffix(const struct ps_conv_arguments *n,                \
+                                                 struct ps_thread_block block)                     \
+    {                                                                                              \
+        correlate(n, block, pass_count);                                                           \
+    }
+
+CONV_KERNELS(, 1)
+CONV_KERNELS(_fp32, 3)
 
 /* Adds up the parts of a filter's gradient. A block takes SIDE weights. */
 INLINE void run_conv_merge_partials(const struct ps_conv_arguments *n, struct ps_thread_block block)
