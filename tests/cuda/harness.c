@@ -53,7 +53,7 @@ void *harness_try_open(struct op_trial *t, struct harness_config config, struct 
 {
     return harness_backend()->open(
         &t->model.graph,
-        (struct ps_run_config){t->batch.count, 1, config.precision, device_of(config)}, err);
+        (struct ps_run_config){t->batch.count, 2, config.precision, device_of(config)}, err);
 }
 
 void *harness_open(struct op_trial *t, struct harness_config config)

@@ -1,10 +1,20 @@
 #include "backend/cuda/embedding_transfer.h"
 
-/* Goes over a batch twice: without a buffer to measure, and then to fill the buffer. */
+/* A lookup's entries as a CSR matrix. Offsets are in the upload. */
+struct ps_cuda_matrix {
+    const struct ps_bag_entries *bags; /* NULL if it is not needed, or an earlier one serves */
+    size_t slot_count, line_count;
+    bool is_by_row;
+    size_t starts_offset, terms_offset;
+};
+
+/* One batch's upload. Its parts are independent, so threads fill them side by side. */
 struct packer {
-    const struct ps_gpu_buffer *block;
-    size_t size;
+    struct ps_cuda_tables *tables;
+    const struct ps_cuda_schedule *schedule;
+    const struct ps_pass *pass;
     struct ps_cuda_slice slice;
+    size_t size;
 };
 
 static size_t take(struct packer *p, size_t size)
@@ -14,34 +24,10 @@ static size_t take(struct packer *p, size_t size)
     return offset;
 }
 
-/* Makes a CSR matrix of a lookup's entries by a counting sort, which keeps the batch's order within
- * each line. There is one more start than CSR needs, for the sort. */
-static struct ps_sparse_lines pack_lines(struct packer *p, const struct ps_bag_entries *bags,
-                                         size_t slot_count, size_t line_count, bool is_by_row)
+/* There is one more start than CSR needs, for the sort. */
+static size_t starts_size_of(const struct ps_cuda_matrix *m)
 {
-    size_t term_count = 0, starts_size = (line_count + 2) * sizeof(uint32_t);
-    for (size_t r = 0; r < p->slice.count; r++)
-        term_count += (size_t)(bags[r].end - bags[r].first);
-    size_t starts_offset = take(p, starts_size);
-    size_t terms_offset = take(p, term_count * sizeof(struct ps_sparse_term));
-    if (!p->block)
-        return (struct ps_sparse_lines){0};
-    uint32_t *starts = memset(p->block->host + starts_offset, 0, starts_size);
-    struct ps_sparse_term *terms = (void *)(p->block->host + terms_offset);
-    for (size_t r = 0; r < p->slice.count; r++)
-        for (const struct ps_bag_entry *entry = bags[r].first; entry < bags[r].end; entry++)
-            starts[2 + (is_by_row ? entry->row : r * slot_count + entry->slot)]++;
-    for (size_t i = 0; i < line_count; i++)
-        starts[i + 2] += starts[i + 1];
-    for (size_t r = 0; r < p->slice.count; r++) {
-        for (const struct ps_bag_entry *entry = bags[r].first; entry < bags[r].end; entry++) {
-            uint32_t slot = (uint32_t)(r * slot_count + entry->slot);
-            terms[starts[1 + (is_by_row ? entry->row : slot)]++] =
-                (struct ps_sparse_term){is_by_row ? slot : entry->row, entry->weight};
-        }
-    }
-    return (struct ps_sparse_lines){(const void *)(p->block->device + starts_offset),
-                                    (const void *)(p->block->device + terms_offset)};
+    return (m->line_count + 2) * sizeof(uint32_t);
 }
 
 static size_t size_of(const struct ps_cuda_schedule *s, const struct ps_pass *pass, size_t table)
@@ -50,34 +36,102 @@ static size_t size_of(const struct ps_cuda_schedule *s, const struct ps_pass *pa
     return width ? pass->rows[table].count * width * sizeof(float) : 0;
 }
 
-static void pack(struct ps_cuda_tables *t, struct packer *p, const struct ps_cuda_schedule *s,
-                 const struct ps_pass *pass, struct ps_lookup_view *views)
+/* Lookup l has the matrices 2 * l, by slot, and 2 * l + 1, by row. Lookups of the same keys share
+ * them. */
+static struct ps_cuda_matrix plan_matrix(struct packer *p, size_t index)
 {
-    t->gradient_count = 0;
-    for (size_t table = 0; table < PS_TABLES_MAX; table++) {
-        size_t size = size_of(s, pass, table);
-        t->row_offsets[table] = take(p, size);
-        t->gradient_offsets[table] = t->gradient_count * sizeof(float);
-        t->gradient_count += s->trains_table[table] ? size / sizeof(float) : 0;
-        if (p->block && size > 0)
-            memcpy(p->block->host + t->row_offsets[table], pass->rows[table].values, size);
-    }
-    for (size_t l = 0; l < s->lookup_count; l++) {
-        const struct ps_cuda_lookup *lookup = &s->lookups[l];
-        if (lookup->slot_count == 0)
-            continue;
-        const struct ps_bag_entries *bags = pass->features.bag_entries[l] + p->slice.first;
-        struct ps_lookup_view *view = &views[l];
-        view->row_count = (uint32_t)pass->rows[lookup->table].count;
-        view->by_slot = pack_lines(p, bags, lookup->slot_count,
-                                   p->slice.padded_count * lookup->slot_count, false);
-        if (lookup->has_gradient)
-            view->by_row = pack_lines(p, bags, lookup->slot_count, view->row_count, true);
-        if (p->block) {
-            view->rows = (const void *)(p->block->device + t->row_offsets[lookup->table]);
-            view->gradient = (void *)(t->gradient.device + t->gradient_offsets[lookup->table]);
+    const struct ps_cuda_lookup *lookup = &p->schedule->lookups[index / 2];
+    struct ps_cuda_matrix m = {.slot_count = lookup->slot_count, .is_by_row = index % 2 == 1};
+    if (m.slot_count == 0 || (m.is_by_row && !lookup->has_gradient))
+        return m;
+    m.bags = p->pass->features.bag_entries[index / 2] + p->slice.first;
+    m.line_count =
+        m.is_by_row ? p->pass->rows[lookup->table].count : p->slice.padded_count * m.slot_count;
+    for (size_t i = index % 2; i < index; i += 2) {
+        struct ps_cuda_matrix earlier = p->tables->matrices[i];
+        if (earlier.bags == m.bags && earlier.slot_count == m.slot_count &&
+            earlier.line_count == m.line_count) {
+            earlier.bags = NULL;
+            return earlier;
         }
     }
+    size_t term_count = 0;
+    for (size_t r = 0; r < p->slice.count; r++)
+        term_count += (size_t)(m.bags[r].end - m.bags[r].first);
+    m.starts_offset = take(p, starts_size_of(&m));
+    m.terms_offset = take(p, term_count * sizeof(struct ps_sparse_term));
+    return m;
+}
+
+static void plan(struct packer *p)
+{
+    struct ps_cuda_tables *t = p->tables;
+    t->gradient_count = 0;
+    for (size_t table = 0; table < PS_TABLES_MAX; table++) {
+        size_t size = size_of(p->schedule, p->pass, table);
+        t->row_offsets[table] = take(p, size);
+        t->gradient_offsets[table] = t->gradient_count * sizeof(float);
+        t->gradient_count += p->schedule->trains_table[table] ? size / sizeof(float) : 0;
+        if (size > 0)
+            t->table_end = PS_MAX(t->table_end, table + 1);
+    }
+    for (size_t i = 0; i < 2 * p->schedule->lookup_count; i++)
+        t->matrices[i] = plan_matrix(p, i);
+}
+
+/* A counting sort, which keeps the batch's order within each line. */
+static void fill_matrix(const struct packer *p, struct ps_cuda_matrix m)
+{
+    uint8_t *host = p->tables->upload.host;
+    uint32_t *starts = memset(host + m.starts_offset, 0, starts_size_of(&m));
+    struct ps_sparse_term *terms = (void *)(host + m.terms_offset);
+    for (size_t r = 0; r < p->slice.count; r++)
+        for (const struct ps_bag_entry *entry = m.bags[r].first; entry < m.bags[r].end; entry++)
+            starts[2 + (m.is_by_row ? entry->row : r * m.slot_count + entry->slot)]++;
+    for (size_t i = 0; i < m.line_count; i++)
+        starts[i + 2] += starts[i + 1];
+    for (size_t r = 0; r < p->slice.count; r++) {
+        for (const struct ps_bag_entry *entry = m.bags[r].first; entry < m.bags[r].end; entry++) {
+            uint32_t slot = (uint32_t)(r * m.slot_count + entry->slot);
+            terms[starts[1 + (m.is_by_row ? entry->row : slot)]++] =
+                (struct ps_sparse_term){m.is_by_row ? slot : entry->row, entry->weight};
+        }
+    }
+}
+
+/* The matrices come first, and then each table's rows. */
+static void fill_part(void *context, size_t part, size_t thread)
+{
+    const struct packer *p = context;
+    const struct ps_cuda_tables *t = p->tables;
+    size_t matrix_count = 2 * p->schedule->lookup_count;
+    if (part < matrix_count) {
+        if (t->matrices[part].bags)
+            fill_matrix(p, t->matrices[part]);
+        return;
+    }
+    size_t table = part - matrix_count, size = size_of(p->schedule, p->pass, table);
+    if (size > 0)
+        memcpy(t->upload.host + t->row_offsets[table], p->pass->rows[table].values, size);
+}
+
+static struct ps_sparse_lines lines_of(const struct ps_cuda_tables *t, size_t index)
+{
+    return (struct ps_sparse_lines){
+        .starts = (const void *)(t->upload.device + t->matrices[index].starts_offset),
+        .terms = (const void *)(t->upload.device + t->matrices[index].terms_offset)};
+}
+
+static struct ps_lookup_view view_of(const struct packer *p, size_t lookup)
+{
+    const struct ps_cuda_tables *t = p->tables;
+    size_t table = p->schedule->lookups[lookup].table;
+    return (struct ps_lookup_view){.by_slot = lines_of(t, 2 * lookup),
+                                   .by_row = lines_of(t, 2 * lookup + 1),
+                                   .rows = (const void *)(t->upload.device + t->row_offsets[table]),
+                                   .gradient =
+                                       (void *)(t->gradient.device + t->gradient_offsets[table]),
+                                   .row_count = (uint32_t)p->pass->rows[table].count};
 }
 
 /* Allocating stalls the GPU, so a buffer grows by half at a time. */
@@ -93,14 +147,20 @@ void ps_cuda_tables_send(struct ps_cuda_tables *t, struct ps_gpu *gpu,
 {
     if (s->lookup_count == 0)
         return;
-    struct packer p = {.slice = slice};
-    pack(t, &p, s, pass, views);
+    if (!t->matrices)
+        t->matrices = ps_gpu_allocate(gpu, 2 * s->lookup_count, sizeof *t->matrices);
+    if (!t->matrices)
+        return;
+    struct packer p = {.tables = t, .schedule = s, .pass = pass, .slice = slice};
+    plan(&p);
     grow(gpu, &t->upload, p.size);
     grow(gpu, &t->gradient, t->gradient_count * sizeof(float));
     if (gpu->has_failed)
         return;
-    p = (struct packer){&t->upload, .slice = slice};
-    pack(t, &p, s, pass, views);
+    ps_parallel_for_run(s->config.threads, 2 * s->lookup_count + t->table_end, fill_part, &p);
+    for (size_t l = 0; l < s->lookup_count; l++)
+        if (s->lookups[l].slot_count > 0)
+            views[l] = view_of(&p, l);
     ps_gpu_upload(gpu, t->upload.device, t->upload.host, p.size);
 }
 

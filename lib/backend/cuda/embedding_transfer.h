@@ -12,7 +12,9 @@
 /* Starts zeroed. The buffers grow with the largest batch. */
 struct ps_cuda_tables {
     struct ps_gpu_buffer upload, gradient;
-    size_t gradient_count; /* of floats, in this batch */
+    struct ps_cuda_matrix *matrices; /* two for each lookup */
+    size_t table_end;                /* later tables have had no rows */
+    size_t gradient_count;           /* of floats, in this batch */
     size_t row_offsets[PS_TABLES_MAX], gradient_offsets[PS_TABLES_MAX]; /* in bytes */
 };
 

@@ -2,6 +2,7 @@
 
 #include "backend/cuda/device_replica.h"
 #include "os/clock.h"
+#include "os/thread_pool.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -10,6 +11,8 @@
 /* A wait spins at first, since most waits are short, and then sleeps. */
 enum { SPIN_MS = 2, SLEEP_US = 50, TIMEOUT_S = 600 };
 
+enum { PACKING_THREADS_MAX = 4 };
+
 struct ps_cuda_runner {
     struct ps_arena arena;
     struct ps_cuda_schedule schedule;
@@ -17,7 +20,8 @@ struct ps_cuda_runner {
     size_t device_count;
     cudaEvent_t *downloaded; /* by segment: its gradients have reached the host */
     const struct ps_nccl_api *module;
-    struct ps_nccl nccl; /* not open if nothing is to be summed */
+    struct ps_nccl nccl;         /* not open if nothing is to be summed */
+    struct ps_thread_pool *pool; /* packs the embedding lookups; NULL without any */
     struct ps_cuda_pins pins;
     uint64_t weights_id; /* of the weights that the GPUs have */
 
@@ -64,6 +68,12 @@ static int assemble(struct ps_cuda_runner *r, const struct ps_cuda_platform *pla
                                   .settings = platform->settings};
     if (ps_cuda_schedule_make(&r->schedule, &r->arena, graph, each, err) < 0)
         return -1;
+    if (s->lookup_count > 0) {
+        r->pool = ps_thread_pool_new(PS_MIN(config.thread_count, PACKING_THREADS_MAX), err);
+        if (!r->pool)
+            return -1;
+        r->schedule.config.threads = ps_thread_pool_parallel_for(r->pool);
+    }
     r->devices = ps_arena_allocate(&r->arena, count, sizeof *r->devices, err);
     r->downloaded = ps_arena_allocate(&r->arena, s->segment_count, sizeof(cudaEvent_t), err);
     if (!r->devices || !r->downloaded)
@@ -107,6 +117,7 @@ void ps_cuda_runner_close(void *runner)
         ps_cuda_device_close(&r->devices[i]);
     if (r->device_count > 0 && !r->devices[0].gpu.is_hung)
         ps_cuda_pins_release(&r->pins);
+    ps_thread_pool_free(r->pool);
     ps_buffer_free(&r->schedule.constants);
     ps_arena_free(&r->arena);
     free(r);

@@ -9,6 +9,7 @@
 
 #include "backend/cuda/environment.h"
 #include "backend/cuda/kernels.h"
+#include "base/parallel_for.h"
 #include "graph/memory_plan.h"
 #include "tensor/bf16.h"
 #include "tensor/table_spec.h"
@@ -90,6 +91,7 @@ struct ps_cuda_config {
     enum ps_precision precision;
     bool has_tf32; /* the GPUs' tensor cores take it */
     struct ps_cuda_settings settings;
+    struct ps_parallel_for threads; /* of the host */
 };
 
 struct ps_cuda_schedule {

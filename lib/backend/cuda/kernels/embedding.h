@@ -27,6 +27,8 @@ INLINE void run_embed_gradient(const struct ps_embed_arguments *e, struct ps_thr
     EACH_INDEX (size_t, i, (size_t)view.row_count * e->width) {
         uint32_t row = (uint32_t)(i / e->width), k = (uint32_t)(i % e->width);
         float sum = e->accumulates ? view.gradient[i] : 0, value = view.rows[i];
+        /* A common key has thousands of terms, whose loads must not wait for each other. */
+        UNROLLED_BY(16)
         for (uint32_t t = lines.starts[row], end = lines.starts[row + 1]; t < end; t++) {
             float weight = lines.terms[t].weight;
             float derivative = e->squares ? 2 * weight * weight * value : weight;

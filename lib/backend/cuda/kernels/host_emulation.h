@@ -21,6 +21,8 @@
 #define INLINE static __device__ __forceinline__
 #define SHARED __shared__
 #define UNROLLED _Pragma("unroll")
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLLED_BY(count) PRAGMA(unroll count)
 
 #define EACH_THREAD(t)                                                                             \
     for (unsigned t = threadIdx.x, is_due = 1; is_due; is_due = 0, __syncthreads())
@@ -34,12 +36,16 @@
          i += block.count * PS_BLOCK_THREADS)
 
 /* How many blocks are to fit a multiprocessor, which sets the registers of a thread. With 0 the
- * compiler chooses, and it would rather save registers than keep a chain's loads in flight. */
+ * compiler chooses, and it would rather save registers than keep many loads in flight. */
 constexpr int blocks_for(const void *)
 {
     return 0;
 }
 constexpr int blocks_for(const struct ps_chain_arguments *)
+{
+    return 4;
+}
+constexpr int blocks_for(const struct ps_embed_arguments *)
 {
     return 4;
 }
@@ -66,6 +72,7 @@ constexpr int blocks_for(const struct ps_merge_arguments *)
 #define INLINE static inline
 #define SHARED
 #define UNROLLED
+#define UNROLLED_BY(count)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): these are names and types
 #define EACH_THREAD(t)                                                                             \
