@@ -81,17 +81,23 @@ finish() {
 }
 
 sanitize() {
-    local sanitizer tool filter
+    local sanitizer prefix
     if ! sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer); then
         echo "ok - compute-sanitizer # SKIP it is neither on the PATH nor in the toolkit"
         skipped=$((skipped + 1))
         return
     fi
-    for tool in memcheck racecheck synccheck; do
-        # The libraries' kernels may overrun our buffers, but their races are not ours.
-        filter=(--kernel-name kns=ps_kernel_)
-        [[ $tool != memcheck ]] || filter=(--report-api-errors no)
-        PS_RANDOM_CASES=0 start "$sanitizer" --tool $tool "${filter[@]}" --error-exitcode 1 "$programs/ops"
+    local -x PS_RANDOM_CASES=0
+    local ours=(--kernel-name kns=ps_kernel_)
+    sanitizer=("$sanitizer" --error-exitcode 1 --tool)
+    # The libraries' kernels may overrun our buffers, but their races are not ours.
+    start "${sanitizer[@]}" synccheck "${ours[@]}" "$programs/ops"
+    for prefix in fp32 tf32 bf16 our_own; do
+        start env PS_ONLY=$prefix "${sanitizer[@]}" memcheck --report-api-errors no "$programs/ops"
+    done
+    # racecheck itself fails in cuDNN's tensor-core kernels for Hopper, which these tests do not use.
+    for prefix in fp32 our_own; do
+        start env PS_ONLY=$prefix PS_SANITIZED=racecheck "${sanitizer[@]}" racecheck "${ours[@]}" "$programs/ops"
     done
 }
 
