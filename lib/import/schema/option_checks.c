@@ -150,6 +150,17 @@ static int check_item(struct ps_sink *sink, const char *option, const char *item
     return parts.count > 0 ? 0 : check_exists(sink, option, item);
 }
 
+int ps_import_check_times(const struct ps_sink *sink)
+{
+    for (size_t i = 0; i < sink->time_formats.count; i++) {
+        const char *name = sink->time_formats.items[i].key;
+        bool is_field = sink->import->like && ps_schema_find(sink->import->like, name) >= 0;
+        if (!is_field && check_exists(sink, "time", name) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int ps_import_check_columns(struct ps_sink *sink)
 {
     const struct ps_import *options = sink->import;
@@ -170,8 +181,8 @@ int ps_import_check_columns(struct ps_sink *sink)
         result = check_exists(sink, "drop", sink->drop.items[i]);
     for (size_t i = 0; result == 0 && i < options->rename.count; i++)
         result = check_exists(sink, "rename", options->rename.items[i].key);
-    for (size_t i = 0; result == 0 && i < sink->time_formats.count; i++)
-        result = check_exists(sink, "time", sink->time_formats.items[i].key);
+    if (result == 0)
+        result = ps_import_check_times(sink);
     for (size_t i = 0; result == 0 && i < options->join.count; i++)
         result = check_exists(sink, "join", options->join.items[i].value);
     for (size_t i = 0; result == 0 && i < options->type.count; i++)

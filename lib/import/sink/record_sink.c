@@ -3,6 +3,7 @@
 #include "base/oom_detection.h"
 #include "import/encode/record.h"
 #include "import/schema/labels.h"
+#include "import/schema/option_checks.h"
 #include "import/schema/reference_schema.h"
 #include "import/schema/time_columns.h"
 #include "os/thread_pool.h"
@@ -40,7 +41,7 @@ static bool has_run_out_of_memory(const struct ps_sink *sink)
 int ps_sink_finish(struct ps_sink *sink, int result)
 {
     if (result == 0 && sink->import->like)
-        result = ps_reference_finish(sink);
+        result = ps_import_check_times(sink) < 0 ? -1 : ps_reference_finish(sink);
     if (has_run_out_of_memory(sink)) /* any other error is a consequence */
         result = ps_fail(sink->err, "out of memory");
     return sink->chunks ? ps_chunk_queue_close(sink->chunks, result, sink->err) : result;
