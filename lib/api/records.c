@@ -143,13 +143,6 @@ static int make_room(struct ps_records *r, size_t count, struct ps_error *err)
     if (count <= r->capacity)
         return 0;
     const struct ps_schema *schema = &r->catalog->schema;
-    for (size_t f = 0; f < schema->field_count; f++) {
-        const char *name = schema->fields[f].name;
-        if (!ps_catalog_supplies(r->catalog, &schema->fields[f]))
-            return ps_fail(
-                err, "%s lacks the field `%s` of the other shards, which has no missing value",
-                ps_catalog_find_lacking(r->catalog, name)->path, name);
-    }
     size_t capacity = PS_MAX(count, 2 * r->capacity), varying_count = 0;
     for (size_t f = 0; f < schema->field_count; f++)
         if (schema->fields[f].form != PS_FORM_ARRAY)

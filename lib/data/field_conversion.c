@@ -219,7 +219,7 @@ int ps_chunk_convert(struct ps_chunk_converter *c, const struct ps_chunk *chunk,
     int position = -1;
     for (size_t f = 0; f < c->count; f++) {
         const struct ps_field *wanted = &c->wanted->fields[f];
-        position = ps_schema_find_near(stored, wanted->name, (size_t)(position + 1));
+        position = ps_schema_find_near(stored, wanted->name, (size_t)position + 1);
         if (position >= 0)
             c->columns[f] = chunk->columns[position];
         if (ps_column_convert(&c->converters[f], &c->columns[f], chunk->record_count,

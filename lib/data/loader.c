@@ -124,6 +124,15 @@ struct ps_loader *ps_loader_new_for(struct ps_dataset *dataset, const struct ps_
 struct ps_loader *ps_loader_new(struct ps_dataset *dataset, const struct ps_schema *wanted,
                                 size_t capacity, struct ps_error *err)
 {
+    const struct ps_catalog *catalog = ps_dataset_catalog(dataset);
+    for (const struct ps_field *f = wanted->fields; f < wanted->fields + wanted->field_count; f++) {
+        if (ps_catalog_supplies(catalog, f))
+            continue;
+        ps_error_set(err, PS_ERROR_FAILED, "%s has no field `%s`, which cannot be missing",
+                     ps_path_display_name(ps_catalog_find_lacking(catalog, f->name)->path),
+                     f->name);
+        return NULL;
+    }
     return ps_loader_new_for(dataset, wanted, (struct ps_field_needs){0}, capacity, err);
 }
 

@@ -26,8 +26,9 @@ PS_MUST_CHECK struct ps_loader *ps_loader_new(struct ps_dataset *dataset,
                                               const struct ps_schema *wanted, size_t capacity,
                                               struct ps_error *err);
 
-/* Likewise, but a column whose values are not needed is NULL, and is decoded only for its keys.
- * Batches come with key columns. The spec of the keys is borrowed. */
+/* Likewise, but a column whose values are not needed is NULL, and is decoded only for its keys. So
+ * is a label that some shard lacks. Batches come with key columns. The spec of the keys is
+ * borrowed. */
 PS_MUST_CHECK struct ps_loader *ps_loader_new_for(struct ps_dataset *dataset,
                                                   const struct ps_schema *wanted,
                                                   struct ps_field_needs needs, size_t capacity,

@@ -176,7 +176,7 @@ int ps_schema_merge(struct ps_schema *schema, struct ps_arena *arena, const stru
     size_t shared_count = 0;
     for (size_t f = 0; f < other->field_count; f++) {
         const struct ps_field *theirs = &other->fields[f];
-        position = ps_schema_find_near(schema, theirs->name, (size_t)(position + 1));
+        position = ps_schema_find_near(schema, theirs->name, (size_t)position + 1);
         shared_count += position >= 0;
         if ((position < 0 ? ps_schema_add_field(schema, arena, other, theirs, err)
                           : merge_field(&schema->fields[position], *theirs, err)) < 0)
@@ -191,7 +191,7 @@ int ps_schema_check_readable(const struct ps_schema *stored, const struct ps_sch
     int position = -1;
     for (size_t f = 0; f < wanted->field_count; f++) {
         const struct ps_field *field = &wanted->fields[f];
-        position = ps_schema_find_near(stored, field->name, (size_t)(position + 1));
+        position = ps_schema_find_near(stored, field->name, (size_t)position + 1);
         if (position >= 0 && ps_field_check_readable(&stored->fields[position], field, err) < 0)
             return -1;
         if (position >= 0 || ps_field_can_be_missing(field))

@@ -208,8 +208,7 @@ static void report(const struct ps_sink *sink)
         const struct ps_column *column = sink->columns[i];
         bool is_unnamed =
             column->is_tentative && (sink->first_csv || column->role != PS_FIELD_FEATURE);
-        if (!column->is_dropped && !column->is_optional && !is_unnamed &&
-            ps_reference_omits(sink, column))
+        if (!column->is_dropped && !column->is_optional && !is_unnamed && !column->is_mapped)
             list_name(column->is_known ? &known : &new, column->source);
     }
     log_names(sink, PS_LOG_WARNING,
@@ -229,9 +228,12 @@ int ps_reference_map_columns(struct ps_sink *sink)
     sink->mapped_column_count = sink->column_count;
     for (size_t f = 0; f < sink->schema.field_count; f++) {
         struct ps_field_mapping *mapping = &sink->mappings[f];
-        for (size_t i = 0; i < mapping->column_count; i++)
+        for (size_t i = 0; i < mapping->column_count; i++) {
             if (!mapping->columns[i])
                 mapping->columns[i] = find_column(sink, &sink->schema.fields[f], i);
+            if (mapping->columns[i])
+                mapping->columns[i]->is_mapped = true;
+        }
         const struct ps_column *first = mapping->columns[0];
         if (first &&
             ps_reference_check_axes(sink, &sink->schema.fields[f], first, &first->cell) < 0)
@@ -253,19 +255,10 @@ int ps_reference_map_columns(struct ps_sink *sink)
     return 0;
 }
 
-bool ps_reference_omits(const struct ps_sink *sink, const struct ps_column *column)
-{
-    for (size_t f = 0; f < sink->schema.field_count; f++)
-        for (size_t i = 0; i < sink->mappings[f].column_count; i++)
-            if (sink->mappings[f].columns[i] == column)
-                return false;
-    return sink->import->like && sink->mappings;
-}
-
 bool ps_reference_allows_lacking(const struct ps_sink *sink, const struct ps_column *column,
                                  const char *file)
 {
-    if (!sink->import->like || sink->is_inferring || ps_reference_omits(sink, column))
+    if (!sink->import->like || sink->is_inferring || !column->is_mapped)
         return sink->import->like != NULL;
     for (size_t f = 0; f < sink->schema.field_count; f++)
         for (size_t i = 0; i < sink->mappings[f].column_count; i++)

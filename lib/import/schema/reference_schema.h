@@ -18,9 +18,6 @@ PS_MUST_CHECK int ps_reference_check_axes(const struct ps_sink *sink, const stru
                                           const struct ps_column *column,
                                           const struct ps_cell *cell);
 
-/* Whether there is --like, and a first record has shown that no field needs the column. */
-bool ps_reference_omits(const struct ps_sink *sink, const struct ps_column *column);
-
 /* Whether the input has a column for a label or a target of the reference schema. */
 bool ps_reference_finds_label(struct ps_sink *sink);
 

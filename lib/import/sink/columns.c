@@ -55,18 +55,24 @@ static struct ps_column *find_folded(struct ps_sink *sink, struct ps_span name)
     return number >= 0 ? ps_sink_column(sink, sink->by_folded_name[number]) : NULL;
 }
 
-static bool is_known_to(const struct ps_schema *like, const struct ps_column *column)
+static int add_known(struct ps_sink *sink, const char *name)
 {
-    for (const struct ps_field *f = like->fields; f < like->fields + like->field_count; f++) {
-        if (strcasecmp(column->name, f->name) == 0 || ps_string_is_among(column->name, &f->sources))
-            return true;
-    }
+    struct ps_span folded = ps_string_normalise(&sink->folded, ps_text_span(name), true);
+    return ps_dictionary_add(&sink->known_names, folded, sink->err) < 0 ? -1 : 0;
+}
+
+int ps_columns_list_known(struct ps_sink *sink, const struct ps_schema *like)
+{
+    for (const struct ps_field *f = like->fields; f < like->fields + like->field_count; f++)
+        for (size_t i = 0; i <= f->sources.count; i++)
+            if (add_known(sink, i < f->sources.count ? f->sources.items[i] : f->name) < 0)
+                return -1;
     const struct ps_settings *options = &like->import_options;
     for (const struct ps_setting *o = options->items; o < options->items + options->count; o++)
         if ((strcmp(o->key, "column") == 0 || strcmp(o->key, PS_ORIGIN_LEFT_OUT) == 0) &&
-            strcasecmp(column->name, o->value) == 0)
-            return true;
-    return false;
+            add_known(sink, o->value) < 0)
+            return -1;
+    return 0;
 }
 
 static void apply_options(const struct ps_sink *sink, struct ps_column *column)
@@ -76,7 +82,6 @@ static void apply_options(const struct ps_sink *sink, struct ps_column *column)
     for (size_t i = 0; i < options->rename.count; i++)
         if (strcasecmp(options->rename.items[i].key, column->source) == 0)
             column->name = options->rename.items[i].value;
-    column->is_known = options->like && is_known_to(options->like, column);
     column->mark = sink->decimal;
     column->is_dropped = ps_column_matches_any(column, &sink->drop);
     if (ps_column_matches_any(column, &sink->targets))
@@ -127,6 +132,8 @@ struct ps_column *ps_columns_get(struct ps_sink *sink, struct ps_span source)
     column->source = copy;
     column->index = sink->column_count;
     apply_options(sink, column);
+    struct ps_span folded = ps_string_normalise(&sink->folded, ps_text_span(column->name), true);
+    column->is_known = ps_dictionary_find(&sink->known_names, folded) >= 0;
     if (index_name(sink, column, column->name) < 0 ||
         index_name(sink, column, column->source) < 0 ||
         ps_columns_push(sink, &sink->columns, &sink->column_count, column) < 0)

@@ -14,6 +14,7 @@ struct ps_column {
     size_t index;              /* in the sink's `columns` */
     enum ps_field_role role;
     bool is_dropped;     /* by --drop */
+    bool is_mapped;      /* to a field of --like */
     bool is_known;       /* to --like, whose import has kept it or left it out */
     struct ps_cell cell; /* in the current record */
 
@@ -34,6 +35,9 @@ struct ps_column {
     enum ps_import_mark mark; /* the decimal mark, once known */
     struct ps_column_stats stats;
 };
+
+/* Tells which columns will be known. It comes before the first column is made. */
+PS_MUST_CHECK int ps_columns_list_known(struct ps_sink *sink, const struct ps_schema *like);
 
 /* Returns the column that the input calls `source`, and creates the column if it is new. */
 PS_MUST_CHECK struct ps_column *ps_columns_get(struct ps_sink *sink, struct ps_span source);

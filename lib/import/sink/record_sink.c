@@ -28,6 +28,8 @@ int ps_sink_open(struct ps_sink *sink)
     if (!sink->filled || ps_sink_parse_options(sink) < 0 || ps_labels_parse_map(sink) < 0 ||
         ps_time_columns_parse(sink) < 0)
         return -1;
+    if (sink->import->like && ps_columns_list_known(sink, sink->import->like) < 0)
+        return -1;
     return sink->import->like ? ps_reference_check_options(sink->import, sink->err) : 0;
 }
 

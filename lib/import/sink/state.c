@@ -146,6 +146,7 @@ void ps_sink_free(struct ps_sink *sink)
         ps_dictionary_free(&sink->mappings[f].classes);
     ps_dictionary_free(&sink->sources);
     ps_dictionary_free(&sink->folded_names);
+    ps_dictionary_free(&sink->known_names);
     ps_dictionary_free(&sink->missing);
     ps_dictionary_free(&sink->mapped_labels);
     ps_sink_free_private(sink);

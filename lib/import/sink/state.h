@@ -95,6 +95,7 @@ struct ps_sink {
     struct ps_dictionary folded_names; /* numbered as `by_folded_name` */
     struct ps_column **by_folded_name; /* the first column of each case-folded name */
     size_t folded_count;
+    struct ps_dictionary known_names; /* to --like, case-folded */
 
     /* The options, parsed. */
     struct ps_texts fields, drop, classes;
