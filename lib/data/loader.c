@@ -55,22 +55,12 @@ static int check_field(const struct ps_schema *stored, struct ps_field wanted, b
     return ps_schema_check_readable(stored, &(struct ps_schema){&wanted, 1}, err);
 }
 
-/* A shard with none of the inputs is other data, not data with some columns missing. */
 static int check_shard(const struct ps_schema *stored, const struct ps_schema *wanted,
                        bool needs_labels, struct ps_error *err)
 {
-    const char *lacking = NULL;
-    bool has_input = false;
-    for (const struct ps_field *f = wanted->fields; f < wanted->fields + wanted->field_count; f++) {
-        if (check_field(stored, *f, needs_labels, err) < 0)
+    for (size_t f = 0; f < wanted->field_count; f++)
+        if (check_field(stored, wanted->fields[f], needs_labels, err) < 0)
             return -1;
-        if (f->role != PS_FIELD_FEATURE || has_input)
-            continue;
-        has_input = ps_schema_find(stored, f->name) >= 0;
-        lacking = lacking ? lacking : f->name;
-    }
-    if (lacking && !has_input)
-        return ps_fail(err, "it has no field `%s`, nor any other input of the model", lacking);
     return 0;
 }
 

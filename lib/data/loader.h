@@ -13,7 +13,7 @@ struct ps_loader;
 enum { PS_LOADER_BUFFER_COUNT = 4 };
 
 /* Fails unless each shard has each wanted field, in a form that fits, or the field can be missing.
- * A shard must have some input, and may lack labels unless needs_labels. Pixels of any size may
+ * A shard may lack labels unless needs_labels. Pixels of any size may
  * stand in for JPEG files. */
 PS_MUST_CHECK int ps_catalog_check_fit(const struct ps_catalog *catalog,
                                        const struct ps_schema *wanted, bool needs_labels,

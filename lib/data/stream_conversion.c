@@ -21,20 +21,6 @@ static int warn_of_fields(struct ps_stream_converter *c, const struct ps_schema 
     return 0;
 }
 
-static int check_shard(const struct ps_stream_converter *c, struct ps_error *err)
-{
-    bool has_inputs = false, keeps_input = false;
-    for (size_t f = 0; f < c->schema->field_count && !keeps_input; f++) {
-        const struct ps_field *field = &c->schema->fields[f];
-        has_inputs |= field->role == PS_FIELD_FEATURE;
-        keeps_input =
-            field->role == PS_FIELD_FEATURE && ps_schema_find(&c->stored, field->name) >= 0;
-    }
-    if (has_inputs && !keeps_input)
-        return ps_fail(err, "it has none of the inputs");
-    return ps_schema_check_readable(&c->stored, c->schema, err);
-}
-
 int ps_stream_converter_begin_shard(struct ps_stream_converter *c, struct ps_sections *sections,
                                     struct ps_error *err)
 {
@@ -42,7 +28,8 @@ int ps_stream_converter_begin_shard(struct ps_stream_converter *c, struct ps_sec
     ps_arena_free(&c->arena);
     if (ps_shard_read_schema(sections, &c->arena, &c->stored, err) < 0)
         return -1;
-    if (check_shard(c, err) < 0)
+    if (ps_schema_check_readable(&c->stored, c->schema, err) < 0 ||
+        ps_schema_check_some_input(&c->stored, c->schema, err) < 0)
         return ps_fail_prefix(err, "%s disagrees with the stream's start", sections->file.name);
     c->converts = !ps_chunk_needs_no_conversion(&c->stored, c->schema);
     if (warn_of_fields(c, c->schema, &c->stored, "is not in a later shard, and reads as missing",

@@ -85,6 +85,13 @@ int ps_model_check_data(const struct ps_model *model, const struct ps_catalog *c
             all->fields[f].role != PS_FIELD_FEATURE)
             wanted.fields[wanted.field_count++] = all->fields[f];
     int result = ps_catalog_check_fit(catalog, &wanted, needs_labels, err);
+    for (size_t i = 0; result == 0 && i < catalog->shard_count; i++) {
+        const struct ps_catalog_shard *shard = &catalog->shards[i];
+        if (ps_schema_check_some_input(&catalog->stored_schemas[shard->stored_schema], &wanted,
+                                       err) < 0)
+            result =
+                ps_fail_prefix(err, "%s does not fit the model", ps_path_display_name(shard->path));
+    }
     free(wanted.fields);
     return result < 0 ? -1 : check_values_are_there(model, catalog, err);
 }

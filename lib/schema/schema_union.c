@@ -203,3 +203,18 @@ int ps_schema_check_readable(const struct ps_schema *stored, const struct ps_sch
     }
     return 0;
 }
+
+int ps_schema_check_some_input(const struct ps_schema *stored, const struct ps_schema *wanted,
+                               struct ps_error *err)
+{
+    const char *first = NULL;
+    for (const struct ps_field *f = wanted->fields; f < wanted->fields + wanted->field_count; f++) {
+        if (f->role != PS_FIELD_FEATURE)
+            continue;
+        if (ps_schema_find(stored, f->name) >= 0)
+            return 0;
+        first = first ? first : f->name;
+    }
+    return first ? ps_fail(err, "it has no field `%s`, nor any other input of the model", first)
+                 : 0;
+}

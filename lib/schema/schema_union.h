@@ -38,5 +38,10 @@ PS_MUST_CHECK int ps_schema_merge(struct ps_schema *schema, struct ps_arena *are
 PS_MUST_CHECK int ps_schema_check_readable(const struct ps_schema *stored,
                                            const struct ps_schema *wanted, struct ps_error *err);
 
+/* Fails if there are wanted inputs and none is stored. That is other data, and not data with some
+ * columns missing. */
+PS_MUST_CHECK int ps_schema_check_some_input(const struct ps_schema *stored,
+                                             const struct ps_schema *wanted, struct ps_error *err);
+
 /* As ps_schema_find, but quick if the field is at `guess`. */
 int ps_schema_find_near(const struct ps_schema *schema, const char *name, size_t guess);
