@@ -58,12 +58,13 @@ static int start_page(struct ps_parquet_column_reader *reader, struct ps_parquet
         return 0;
     if (ps_parquet_decoder_start(&reader->decoder, &page, err) < 0)
         return -1;
-    if (page.is_dictionary && has_spans(reader) && !reader->decoder.strings.slots) {
+    if (page.is_dictionary) {
         reader->dictionary_page = reader->pages.raw;
         reader->pages.raw = (struct ps_buffer){0};
-    }
-    if (page.is_dictionary)
+        if (!has_spans(reader) || reader->decoder.strings.slots) /* the values have been copied */
+            ps_buffer_free(&reader->dictionary_page);
         return 0;
+    }
     reader->entry_count = page.value_count;
     reader->repetitions = open_levels(page.repetitions, reader->pages.leaf->list_depth);
     reader->definitions = open_levels(page.definitions, reader->pages.leaf->value_level);
