@@ -51,7 +51,7 @@ static int write_embeddings(struct cli *cli, struct ps_checkpoint *checkpoint)
                                                 .table = o->table,
                                                 .values = o->values ? &values : NULL,
                                                 .format = cli_row_format(cli, o->format)};
-    struct ps_embedding_export_summary summary;
+    struct ps_embedding_export_summary summary = {0};
     const struct ps_file *out = cli_open_output(cli, config.format == PS_ROWS_PARQUET);
     int result = out ? 0 : -1;
     if (result == 0 && o->values)
@@ -83,7 +83,7 @@ static int embeddings(struct cli *cli)
 const struct cli_command ckpt_embeddings = {
     .verb = "embeddings", .operands = "CHECKPOINT", .run = embeddings,
     .summary = "Writes a field's embeddings under their original ids.",
-    .example = "ps-ckpt embeddings --field user --data train.shard -o users.parquet run",
+    .example = "ps-ckpt embeddings --field city --data train.shard -o cities.parquet run",
     .shared_options = "output json quiet",
     CLI_OPTIONS(embeddings_options, struct embeddings_options)};
 // clang-format on

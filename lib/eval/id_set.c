@@ -23,6 +23,7 @@ void ps_id_set_close(struct ps_id_set *set)
 {
     ps_dictionary_free(&set->ids);
     ps_dictionary_free(&set->misfits);
+    ps_buffer_free(&set->unquoted);
 }
 
 static int add(struct ps_dictionary *ids, const void *bytes, size_t size, struct ps_error *err)
@@ -100,11 +101,25 @@ static struct ps_span trim(struct ps_span text)
     return text;
 }
 
+static struct ps_span unquote(struct ps_span text, struct ps_buffer *room)
+{
+    if (text.size < 2 || text.data[0] != '"' || text.data[text.size - 1] != '"')
+        return text;
+    room->size = 0;
+    for (size_t i = 1; i + 1 < text.size; i++) {
+        ps_put_u8(room, text.data[i]);
+        if (text.data[i] == '"' && text.data[i + 1] == '"')
+            i++;
+    }
+    return ps_buffer_span(room);
+}
+
 static int add_line(struct ps_id_set *set, struct ps_span line, struct ps_error *err)
 {
     const struct ps_field *field = &set->field;
-    if (field->form != PS_FORM_TEXT)
-        line = trim(line);
+    line = unquote(trim(line), &set->unquoted);
+    if (ps_buffer_check(&set->unquoted, err) < 0)
+        return -1;
     if (line.size == 0)
         return 0;
     if (field->form == PS_FORM_TEXT)

@@ -225,7 +225,7 @@ def make_log(scores: Array, labels: Array, users: Array, devices: Array) -> None
 
 
 def check_ranking(case: str, width: int, loss: str, first_user: int) -> None:
-    """Of the last class. Users from 2^60 on are i64 that no double tells apart; from 2^63, texts."""
+    """Of the last class. Users from 2^60 on are i64 beyond a double, and from 2^63 on texts."""
     scores = draw_scores(width)
     logits = scores[:, -1] - (logsumexp(scores[:, :-1], 1) if width > 1 else 0)
     is_last = RANDOM.random(COUNT) < expit(logits - 1)
