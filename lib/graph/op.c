@@ -107,6 +107,18 @@ static int shape_pairs(const struct ps_shape *inputs, const struct ps_attributes
     return shape_channels(inputs, a, result, err);
 }
 
+static int shape_dots(const struct ps_shape *inputs, const struct ps_attributes *a,
+                      struct ps_shape *result, struct ps_error *err)
+{
+    enum { SLOTS_MAX = 1 << 14 };
+    size_t slot_count = inputs[0].sizes[0];
+    if (inputs[0].rank != 2 || slot_count < 2 || slot_count > SLOTS_MAX)
+        return ps_fail(err, "it takes [slots, width] with 2 to %d slots, not %s", SLOTS_MAX,
+                       ps_shape_to_text(&inputs[0]).text);
+    *result = (struct ps_shape){1, {ps_dot_position(slot_count, 0)}};
+    return 0;
+}
+
 static int shape_loss(const struct ps_shape *inputs, const struct ps_attributes *a,
                       struct ps_shape *result, struct ps_error *err)
 {
@@ -239,6 +251,10 @@ static const struct ps_op ops[PS_OP_COUNT] = {
     [PS_OP_PAIRS] = {"pairs", PS_FAMILY_EMBEDDING, .shape = shape_pairs,
         .rules = {{{PS_X0}, PS_OP_PAIRS_GRADIENT, {PS_DY, PS_X0}}}},
     [PS_OP_PAIRS_GRADIENT] = {"pairs_gradient", PS_FAMILY_EMBEDDING},
+
+    [PS_OP_DOTS] = {"dots", PS_FAMILY_EMBEDDING, .shape = shape_dots,
+        .rules = {{{PS_X0}, PS_OP_DOTS_GRADIENT, {PS_DY, PS_X0}}}},
+    [PS_OP_DOTS_GRADIENT] = {"dots_gradient", PS_FAMILY_EMBEDDING},
 
     [PS_OP_EMBED] = {"embed", PS_FAMILY_EMBEDDING, .shape = shape_chosen,
         .rules = {{{PS_X1}, PS_OP_EMBED_GRADIENT, {PS_DY, PS_X0, PS_X1}}}},

@@ -69,6 +69,8 @@ enum ps_op_code {
     PS_OP_TRANSPOSE_GRADIENT,         /* dy -> dx */
     PS_OP_PAIRS,                      /* x -> the sum of the products of all pairs of slots (FM) */
     PS_OP_PAIRS_GRADIENT,             /* dy, x -> dx */
+    PS_OP_DOTS,                       /* x -> the dot product of each pair of slots (DLRM) */
+    PS_OP_DOTS_GRADIENT,              /* dy, x -> dx */
     PS_OP_EMBED,                      /* indices, rows -> y [slots, width] */
     PS_OP_EMBED_GRADIENT,             /* dy, indices, rows -> drows */
     PS_OP_RUNNING_STATS,              /* x, statistics -> the statistics with this batch, twice */
@@ -204,6 +206,13 @@ static inline size_t ps_extent_pixels(struct ps_extent extent)
 static inline PS_HOST_DEVICE size_t ps_extent_count(struct ps_extent extent)
 {
     return extent.height * extent.width * extent.channels;
+}
+
+/* Where PS_OP_DOTS puts the product of a slot with an earlier one. The order is (1, 0), (2, 0),
+ * (2, 1), (3, 0) and so on. */
+static inline PS_HOST_DEVICE size_t ps_dot_position(size_t slot, size_t earlier)
+{
+    return slot * (slot - 1) / 2 + earlier;
 }
 
 /* A constant column still has a small deviation, from rounding. */

@@ -258,5 +258,6 @@ const struct ps_builtin ps_tensor_builtins[] = {
     {"softmax", ps_builtin_unary, {PS_ARG_X}, PS_OP_SOFTMAX},
     {"log_softmax", ps_builtin_unary, {PS_ARG_X}, PS_OP_LOG_SOFTMAX},
     {"pairs", ps_builtin_unary, {PS_ARG_X}, PS_OP_PAIRS},
+    {"dots", ps_builtin_unary, {PS_ARG_X}, PS_OP_DOTS},
     {0},
 };

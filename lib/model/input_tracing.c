@@ -173,6 +173,13 @@ static struct ps_traced_element trace_element(struct tracer *t, const struct ps_
         return sum(t, x + i / a.inner * a.size * a.inner + i % a.inner, a.size, a.inner);
     case PS_OP_PAIRS:
         return sum(t, x + i, count / first, first);
+    case PS_OP_DOTS: {
+        size_t slot = (size_t)sqrt(2 * (double)i);
+        while (ps_dot_position(slot + 1, 0) <= i)
+            slot++;
+        size_t earlier = i - ps_dot_position(slot, 0);
+        return multiply(resolve(x[slot * first]), resolve(x[earlier * first]));
+    }
     case PS_OP_BROADCAST:
         return x[i / a.inner / a.size * a.inner + i % a.inner];
     case PS_OP_SLICE:

@@ -29,6 +29,8 @@ static const enum ps_kernel kernels[PS_OP_COUNT] = {
     [PS_OP_TRANSPOSE_GRADIENT] = PS_KERNEL_swap_axes,
     [PS_OP_PAIRS] = PS_KERNEL_pairs,
     [PS_OP_PAIRS_GRADIENT] = PS_KERNEL_pairs_gradient,
+    [PS_OP_DOTS] = PS_KERNEL_dots,
+    [PS_OP_DOTS_GRADIENT] = PS_KERNEL_dots_gradient,
     [PS_OP_RUNNING_STATS] = PS_KERNEL_running_stats,
 };
 _Static_assert(PS_KERNEL_elementwise == 0, "the other ops get the elementwise kernel");

@@ -37,6 +37,8 @@
     X(max_pool_gradient, node)                                                                     \
     X(pairs, node)                                                                                 \
     X(pairs_gradient, node)                                                                        \
+    X(dots, node)                                                                                  \
+    X(dots_gradient, node)                                                                         \
     X(augment, augment)                                                                            \
     X(shortcut, node)                                                                              \
     X(shortcut_gradient, node)                                                                     \

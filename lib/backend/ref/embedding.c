@@ -1,5 +1,5 @@
 /* Reference kernels for embedding lookups, and for the pairwise interactions of a factorization
- * machine. */
+ * machine and of DLRM. */
 #include "backend/ref/kernel.h"
 #include "schema/feature_spec.h"
 #include "tensor/table_spec.h"
@@ -59,12 +59,41 @@ static double pairs_gradient(const struct ps_ref_call *c, size_t i)
     return others * c->in[0][i / size * width + i % width];
 }
 
+static void dots(const struct ps_ref_call *c)
+{
+    size_t width = c->a->in.channels, slots = ps_extent_pixels(c->a->in);
+    float *y = c->out[0];
+    for (size_t r = 0; r < c->count; r++) {
+        const float *x = c->in[0] + r * slots * width;
+        for (size_t a = 0; a < slots; a++)
+            for (size_t b = 0; b < a; b++)
+                *y++ = (float)ps_ref_dot(x + a * width, 1, x + b * width, 1, width);
+    }
+}
+
+static double dots_gradient(const struct ps_ref_call *c, size_t i)
+{
+    size_t width = c->a->in.channels, slots = ps_extent_pixels(c->a->in);
+    size_t record = i / (slots * width), a = i / width % slots;
+    const float *dy = c->in[0] + record * c->a->out.channels;
+    const float *x = c->in[1] + record * slots * width + i % width;
+    double sum = 0;
+    for (size_t b = 0; b < slots; b++)
+        if (b != a)
+            sum += (double)dy[ps_dot_position(PS_MAX(a, b), PS_MIN(a, b))] * x[b * width];
+    return sum;
+}
+
 void ps_ref_embedding(const struct ps_ref_call *c)
 {
     if (c->op == PS_OP_EMBED)
         embed(c);
     else if (c->op == PS_OP_EMBED_GRADIENT)
         embed_gradient(c);
+    else if (c->op == PS_OP_DOTS)
+        dots(c);
+    else if (c->op == PS_OP_DOTS_GRADIENT)
+        ps_ref_fill(c, dots_gradient);
     else
         ps_ref_fill(c, c->op == PS_OP_PAIRS ? pairs : pairs_gradient);
 }

@@ -26,6 +26,8 @@ const struct ps_cpu_kernel *PS_PER_ISA(ps_cpu_choose)(const struct ps_fused_op *
         return &PS_PER_ISA(ps_cpu_conv_weight_gradient);
     if (family == PS_FAMILY_MATMUL)
         return PS_PER_ISA(ps_matmul_choose)(fused, is_bf16);
+    if (fused->node->op == PS_OP_DOTS || fused->node->op == PS_OP_DOTS_GRADIENT)
+        return &PS_PER_ISA(ps_cpu_dots);
     const struct ps_cpu_kernel *kernel = &families[family][fused->node->op];
     assert(kernel->record || kernel->sub_batch || kernel->batch);
     return kernel;

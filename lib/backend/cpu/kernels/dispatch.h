@@ -24,6 +24,9 @@ ps_cpu_chooser PS_PER_ISA(ps_matmul_choose);
 extern const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_narrow_dense),
     PS_PER_ISA(ps_cpu_narrow_weight_gradient);
 
+/* For the dot products of slots, and for their gradient. */
+extern const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_dots);
+
 ps_cpu_chooser PS_PER_ISA(ps_cpu_choose);
 
 /* For cheap kernels: asks for enough records that a call costs little beside its work. */

@@ -1,5 +1,5 @@
 /* CUDA kernels for embedding lookups and their gradients, and for the pairwise interactions of a
- * factorization machine. */
+ * factorization machine and of DLRM. */
 #pragma once
 
 #include "backend/cuda/kernels/host_emulation.h"
@@ -65,5 +65,41 @@ INLINE void run_pairs_gradient(const struct ps_node_arguments *n, struct ps_thre
             sum += x[k];
         for (uint32_t k = first; k < first + size; k += width)
             as_fp32(n->out[0])[k] = (sum - x[k]) * dy;
+    }
+}
+
+INLINE void run_dots(const struct ps_node_arguments *n, struct ps_thread_block block)
+{
+    uint32_t width = (uint32_t)n->a.in.channels, size = (uint32_t)ps_extent_count(n->a.in);
+    uint32_t pair_count = (uint32_t)n->a.out.channels;
+    EACH_INDEX (uint32_t, i, n->count) {
+        /* The root inverts ps_dot_position, but for its rounding. */
+        uint32_t pair = i % pair_count, slot = (uint32_t)sqrtf(2 * (float)pair);
+        while (ps_dot_position(slot + 1, 0) <= pair)
+            slot++;
+        const float *x = as_fp32(n->in[0]) + (size_t)(i / pair_count) * size;
+        const float *own = x + (size_t)slot * width;
+        const float *earlier = x + (pair - ps_dot_position(slot, 0)) * width;
+        float sum = 0;
+        for (uint32_t k = 0; k < width; k++)
+            sum += own[k] * earlier[k];
+        as_fp32(n->out[0])[i] = sum;
+    }
+}
+
+INLINE void run_dots_gradient(const struct ps_node_arguments *n, struct ps_thread_block block)
+{
+    uint32_t width = (uint32_t)n->a.in.channels, size = (uint32_t)ps_extent_count(n->a.in);
+    uint32_t slot_count = size / width;
+    EACH_INDEX (uint32_t, i, n->count) {
+        uint32_t record = i / size, slot = i % size / width;
+        const float *dy = as_fp32(n->in[0]) + record * n->a.out.channels;
+        const float *x = as_fp32(n->in[1]) + (size_t)record * size + i % width;
+        float sum = 0;
+        for (uint32_t earlier = 0; earlier < slot; earlier++)
+            sum += dy[ps_dot_position(slot, earlier)] * x[(size_t)earlier * width];
+        for (uint32_t later = slot + 1; later < slot_count; later++)
+            sum += dy[ps_dot_position(later, slot)] * x[(size_t)later * width];
+        as_fp32(n->out[0])[i] = sum;
     }
 }

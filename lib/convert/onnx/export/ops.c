@@ -148,6 +148,27 @@ static struct ps_onnx_tensors pairs(const struct op_context *c)
     return as_native(with_scalar(c, "Mul", twice, 0.5));
 }
 
+/* Gathers the lower triangle of x times its transpose. */
+static struct ps_onnx_tensors dots(const struct op_context *c)
+{
+    size_t slot_count = c->x_shape.sizes[0], pair_count = c->y_shape.sizes[0];
+    int64_t *positions = ps_onnx_allocate(c->e, pair_count, sizeof *positions);
+    if (!positions)
+        return as_native(0);
+    for (size_t slot = 1; slot < slot_count; slot++)
+        for (size_t earlier = 0; earlier < slot; earlier++)
+            positions[ps_dot_position(slot, earlier)] = (int64_t)(slot * slot_count + earlier);
+
+    ps_onnx_name x = native(c, 0);
+    struct ps_onnx_node swap = {"Transpose", {x}, {{"perm", PS_ATTR_INTS, {0, 2, 1}, 3}}};
+    ps_onnx_name products = PS_ONNX_APPLY(c->b, "MatMul", x, ps_onnx_add_node(c->b, swap));
+    products = ps_onnx_reshape(c->b, products, (struct ps_shape){1, {slot_count * slot_count}});
+    struct ps_onnx_node gather = {"Gather",
+                                  {products, ps_onnx_add_integers(c->b, positions, pair_count)},
+                                  {{"axis", PS_ATTR_INT, {1}}}};
+    return as_native(ps_onnx_add_node(c->b, gather));
+}
+
 /* Losses and training-only ops have no entry. */
 static const struct rule {
     ps_onnx_emitter *emit;
@@ -181,6 +202,7 @@ static const struct rule {
     [PS_OP_SLICE] = {slice},
     [PS_OP_TRANSPOSE] = {transpose},
     [PS_OP_PAIRS] = {pairs},
+    [PS_OP_DOTS] = {dots},
     [PS_OP_EMBED] = {ps_onnx_emit_embed},
     [PS_OP_STANDARDIZE] = {ps_onnx_emit_standardize},
     [PS_OP_RESCALE] = {ps_onnx_emit_rescale},
