@@ -5,6 +5,7 @@
 #include "convert/onnx/export.h"
 #include "convert/onnx/import.h"
 #include "convert/weights.h"
+#include "data/usage_inference.h"
 #include "runtime/setup/model_zoo.h"
 
 struct export_options {
@@ -127,8 +128,12 @@ static int import(struct cli *cli)
         return -1;
     struct ps_dataset *data =
         like ? ps_dataset_open(&(struct ps_texts){&like, 1}, NULL, &cli->err) : NULL;
-    const struct ps_schema *schema = data ? &ps_dataset_catalog(data)->schema : NULL;
-    int result = like && !data ? -1 : convert(cli, &in, schema);
+    struct ps_schema schema;
+    int result = like && !data ? -1 : 0;
+    if (data)
+        result = ps_usage_infer_schema(&schema, &cli->arena, data, &cli->err);
+    if (result == 0)
+        result = convert(cli, &in, data ? &schema : NULL);
     ps_dataset_close(data);
     ps_file_close(&in);
     return result;

@@ -78,6 +78,8 @@ static int copy_schema(struct cli *cli, const struct ps_schema *from, struct ps_
     struct ps_cursor cursor = {ps_buffer_span(&bytes), bytes.failed};
     ps_schema_get(&cursor, &cli->arena, to);
     ps_buffer_free(&bytes);
+    for (size_t i = 0; i < to->field_count; i++)
+        to->fields[i].usage = NULL; /* that of a checkpoint's job, and no part of a shard */
     return cursor.failed ? ps_fail(&cli->err, "out of memory") : 0;
 }
 

@@ -34,7 +34,8 @@ struct ps_arrays {
     struct ps_array *items;
     size_t count;
     struct ps_texts
-        inputs; /* see convert/column_order_check.h; empty if the file does not list them */
+        inputs;         /* see convert/column_order_check.h; empty if the file does not list them */
+    const char *usages; /* see convert/usage_metadata.h; NULL or empty if the file has none */
     struct ps_dictionary names; /* numbered as the items, by ps_arrays_rename; the owner frees it */
 };
 

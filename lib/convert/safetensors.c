@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #define INPUTS_KEY "pskit.inputs"
+#define USAGES_KEY "pskit.usages"
 
 /* The format's own limit is 100 MB, of which jansson would make gigabytes. */
 enum { HEADER_SIZE_MAX = 16 << 20, ALIGNMENT = 8 };
@@ -57,6 +58,16 @@ static int read_entry(struct ps_array *array, json_t *entry, struct ps_error *er
 }
 
 /* Metadata values must be strings, so the list is JSON inside a string. */
+static int read_usages(struct ps_arrays *arrays, struct ps_arena *arena, const json_t *header,
+                       struct ps_error *err)
+{
+    const json_t *text = json_object_get(json_object_get(header, "__metadata__"), USAGES_KEY);
+    if (!json_is_string(text))
+        return 0;
+    arrays->usages = ps_arena_print(arena, err, "%s", json_string_value(text));
+    return arrays->usages ? 0 : -1;
+}
+
 static int read_inputs(struct ps_texts *inputs, struct ps_arena *arena, const json_t *header,
                        const struct ps_file *file, struct ps_error *err)
 {
@@ -99,6 +110,8 @@ int ps_safetensors_list(struct ps_arrays *arrays, struct ps_arena *arena,
     if (!header)
         return ps_fail(err, "%s has a damaged header: %s", file->name, why.text);
     int result = read_inputs(&arrays->inputs, arena, header, file, err);
+    if (result == 0)
+        result = read_usages(arrays, arena, header, err);
     for (void *at = json_object_iter(header); result == 0 && at;
          at = json_object_iter_next(header, at)) {
         const char *key = json_object_iter_key(at);
@@ -134,6 +147,15 @@ static int add_entry(json_t *header, const struct ps_array *array, uint64_t offs
 }
 
 /* One input has no order. A name that is not UTF-8 is left out, as JSON cannot hold it. */
+static int add_metadata(json_t *header, const char *key, const char *text, struct ps_error *err)
+{
+    if (!json_object_get(header, "__metadata__"))
+        json_object_set_new(header, "__metadata__", json_object());
+    if (json_object_set_new(json_object_get(header, "__metadata__"), key, json_string(text)) < 0)
+        return ps_fail(err, "out of memory");
+    return 0;
+}
+
 static int add_inputs(json_t *header, const struct ps_texts *inputs, struct ps_error *err)
 {
     if (inputs->count < 2)
@@ -143,11 +165,10 @@ static int add_inputs(json_t *header, const struct ps_texts *inputs, struct ps_e
     for (size_t i = 0; i < inputs->count; i++)
         json_array_append_new(list, json_string(inputs->items[i]));
     char *text = errno == ENOMEM ? NULL : json_dumps(list, JSON_COMPACT);
-    bool is_set = text && json_object_set_new(header, "__metadata__",
-                                              json_pack("{s:s}", INPUTS_KEY, text)) == 0;
+    int result = text ? add_metadata(header, INPUTS_KEY, text, err) : ps_fail(err, "out of memory");
     free(text);
     json_decref(list);
-    return is_set ? 0 : ps_fail(err, "out of memory");
+    return result;
 }
 
 static int write_header(const struct ps_file *out, const json_t *header, struct ps_error *err)
@@ -176,6 +197,8 @@ int ps_safetensors_write(const struct ps_file *out, const struct ps_arrays *arra
     json_t *header = json_object();
     uint64_t offset = 0;
     int result = add_inputs(header, &arrays->inputs, err);
+    if (result == 0 && arrays->usages && *arrays->usages)
+        result = add_metadata(header, USAGES_KEY, arrays->usages, err);
     for (size_t i = 0; result == 0 && i < arrays->count; i++) {
         result = add_entry(header, &arrays->items[i], offset, err);
         offset += ps_array_size(&arrays->items[i]);

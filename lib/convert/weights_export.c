@@ -7,6 +7,7 @@
 #include "convert/npz.h"
 #include "convert/safetensors.h"
 #include "convert/torch_layout.h"
+#include "convert/usage_metadata.h"
 #include "os/install_paths.h"
 
 enum { BLOCK_SIZE = 1 << 18 };
@@ -46,7 +47,9 @@ static const struct ps_torch_shape *find_torch_shapes(struct exporter *e, struct
     struct ps_model model;
     if (!*m->model_text)
         return ps_torch_shapes(&e->arena, &m->layout, NULL, err);
-    if (ps_model_build(&model, &e->arena, &source, &m->schema, PS_MODEL_EVAL, err) == 0 &&
+    e->arrays.usages = ps_usage_metadata_encode(&m->schema, &e->arena, err);
+    if (e->arrays.usages &&
+        ps_model_build(&model, &e->arena, &source, &m->schema, PS_MODEL_EVAL, err) == 0 &&
         ps_layout_check_same(&m->layout, &model.layout, err) == 0 &&
         ps_column_order_list(&e->arrays.inputs, &e->arena, &model, err) == 0)
         return ps_torch_shapes(&e->arena, &m->layout, &model, err);

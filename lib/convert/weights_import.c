@@ -7,8 +7,10 @@
 #include "convert/npz.h"
 #include "convert/safetensors.h"
 #include "convert/sorted_keys.h"
+#include "convert/usage_metadata.h"
 #include "convert/weight_mapping.h"
 #include "os/install_paths.h"
+#include "schema/field_usage.h"
 
 #include <math.h>
 
@@ -16,6 +18,7 @@ struct importer {
     const struct ps_file *file;
     const struct ps_weights_import_config *config;
     struct ps_arena arena;
+    struct ps_schema schema; /* a copy of the config's, with the file's usages */
     struct ps_model model;
     struct ps_arrays arrays;
     struct ps_weight_mapping mapping;
@@ -97,7 +100,7 @@ static int prepare(struct importer *im, uint64_t *checksum, struct ps_error *err
     const struct ps_layout *layout = &im->model.layout;
     const struct ps_torch_shape *shapes = ps_torch_shapes(&im->arena, layout, &im->model, err);
     im->values = ps_arena_allocate(&im->arena, PS_DENSE_CHUNK_MAX, sizeof(float), err);
-    if (!shapes || !im->values || list_arrays(im, err) < 0 ||
+    if (!shapes || !im->values ||
         ps_arrays_rename(&im->arrays, &im->arena, &im->config->renames, err) < 0 ||
         ps_weight_mapping_find(&im->mapping, &im->arena, &im->arrays, im->file->name, layout,
                                shapes, im->config, err) < 0 ||
@@ -168,10 +171,40 @@ static int open_rows(void *context, uint32_t last_used_min, struct ps_entry_stre
     return 0;
 }
 
+static int build_model(struct importer *im, struct ps_error *err)
+{
+    const struct ps_weights_import_config *config = im->config;
+    if (!config->schema)
+        return ps_model_build(&im->model, &im->arena, &config->model, NULL, PS_MODEL_EVAL, err);
+    struct ps_schema *schema = &im->schema;
+    *schema = *config->schema;
+    schema->fields = ps_arena_copy(&im->arena, schema->fields,
+                                   schema->field_count * sizeof *schema->fields, err);
+    if (!schema->fields)
+        return -1;
+    if (im->arrays.usages &&
+        ps_usage_metadata_apply(schema, &im->arena, im->arrays.usages, err) < 0)
+        return ps_fail_prefix(err, "%s", im->file->name);
+    if (ps_model_build(&im->model, &im->arena, &config->model, schema, PS_MODEL_EVAL, err) < 0)
+        return -1;
+    bool has_edges = false;
+    for (size_t i = 0; i < schema->field_count; i++) {
+        struct ps_field *field = &schema->fields[i];
+        field->usage = im->model.reads_usage ? field->usage : NULL;
+        has_edges |= field->usage && field->usage->edge_count > 0;
+    }
+    if (has_edges && !im->arrays.usages && im->model.layout.table_count > 0)
+        ps_log_printf(config->log, PS_LOG_WARNING,
+                      "%s does not say how its model read numbers, so --like must be the data that "
+                      "the model was first trained on",
+                      im->file->name);
+    return 0;
+}
+
 static int import(struct importer *im, const struct ps_file *out, struct ps_error *err)
 {
     const struct ps_model_source *source = &im->config->model;
-    if (ps_model_build(&im->model, &im->arena, source, im->config->schema, PS_MODEL_EVAL, err) < 0)
+    if (list_arrays(im, err) < 0 || build_model(im, err) < 0)
         return -1;
     struct ps_manifest manifest = {
         .identity = ps_checksum(ps_text_span(source->text), 0),
@@ -180,7 +213,7 @@ static int import(struct importer *im, const struct ps_file *out, struct ps_erro
         .model_name = source->name,
         .model_text = source->text,
         .model_parameters = source->parameters,
-        .schema = im->config->schema ? *im->config->schema : im->model.schema,
+        .schema = im->config->schema ? im->schema : im->model.schema,
         .layout = im->model.layout,
     };
     if (ps_manifest_strip(&manifest, &im->arena, err) < 0 ||

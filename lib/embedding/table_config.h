@@ -12,6 +12,8 @@ struct ps_table_config {
     unsigned optimizer; /* the position in PS_ROW_OPTIMIZERS */
     double lr;          /* the learning rate at the schedule's peak */
     double weight_decay, l1, l2, beta1, beta2, epsilon;
+    double lr_factor;     /* of the job's learning rate, which `lr` defaults to; or 0 */
+    double damping;       /* an epsilon for one record's gradient, which `epsilon` includes */
     uint64_t admit_after; /* the minimum frequency of a key that gets a row */
     uint64_t evict_after; /* steps without use; 0 for never */
     uint64_t memory_size; /* on all servers together; 0 for no limit */

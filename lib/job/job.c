@@ -13,6 +13,14 @@ enum { OVERLAPPED_TASK_BATCHES = 16 };
 /* A smaller gradient is pushed so fast that it is better to share out single micro-batches. */
 enum { SUMMED_FLOATS_MIN = 1 << 18 };
 
+static uint64_t count_task_batches(const struct ps_job *job)
+{
+    const struct ps_job_options *o = &job->options;
+    if (job->pipeline.overlaps_push && !o->records_per_task)
+        return OVERLAPPED_TASK_BATCHES;
+    return PS_MIN(ps_divide_up(PS_MAX(o->records_per_task, 1), o->batch), TASK_BATCHES_MAX);
+}
+
 /* Changes nothing if it fails. */
 static int derive_step_plan(struct ps_job *job, uint64_t record_count, struct ps_error *err)
 {
@@ -29,10 +37,7 @@ static int derive_step_plan(struct ps_job *job, uint64_t record_count, struct ps
         .record_count = record_count, .batch_size = o->batch, .epoch_batches = epoch_batches};
     plan->lane_count = PS_MAX(o->mode == PS_SYNC ? o->grads_to_wait : o->lanes, 1);
     plan->step_batches = o->mode == PS_SYNC ? plan->lane_count : 1;
-    plan->task_batches =
-        PS_MIN(ps_divide_up(PS_MAX(o->records_per_task, 1), o->batch), TASK_BATCHES_MAX);
-    if (job->pipeline.overlaps_push && !o->records_per_task)
-        plan->task_batches = OVERLAPPED_TASK_BATCHES;
+    plan->task_batches = count_task_batches(job);
     plan->epoch_versions = ps_divide_up(plan->epoch_batches, plan->step_batches);
     plan->version_count = o->epochs ? o->epochs * plan->epoch_versions : o->steps;
     if (o->stream)
@@ -74,7 +79,9 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
 {
     struct ps_job_options *o = &job->options;
     if (ps_job_options_read(o, &job->arena, &job->settings, err) < 0 ||
-        ps_job_options_check(o, err) < 0 || ps_table_options_read(job, err) < 0)
+        ps_job_options_check(o, err) < 0 ||
+        derive_step_plan(job, job->data[PS_DATA_TRAIN].record_count, err) < 0 ||
+        ps_table_options_read(job, err) < 0)
         return -1;
     /* With n workers of one speed, a gradient lags by about n for each batch since its pull. */
     if (o->mode == PS_ASYNC && !ps_settings_find(&job->settings, "max-staleness"))
@@ -84,8 +91,7 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
         job->eval_record_count = PS_MIN(job->eval_record_count, o->eval_steps * o->eval_batch);
     job->rate_scale = 1;
     job->pipeline = plan_pipeline(job);
-    if (derive_step_plan(job, job->data[PS_DATA_TRAIN].record_count, err) < 0)
-        return -1;
+    job->step_plan.task_batches = count_task_batches(job); /* now that the pipeline is known */
     if (ps_job_options_track_best(o) && !o->eval_every.steps && o->eval_every.ms == 0)
         o->eval_every.steps = job->step_plan.epoch_versions;
     return 0;

@@ -1,6 +1,7 @@
 #include "job/options.h"
 
 #include "base/text.h"
+#include "job/table_options.h"
 #include "tensor/bf16.h"
 
 #include <stdio.h>
@@ -15,7 +16,7 @@ const struct ps_option ps_job_option_table[] = {
     {"job", PS_OPTION_TEXT, AT(job), "NAME|FILE",
      "read these options from `key = value` lines; flags win", .traits = PS_OF_THIS_START},
     {"model", PS_OPTION_TEXT, AT(model), "NAME|FILE",
-     "linear, mlp, mnist-cnn, resnetN, deepfm, wide-deep, or a model file"},
+     "a model of the zoo, such as linear, deepfm or resnet50, or a model file"},
     {"set", PS_OPTION_PAIRS, AT(set), "K=V,K=V",
      "the model's hyperparameters, such as its layer sizes", .traits = PS_FIXED},
     {"model-path", PS_OPTION_LIST, AT(model_path), "FOLDER",
@@ -120,6 +121,9 @@ const struct ps_option ps_job_option_table[] = {
     {"table", PS_OPTION_PAIRS, AT(table), "[NAME.]K=V,...",
      "embedding tables' optimizer, learning rate, admission, eviction, memory",
      .traits = PS_OF_RECIPE},
+    {"table-tuning", PS_OPTION_TEXT, AT(table_tuning), "[NAME.]K=V,...",
+     "the model's optimizer for its tables, unless the job chooses one",
+     .traits = PS_OF_RECIPE | PS_INHERITED},
 
     {"precision", PS_OPTION_CHOICE, AT(precision), PS_PRECISIONS,
      "mixed precision: the type of products; sums stay fp32", .initial = "auto",
@@ -220,6 +224,8 @@ static int add_default(struct ps_settings *settings, struct ps_arena *arena, con
 static bool is_overruled(const char *key, const struct ps_settings *given,
                          const struct ps_job_options *chosen, const struct ps_job_options *model)
 {
+    if (strcmp(key, "table-tuning") == 0)
+        return ps_settings_find(given, "optimizer") || ps_table_pairs_set_optimizer(&chosen->table);
     if (ps_option_find(ps_job_option_table, key)->traits & PS_OF_OPTIMIZER)
         return ps_settings_find(given, "optimizer") &&
                chosen->optimizer.kind != model->optimizer.kind;
@@ -247,6 +253,17 @@ int ps_job_settings_inherit(struct ps_settings *settings, struct ps_arena *arena
     return 0;
 }
 
+/* Whether a hyperparameter is given that is meant for the job's optimizer, in the tables too. The
+ * learning rate is none, as a model's tuning follows it. */
+static bool tunes_optimizer(const struct ps_settings *given, const struct ps_job_options *chosen)
+{
+    for (const struct ps_option *option = ps_job_option_table; option->name; option++)
+        if (option->traits & PS_OF_OPTIMIZER && strcmp(option->name, "lr") != 0 &&
+            ps_settings_find(given, option->name))
+            return true;
+    return ps_table_pairs_tune_optimizer(&chosen->table);
+}
+
 static int add_model_defaults(struct ps_settings *settings, struct ps_arena *arena,
                               const struct ps_settings *defaults, struct ps_error *err)
 {
@@ -263,6 +280,8 @@ static int add_model_defaults(struct ps_settings *settings, struct ps_arena *are
         if (!(ps_option_find(ps_job_option_table, item->key)->traits & PS_OF_RECIPE))
             return ps_fail(err, "%s: a model cannot give a default for %s", item->origin,
                            item->key);
+        if (strcmp(item->key, "table-tuning") == 0 && tunes_optimizer(settings, &chosen))
+            continue;
         if (!is_overruled(item->key, settings, &chosen, &model) &&
             ps_settings_add(&all, arena, *item, err) < 0)
             return -1;
@@ -299,6 +318,25 @@ int ps_job_settings_complete(struct ps_settings *settings, struct ps_arena *aren
     for (const struct ps_option *option = ps_job_option_table; option->name; option++)
         if (option->initial && add_default(settings, arena, option->name, option->initial, err) < 0)
             return -1;
+    return 0;
+}
+
+/* A pass should have some hundreds of steps. Beyond that, a larger batch is faster. */
+int ps_job_defaults_choose_batch(struct ps_settings *model_defaults, struct ps_arena *arena,
+                                 uint64_t record_count, struct ps_error *err)
+{
+    enum { BATCH_MIN = 64, BATCH_MAX = 1024, STEPS_MIN = 512 };
+    unsigned batch = BATCH_MIN;
+    while (batch < BATCH_MAX && record_count / STEPS_MIN >= 2 * (uint64_t)batch)
+        batch *= 2;
+    for (size_t i = 0; i < model_defaults->count; i++) {
+        struct ps_setting *item = &model_defaults->items[i];
+        if (strcmp(item->key, "batch") != 0 || strcmp(item->value, "auto") != 0)
+            continue;
+        item->value = ps_arena_print(arena, err, "%u", batch);
+        if (!item->value)
+            return -1;
+    }
     return 0;
 }
 

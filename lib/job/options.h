@@ -35,6 +35,7 @@ struct ps_job_options {
     struct ps_interval checkpoint_every, eval_every;
     uint64_t keep, increments, eval_batch, eval_steps;
     struct ps_texts metric, slice;
+    const char *table_tuning;        /* K=V pairs that come before `table`, or NULL */
     const char *keep_best, *monitor; /* or NULL */
     uint64_t early_stop, plateau;
     double plateau_factor, min_delta;
@@ -69,6 +70,11 @@ PS_MUST_CHECK int ps_job_settings_inherit(struct ps_settings *settings, struct p
 PS_MUST_CHECK int ps_job_settings_complete(struct ps_settings *settings, struct ps_arena *arena,
                                            const struct ps_settings *model_defaults,
                                            struct ps_error *err);
+
+/* Replaces a model's `default batch = auto` by a size that suits so many training records. */
+PS_MUST_CHECK int ps_job_defaults_choose_batch(struct ps_settings *model_defaults,
+                                               struct ps_arena *arena, uint64_t record_count,
+                                               struct ps_error *err);
 
 /* The check that needs neither the model nor the saved options, and so can come first. */
 PS_MUST_CHECK int ps_job_options_check_mode(const struct ps_job_options *options,

@@ -7,12 +7,14 @@
 static const struct ps_option keys[] = {
     {"optimizer", PS_OPTION_CHOICE, AT(optimizer), PS_ROW_OPTIMIZERS},
     {"lr", PS_OPTION_FLOAT, AT(lr), .high = 1e30, .traits = PS_OF_OPTIMIZER},
+    {"lr-factor", PS_OPTION_FLOAT, AT(lr_factor), .high = 1e6},
     {"weight-decay", PS_OPTION_FLOAT, AT(weight_decay), .high = 1e6, .traits = PS_OF_OPTIMIZER},
     {"l1", PS_OPTION_FLOAT, AT(l1), .high = 1e6, .traits = PS_OF_OPTIMIZER},
     {"l2", PS_OPTION_FLOAT, AT(l2), .high = 1e6, .traits = PS_OF_OPTIMIZER},
     {"beta1", PS_OPTION_FLOAT, AT(beta1), .high = 0.999999, .traits = PS_OF_OPTIMIZER},
     {"beta2", PS_OPTION_FLOAT, AT(beta2), .high = 0.999999, .traits = PS_OF_OPTIMIZER},
     {"epsilon", PS_OPTION_FLOAT, AT(epsilon), .low = 1e-30, .high = 1e6, .traits = PS_OF_OPTIMIZER},
+    {"damping", PS_OPTION_FLOAT, AT(damping), .high = 1e24},
     {"admit-after", PS_OPTION_COUNT, AT(admit_after), .low = 1, .high = 1e9},
     {"evict-after", PS_OPTION_COUNT, AT(evict_after), .high = 4e9},
     {"memory", PS_OPTION_SIZE, AT(memory_size)},
@@ -72,28 +74,74 @@ static int take_pair(struct ps_table_config *configs, uint64_t *shared_size,
     return -1;
 }
 
-/* The optimizer that the pairs give a table, if they give it one. take_pair reports a wrong value.
- */
-static unsigned optimizer_of(const struct ps_settings *pairs, const char *table, unsigned otherwise)
+/* Takes the pairs with that key for that table. take_pair reports a wrong value. */
+static void take_key(struct ps_table_config *config, const struct ps_settings *pairs,
+                     const char *key, const char *table)
 {
-    const struct ps_option *option = option_of("optimizer");
-    struct ps_table_config config = {otherwise};
+    const struct ps_option *option = option_of(key);
     struct ps_error ignored;
     for (size_t i = 0; i < pairs->count; i++)
         if (option_of(pairs->items[i].key) == option && is_for_table(pairs->items[i].key, table))
-            (void)!ps_option_set(option, &config, NULL, pairs->items[i].value, &ignored);
+            (void)!ps_option_set(option, config, NULL, pairs->items[i].value, &ignored);
+}
+
+/* The optimizer that the pairs give a table, if they give it one. */
+static unsigned optimizer_of(const struct ps_settings *pairs, const char *table, unsigned otherwise)
+{
+    struct ps_table_config config = {otherwise};
+    take_key(&config, pairs, "optimizer", table);
     return config.optimizer;
+}
+
+bool ps_table_pairs_set_optimizer(const struct ps_settings *pairs)
+{
+    for (size_t i = 0; i < pairs->count; i++)
+        if (option_of(pairs->items[i].key) == option_of("optimizer"))
+            return true;
+    return false;
+}
+
+bool ps_table_pairs_tune_optimizer(const struct ps_settings *pairs)
+{
+    for (size_t i = 0; i < pairs->count; i++) {
+        const struct ps_option *option = option_of(pairs->items[i].key);
+        if (option && option->traits & PS_OF_OPTIMIZER)
+            return true;
+    }
+    return false;
+}
+
+/* Lists the pairs of --table-tuning that are for some table of the model, and then those of
+ * --table. */
+static int list_pairs(struct ps_settings *pairs, struct ps_arena *arena,
+                      const struct ps_job_options *o, const struct ps_layout *layout,
+                      struct ps_error *err)
+{
+    struct ps_settings tuning = {0};
+    if (o->table_tuning && ps_settings_parse_pairs(&tuning, arena, o->table_tuning, err) < 0)
+        return ps_fail_prefix(err, "--table-tuning");
+    for (size_t i = 0; i < tuning.count; i++) {
+        bool has_table = false;
+        for (size_t t = 0; t < layout->table_count; t++)
+            has_table |= is_for_table(tuning.items[i].key, layout->tables[t].name);
+        if (has_table && ps_settings_add(pairs, arena, tuning.items[i], err) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < o->table.count; i++)
+        if (ps_settings_add(pairs, arena, o->table.items[i], err) < 0)
+            return -1;
+    return 0;
 }
 
 /* A table with the job's optimizer starts from the job's hyperparameters, and any other table from
  * its optimizer's defaults. */
 static int set_defaults(struct ps_table_config *r, const struct ps_job_options *o,
-                        const char *table, struct ps_error *err)
+                        const struct ps_settings *pairs, const char *table, struct ps_error *err)
 {
     const struct ps_optimizer *dense = &o->optimizer;
     unsigned kind = ps_optimizer_row_kind(dense);
     /* Rows have no momentum, so they take at once all the effect that it would give a gradient. */
-    *r = (struct ps_table_config){.optimizer = optimizer_of(&o->table, table, kind),
+    *r = (struct ps_table_config){.optimizer = optimizer_of(pairs, table, kind),
                                   .lr = o->lr / ps_optimizer_momentum_damping(dense),
                                   .weight_decay = dense->weight_decay,
                                   .beta1 = dense->beta1,
@@ -146,23 +194,41 @@ static void share_memory(struct ps_table_config *configs, const struct ps_layout
             configs[t].memory_size = PS_MAX(size / total_cost, 1) * costs[t];
 }
 
+/* A step's gradient is the mean over its records. And a rare key should move no further in several
+ * passes than in one, or its row would learn its records' labels by heart. With a constant rate a
+ * job may be extended, so no step may depend on its length. */
+static double damping_factor(const struct ps_job *job)
+{
+    const struct ps_step_plan *plan = &job->step_plan;
+    bool has_length = !job->options.stream && job->options.schedule != PS_CONSTANT;
+    double passes = has_length ? (double)plan->planned_count / (double)plan->epoch_versions : 1;
+    return PS_MAX(passes, 1) / (double)(plan->batch_size * plan->step_batches);
+}
+
 int ps_table_options_read(struct ps_job *job, struct ps_error *err)
 {
     const struct ps_job_options *o = &job->options;
     const struct ps_layout *layout = &job->layout;
     struct ps_table_config *configs =
         ps_arena_allocate(&job->arena, layout->table_count, sizeof *configs, err);
-    if (!configs)
+    struct ps_settings pairs = {0};
+    if (!configs || list_pairs(&pairs, &job->arena, o, layout, err) < 0)
         return -1;
-    for (size_t t = 0; t < layout->table_count; t++)
-        if (set_defaults(&configs[t], o, layout->tables[t].name, err) < 0)
+    for (size_t t = 0; t < layout->table_count; t++) {
+        if (set_defaults(&configs[t], o, &pairs, layout->tables[t].name, err) < 0)
             return -1;
+        take_key(&configs[t], &pairs, "lr-factor", layout->tables[t].name);
+        if (configs[t].lr_factor > 0)
+            configs[t].lr = configs[t].lr_factor * o->lr;
+    }
 
     uint64_t shared_size = 0;
-    for (size_t i = 0; i < o->table.count; i++)
-        if (take_pair(configs, &shared_size, layout, o->table.items[i], err) < 0)
-            return ps_fail_prefix(err, "--table %s", o->table.items[i].key);
+    for (size_t i = 0; i < pairs.count; i++)
+        if (take_pair(configs, &shared_size, layout, pairs.items[i], err) < 0)
+            return ps_fail_prefix(err, "--table %s", pairs.items[i].key);
     share_memory(configs, layout, shared_size);
+    for (size_t t = 0; t < layout->table_count; t++)
+        configs[t].epsilon += configs[t].damping * damping_factor(job);
 
     for (size_t t = 0; t < layout->table_count; t++)
         if (check(&configs[t], &layout->tables[t], err) < 0)
@@ -171,12 +237,25 @@ int ps_table_options_read(struct ps_job *job, struct ps_error *err)
     return 0;
 }
 
+/* The optimizer that a table has before --table's pairs. */
+static unsigned tuned_optimizer(const struct ps_job_options *o, const char *table)
+{
+    struct ps_arena arena = {0};
+    struct ps_settings pairs = {0};
+    struct ps_error ignored; /* ps_table_options_read reports it */
+    if (o->table_tuning)
+        (void)!ps_settings_parse_pairs(&pairs, &arena, o->table_tuning, &ignored);
+    unsigned kind = optimizer_of(&pairs, table, ps_optimizer_row_kind(&o->optimizer));
+    ps_arena_free(&arena);
+    return kind;
+}
+
 static bool keeps_optimizer(const struct ps_job_options *now, const struct ps_job_options *saved,
                             const char *table)
 {
-    unsigned inherited = optimizer_of(&saved->table, table, ps_optimizer_row_kind(&now->optimizer));
+    unsigned inherited = optimizer_of(&saved->table, table, tuned_optimizer(now, table));
     return optimizer_of(&now->table, table, inherited) ==
-           optimizer_of(&saved->table, table, ps_optimizer_row_kind(&saved->optimizer));
+           optimizer_of(&saved->table, table, tuned_optimizer(saved, table));
 }
 
 /* Replaces an earlier pair of that key, so that a chain of warm starts piles none up. */

@@ -5,8 +5,13 @@
 
 #include "job/job.h"
 
-/* Sets the job's table_configs from its options and its layout, with the defaults filled in. */
+/* Sets the job's table_configs from its options, layout and step plan, with the defaults filled in.
+ */
 PS_MUST_CHECK int ps_table_options_read(struct ps_job *job, struct ps_error *err);
+
+/* Whether any of the pairs chooses a table's optimizer, or sets a hyperparameter of one. */
+bool ps_table_pairs_set_optimizer(const struct ps_settings *pairs);
+bool ps_table_pairs_tune_optimizer(const struct ps_settings *pairs);
 
 /* Adds the --table pairs of a warm start's checkpoint, with lower priority than those of
  * `settings`, which must name the job's optimizer. A table that gets another optimizer does not

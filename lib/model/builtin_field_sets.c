@@ -1,14 +1,16 @@
 /* The builtin `fields`: sets of the data's inputs, selected by name pattern and by type. */
 #include "model/interpreter_state.h"
 
+#include "schema/field_usage.h"
+
 #include <fnmatch.h>
 
 #include <stdio.h>
 
-enum kind { INTEGER, FLOAT, TEXT, LIST, WEIGHTS, JPEG, ARRAY, ID, TIME, KIND_COUNT };
+enum kind { INTEGER, FLOAT, TEXT, LIST, WEIGHTS, JPEG, ARRAY, ID, TIME, SKEWED, KIND_COUNT };
 
 static const char *const kind_names[KIND_COUNT] = {"integer", "real",  "text", "list", "weights",
-                                                   "jpeg",    "array", "id",   "time"};
+                                                   "jpeg",    "array", "id",   "time", "skewed"};
 
 int ps_builder_split(struct ps_builder *b, const char *text, struct ps_texts *words)
 {
@@ -92,6 +94,8 @@ static bool is_of_kinds(struct ps_builder *b, const struct ps_field *field, cons
 {
     enum kind kind = kind_of(b, field);
     size_t rank = field->shape.rank;
+    if (is_wanted[SKEWED] && kind <= FLOAT && rank == 0 && ps_builder_usage_of(b, field)->is_skewed)
+        return true;
     /* Arrays of short integers, or of several axes, are pixels or samples. */
     bool may_hold_ids = rank == 0 || (rank == 1 && ps_dtype_size(field->dtype) >= sizeof(int32_t));
     return is_wanted[kind] || (is_wanted[ARRAY] && field->form == PS_FORM_ARRAY && rank > 0) ||
@@ -99,7 +103,7 @@ static bool is_of_kinds(struct ps_builder *b, const struct ps_field *field, cons
            (is_wanted[ID] && kind == INTEGER && may_hold_ids);
 }
 
-static bool *new_set(struct ps_builder *b, struct ps_expr *set)
+bool *ps_builder_new_field_set(struct ps_builder *b, struct ps_expr *set)
 {
     bool *is_chosen = ps_arena_allocate(&b->scratch, b->data->field_count, sizeof(bool), b->err);
     b->step_count += b->data->field_count / 16;
@@ -114,9 +118,18 @@ static void count_chosen(const struct ps_builder *b, struct ps_expr *set)
         set->count += set->is_chosen[i] ? 1 : 0;
 }
 
-static int choose_matching(struct ps_builder *b, const char *pattern, bool *is_chosen)
+/* The field of exactly that name, if it is an input or, with `takes_labels`, if it is not. */
+static const struct ps_field *candidate_named(struct ps_builder *b, const char *name,
+                                              bool takes_labels)
 {
-    const struct ps_field *named = input_named(b, pattern, -1, "");
+    const struct ps_field *field = ps_builder_field_named(b, name);
+    return field && (field->role != PS_FIELD_FEATURE) == takes_labels ? field : NULL;
+}
+
+static int choose_matching(struct ps_builder *b, const char *pattern, bool takes_labels,
+                           bool *is_chosen)
+{
+    const struct ps_field *named = candidate_named(b, pattern, takes_labels);
     if (named) {
         is_chosen[named - b->data->fields] = true;
         return 0;
@@ -124,13 +137,44 @@ static int choose_matching(struct ps_builder *b, const char *pattern, bool *is_c
     bool has_matched = false;
     b->step_count += b->data->field_count / 16;
     for (size_t i = 0; i < b->data->field_count; i++)
-        if (b->data->fields[i].role == PS_FIELD_FEATURE &&
+        if ((b->data->fields[i].role != PS_FIELD_FEATURE) == takes_labels &&
             ps_pattern_matches(pattern, b->data->fields[i].name))
             has_matched = is_chosen[i] = true;
     if (has_matched)
         return 0;
-    ps_error_set(b->err, PS_ERROR_FAILED, "the data has no input named `%s`", pattern);
+    ps_error_set(b->err, PS_ERROR_FAILED, "the data has no %s named `%s`",
+                 takes_labels ? "label" : "input", pattern);
     return ps_builder_fail_with_fields(b);
+}
+
+static int select_by_name(struct ps_builder *b, const char *text, bool takes_labels,
+                          struct ps_expr *fields)
+{
+    struct ps_texts patterns = {&text, 1};
+    bool *is_chosen = ps_builder_need_data(b) < 0 ? NULL : ps_builder_new_field_set(b, fields);
+    if (!is_chosen ||
+        (!candidate_named(b, text, takes_labels) && ps_builder_split(b, text, &patterns) < 0))
+        return -1;
+    for (size_t i = 0; i < patterns.count; i++)
+        if (choose_matching(b, patterns.items[i], takes_labels, is_chosen) < 0)
+            return -1;
+    count_chosen(b, fields);
+    return 0;
+}
+
+int ps_builder_select_labels(struct ps_builder *b, const char *patterns, struct ps_expr *labels)
+{
+    return select_by_name(b, patterns, true, labels);
+}
+
+static int check_are_inputs(struct ps_builder *b, const struct ps_expr *fields)
+{
+    b->step_count += b->data->field_count / 16;
+    for (size_t i = 0; i < b->data->field_count; i++)
+        if (fields->is_chosen[i] && b->data->fields[i].role != PS_FIELD_FEATURE)
+            return ps_fail(b->err, "`%s` is a label, and cannot be an input (label leakage)",
+                           b->data->fields[i].name);
+    return 0;
 }
 
 int ps_builder_select(struct ps_builder *b, const struct ps_expr *value, struct ps_expr *fields)
@@ -138,20 +182,11 @@ int ps_builder_select(struct ps_builder *b, const struct ps_expr *value, struct 
     const struct ps_expr given = *value;
     *fields = given;
     if (given.kind == PS_EXPR_FIELDS)
-        return 0;
+        return check_are_inputs(b, fields);
     if (given.kind != PS_EXPR_STRING)
         return ps_fail(b->err, "expected a set of fields or a string of field names, not %s",
                        ps_expr_kind_name(given.kind));
-    const char *text = given.text;
-    struct ps_texts patterns = {&text, 1};
-    bool *is_chosen = ps_builder_need_data(b) < 0 ? NULL : new_set(b, fields);
-    if (!is_chosen || (!input_named(b, text, -1, "") && ps_builder_split(b, text, &patterns) < 0))
-        return -1;
-    for (size_t i = 0; i < patterns.count; i++)
-        if (choose_matching(b, patterns.items[i], is_chosen) < 0)
-            return -1;
-    count_chosen(b, fields);
-    return 0;
+    return select_by_name(b, given.text, false, fields);
 }
 
 int ps_builder_merge_fields(struct ps_builder *b, struct ps_expr *fields,
@@ -161,7 +196,7 @@ int ps_builder_merge_fields(struct ps_builder *b, struct ps_expr *fields,
         return ps_fail(b->err,
                        "ages cannot be added or subtracted; join their keys or their tensors");
     const bool *left = fields->is_chosen, *right = other->is_chosen;
-    bool *is_chosen = new_set(b, fields);
+    bool *is_chosen = ps_builder_new_field_set(b, fields);
     if (!is_chosen)
         return -1;
     for (size_t i = 0; i < b->data->field_count; i++)
@@ -181,8 +216,8 @@ static int read_kinds(struct ps_builder *b, const char *text, bool *is_wanted)
             kind++;
         if (kind == KIND_COUNT)
             return ps_fail(b->err,
-                           "a kind must be integer, real, text, list, weights, jpeg, array, id or "
-                           "time, not `%s`",
+                           "a kind must be integer, real, text, list, weights, jpeg, array, id, "
+                           "time or skewed, not `%s`",
                            words.items[i]);
         is_wanted[kind] = true;
     }
@@ -197,7 +232,7 @@ static int call_fields(struct ps_builder *b, const struct ps_expr *args, struct 
     if (args[1].kind == PS_EXPR_NONE)
         return 0;
     const bool *among = result->is_chosen;
-    bool is_wanted[KIND_COUNT] = {false}, *is_chosen = new_set(b, result);
+    bool is_wanted[KIND_COUNT] = {false}, *is_chosen = ps_builder_new_field_set(b, result);
     if (!is_chosen || read_kinds(b, args[1].text, is_wanted) < 0)
         return -1;
     for (size_t i = 0; i < b->data->field_count; i++)

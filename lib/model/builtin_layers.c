@@ -13,14 +13,25 @@ static int apply_tensor(struct ps_builder *b, struct ps_node node, struct ps_ten
     return ps_builder_apply(b, &node, x);
 }
 
+/* How a layer's weights start. They are uniform within `spread` of 0, and its bias of `offset`. */
+struct layer_init {
+    const struct ps_expr *spread; /* NULL or omitted for PyTorch's range */
+    double offset;
+};
+
 /* Applies a node with a weight of that shape, and then perhaps a bias. */
 static int apply_weighted(struct ps_builder *b, struct ps_node node, struct ps_shape shape,
-                          const struct ps_expr *has_bias, struct ps_expr *x)
+                          const struct ps_expr *has_bias, struct layer_init init, struct ps_expr *x)
 {
     size_t width = ps_shape_channels(&shape);
     double limit = 1 / sqrt((double)ps_shape_count(&shape) / (double)width);
+    if (init.spread && init.spread->kind == PS_EXPR_NUMBER)
+        limit = init.spread->number;
+    if (limit < 0)
+        return ps_fail(b->err, "spread, the init range, must be at least 0, not %g", limit);
     struct ps_tensor weight = {"weight", .shape = shape, .init_range = limit};
-    struct ps_tensor bias = {"bias", .shape = {1, {width}}, .init_range = limit};
+    struct ps_tensor bias = {"bias", .shape = {1, {width}}, .init_mean = init.offset,
+                             .init_range = limit};
     if (apply_tensor(b, node, weight, x) < 0)
         return -1;
     return has_bias->number != 0 ? apply_tensor(b, (struct ps_node){PS_OP_BIAS}, bias, x) : 0;
@@ -45,7 +56,7 @@ static int call_conv(struct ps_builder *b, const struct ps_expr *args, struct ps
         return -1;
     struct ps_shape x = ps_builder_shape(b, &args[0]);
     struct ps_shape weight = {4, {a->size, a->size, ps_shape_channels(&x), a->out.channels}};
-    return apply_weighted(b, node, weight, &args[5], result);
+    return apply_weighted(b, node, weight, &args[5], (struct layer_init){0}, result);
 }
 
 static int call_dense(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
@@ -56,7 +67,8 @@ static int call_dense(struct ps_builder *b, const struct ps_expr *args, struct p
         return ps_fail(b->err, "its input may have at most %d dimensions, not %s", PS_RANK_MAX - 1,
                        ps_shape_to_text(&weight).text);
     weight.sizes[weight.rank++] = node.attributes.out.channels;
-    return apply_weighted(b, node, weight, &args[2], result);
+    struct layer_init init = {.spread = &args[3], .offset = args[4].number};
+    return apply_weighted(b, node, weight, &args[2], init, result);
 }
 
 static int call_bias(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
@@ -218,7 +230,9 @@ const struct ps_builtin ps_layer_builtins[] = {
     {"conv", call_conv,
      {PS_ARG_X, WIDTH, PS_ARG_NUMBER("size", PS_FROM_1), PS_ARG_DEFAULT("stride", 1, PS_FROM_1),
       PS_ARG_DEFAULT("pad", 0, PS_FROM_0), PS_ARG_DEFAULT("bias", 1)}},
-    {"dense", call_dense, {PS_ARG_X, WIDTH, PS_ARG_DEFAULT("bias", 1)}},
+    {"dense", call_dense,
+     {PS_ARG_X, WIDTH, PS_ARG_DEFAULT("bias", 1), PS_ARG_DEFAULT("spread", NAN, PS_ANY_FLOAT),
+      PS_ARG_DEFAULT("offset", 0, PS_ANY_FLOAT)}},
     {"bias", call_bias, {PS_ARG_X}},
     {"batch_norm", call_batch_norm,
      {PS_ARG_X, PS_ARG_DEFAULT("gain", 1, PS_ANY_FLOAT), PS_ARG_DEFAULT("momentum", 0.1), EPSILON}},

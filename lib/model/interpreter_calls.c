@@ -4,11 +4,17 @@
 
 #include <float.h>
 
-const struct ps_builtin *const ps_builtin_tables[] = {ps_layer_builtins,     ps_input_builtins,
-                                                      ps_image_builtins,     ps_tensor_builtins,
-                                                      ps_embedding_builtins, ps_loss_builtins,
-                                                      ps_numeric_builtins,   ps_field_set_builtins,
-                                                      ps_time_builtins,      NULL};
+const struct ps_builtin *const ps_builtin_tables[] = {ps_layer_builtins,
+                                                      ps_input_builtins,
+                                                      ps_image_builtins,
+                                                      ps_tensor_builtins,
+                                                      ps_embedding_builtins,
+                                                      ps_loss_builtins,
+                                                      ps_numeric_builtins,
+                                                      ps_field_set_builtins,
+                                                      ps_time_builtins,
+                                                      ps_table_builtins,
+                                                      NULL};
 
 static const struct ps_builtin *find_builtin(const char *name)
 {
@@ -107,6 +113,12 @@ static int check_and_call(struct ps_builder *b, const struct ps_builtin *callee,
     *result = args[0];
     b->callee = callee;
     return callee->call ? callee->call(b, args, result) : 0;
+}
+
+int ps_builder_call_builtin(struct ps_builder *b, const char *name, struct ps_expr *args,
+                            struct ps_expr *result)
+{
+    return check_and_call(b, find_builtin(name), args, result);
 }
 
 /* A block is described as a builtin without `call`, whose parameters take any value. */

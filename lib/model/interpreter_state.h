@@ -150,6 +150,7 @@ extern const struct ps_builtin ps_layer_builtins[];
 extern const struct ps_builtin ps_input_builtins[];
 extern const struct ps_builtin ps_image_builtins[];
 extern const struct ps_builtin ps_time_builtins[];
+extern const struct ps_builtin ps_table_builtins[];
 
 /* All of the tables above, and then NULL. */
 extern const struct ps_builtin *const ps_builtin_tables[];
@@ -234,6 +235,10 @@ int ps_builder_split(struct ps_builder *b, const char *text, struct ps_texts *wo
 bool ps_pattern_matches(const char *pattern, const char *name);
 /* Converts a string of name patterns to a field set. A field set is returned unchanged. */
 int ps_builder_select(struct ps_builder *b, const struct ps_expr *value, struct ps_expr *fields);
+/* Likewise for the data's labels and regression targets. No builtin takes such a set as input. */
+int ps_builder_select_labels(struct ps_builder *b, const char *patterns, struct ps_expr *labels);
+/* Makes an empty set. The caller fills in the result, by field of the data, and set->count. */
+bool *ps_builder_new_field_set(struct ps_builder *b, struct ps_expr *set);
 /* The difference or the union of two field sets. */
 int ps_builder_merge_fields(struct ps_builder *b, struct ps_expr *fields,
                             const struct ps_expr *other, bool subtracts);
@@ -260,6 +265,10 @@ size_t ps_builder_count_slots(const struct ps_builder *b, const struct ps_expr *
 /* builtin_numeric_features.c. `numbers` says how the fields are transformed. */
 int ps_builder_read_numbers(struct ps_builder *b, const struct ps_expr *fields,
                             struct ps_numeric_input numbers, struct ps_expr *result);
+
+/* builtin_table_tasks.c. A field that has no usage gets one that assumes nothing. */
+const struct ps_field_usage *ps_builder_usage_of(struct ps_builder *b,
+                                                 const struct ps_field *field);
 
 /* outputs_and_loss.c */
 int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_expr *value);
@@ -303,6 +312,10 @@ int ps_builder_expression(struct ps_builder *b, struct ps_expr *result);
 
 /* interpreter_calls.c. `piped` is the first argument, or NULL. */
 int ps_builder_call(struct ps_builder *b, const struct ps_expr *piped, struct ps_expr *result);
+
+/* Calls a builtin from another, within the same label. It completes the PS_ARGUMENTS_MAX args. */
+int ps_builder_call_builtin(struct ps_builder *b, const char *name, struct ps_expr *args,
+                            struct ps_expr *result);
 
 /* interpreter_statements.c */
 int ps_builder_run(struct ps_builder *b);

@@ -2,6 +2,7 @@
  * Loops and blocks run by moving b->token. */
 #include "model/interpreter_state.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 enum { LANGUAGE_VERSION = 1, BLOCKS_MAX = 1024 };
@@ -70,6 +71,33 @@ static int run_format(struct ps_builder *b)
     return 0;
 }
 
+/* Copies the text, with the value of each number variable in place of its $NAME. */
+static char *substitute_numbers(struct ps_builder *b, const char *text)
+{
+    const char *done = "", *comment = text + strcspn(text, "#");
+    for (const char *dollar = strchr(text, '$'); dollar && dollar < comment;
+         dollar = strchr(text, '$')) {
+        int size = 0;
+        while (isalnum((unsigned char)dollar[1 + size]) || dollar[1 + size] == '_')
+            size++;
+        const char *name = ps_arena_print(&b->scratch, b->err, "%.*s", size, dollar + 1);
+        if (!name || ps_builder_step(b) < 0)
+            return NULL;
+        const struct ps_expr *value = ps_builder_lookup(b, name);
+        if (!value || value->kind != PS_EXPR_NUMBER) {
+            ps_error_set(b->err, PS_ERROR_FAILED, "`$%s` is not a variable with a number", name);
+            return NULL;
+        }
+        done = ps_arena_print(&b->scratch, b->err, "%s%.*s%.9g", done, (int)(dollar - text), text,
+                              value->number);
+        if (!done)
+            return NULL;
+        b->step_count += strlen(done);
+        text = dollar + 1 + size;
+    }
+    return ps_arena_print(b->arena, b->err, "%s%s", done, text);
+}
+
 static int run_default(struct ps_builder *b)
 {
     if (b->block_depth || *b->scope)
@@ -77,7 +105,7 @@ static int run_default(struct ps_builder *b)
     struct ps_settings line = {0};
     const char *origin =
         ps_arena_print(b->arena, b->err, "%s:%zu", b->source->name, b->token->line);
-    char *text = origin ? ps_arena_print(b->arena, b->err, "%s", b->token->text) : NULL;
+    char *text = origin ? substitute_numbers(b, b->token->text) : NULL;
     if (!text)
         return -1;
     if (ps_settings_parse(&line, b->arena, "", text, b->err) < 0 && b->err->kind != PS_ERROR_USAGE)
@@ -165,29 +193,47 @@ static int run_body(struct ps_builder *b, const struct ps_token *stop)
     return 0;
 }
 
+/* Runs the body once, with the counter's value as one more label. */
+static int run_iteration(struct ps_builder *b, const char *counter, struct ps_expr value,
+                         const struct ps_token *body, const struct ps_token *stop)
+{
+    char number[24];
+    snprintf(number, sizeof number, "%.0f", value.number);
+    size_t scope_size = strlen(b->scope);
+    b->token = body;
+    if (ps_builder_enter_scope(b, value.text ? value.text : number) < 0 ||
+        ps_builder_bind(b, counter, &value) < 0 || run_body(b, stop) < 0)
+        return -1;
+    b->scope[scope_size] = '\0';
+    return 0;
+}
+
+/* Counts from 0, or goes through the names in a set of fields. */
 static int run_repeat(struct ps_builder *b)
 {
     const char *counter = "";
-    struct ps_expr value;
-    size_t count;
+    struct ps_expr range;
     if (read_word(b, &counter) < 0 || ps_builder_expect(b, "in") < 0 ||
-        ps_builder_expression(b, &value) < 0 ||
-        ps_builder_integer(b, &value, "the number of repeats", 0, &count) < 0 || end_line(b) < 0)
+        ps_builder_expression(b, &range) < 0)
+        return -1;
+    bool takes_fields = range.kind == PS_EXPR_FIELDS;
+    size_t count = takes_fields ? b->data->field_count : 0;
+    if ((!takes_fields && ps_builder_integer(b, &range, "the number of repeats", 0, &count) < 0) ||
+        end_line(b) < 0)
         return -1;
     const struct ps_token *body = b->token;
     if (skip_body(b, NULL) < 0)
         return -1;
     const struct ps_token *after = b->token;
-    size_t scope_size = strlen(b->scope);
-    for (size_t iteration = 0; iteration < count; iteration++) {
-        char label[24];
-        snprintf(label, sizeof label, "%zu", iteration);
-        value = ps_expr_number((double)iteration);
-        b->token = body;
-        if (ps_builder_enter_scope(b, label) < 0 || ps_builder_bind(b, counter, &value) < 0 ||
-            run_body(b, after - 1) < 0)
+    b->step_count += takes_fields ? count / 16 : 0;
+    for (size_t i = 0; i < count; i++) {
+        if (takes_fields && !range.is_chosen[i])
+            continue;
+        struct ps_expr value = ps_expr_number((double)i);
+        if (takes_fields)
+            value = (struct ps_expr){PS_EXPR_STRING, .text = b->data->fields[i].name};
+        if (run_iteration(b, counter, value, body, after - 1) < 0)
             return -1;
-        b->scope[scope_size] = '\0';
     }
     b->token = after;
     return 0;

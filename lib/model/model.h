@@ -54,6 +54,7 @@ struct ps_model {
     struct ps_metric_specs metrics;
     struct ps_counted_number *counted;
     size_t counted_count;
+    bool reads_usage; /* it depends on the fields' usages */
 };
 
 /* `data` is the records' schema, or NULL to go by what the text declares. The model points into the

@@ -1,11 +1,13 @@
 #include "schema/schema.h"
 
 #include "base/canonical_id.h"
+#include "schema/field_usage.h"
 
 #include <stdio.h>
 #include <strings.h>
 
 enum { SPELLING_SHIFT = 4, TIME_SHIFT = 6 }; /* within the byte of the form */
+enum { HAS_USAGE = 0x80 };                   /* within the byte of the role */
 
 size_t ps_field_size(const struct ps_field *field)
 {
@@ -167,7 +169,7 @@ void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
     for (size_t i = 0; i < schema->field_count; i++) {
         const struct ps_field *field = &schema->fields[i];
         ps_put_text(buffer, field->name);
-        ps_put_u8(buffer, field->role);
+        ps_put_u8(buffer, field->role | (field->usage ? HAS_USAGE : 0));
         ps_put_u8(buffer, field->dtype);
         ps_shape_put(buffer, &field->shape);
         ps_put_u32(buffer, field->class_count);
@@ -178,6 +180,8 @@ void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
         ps_texts_put(buffer, field->sources);
         if (field->time)
             ps_put_text(buffer, field->time_format ? field->time_format : "");
+        if (field->usage)
+            ps_field_usage_put(buffer, field->usage);
     }
 }
 
@@ -201,7 +205,8 @@ static void get_field(struct ps_cursor *cursor, struct ps_arena *arena, struct p
                       bool is_extended)
 {
     field->name = ps_get_text(cursor, arena);
-    field->role = ps_get_u8(cursor);
+    unsigned role = ps_get_u8(cursor);
+    field->role = role % HAS_USAGE;
     field->dtype = ps_get_u8(cursor);
     ps_shape_get(cursor, &field->shape);
     field->class_count = ps_get_u32(cursor);
@@ -216,6 +221,7 @@ static void get_field(struct ps_cursor *cursor, struct ps_arena *arena, struct p
     }
     const char *time_format = field->time ? ps_get_text(cursor, arena) : NULL;
     field->time_format = time_format && *time_format ? time_format : NULL;
+    field->usage = role & HAS_USAGE ? ps_field_usage_get(cursor, arena) : NULL;
     ps_cursor_require(cursor,
                       is_valid(field) && (names.count == 0 || names.count == field->class_count));
 }

@@ -55,6 +55,7 @@ struct ps_field {
     enum ps_field_spelling spelling;
     enum ps_time_kind time;  /* unless NONE, one i64 or a list, as schema/timestamp.h has them */
     const char *time_format; /* of its raw values, as in schema/time_format.h, or NULL */
+    const struct ps_field_usage *usage; /* of a job's field, or NULL; see schema/field_usage.h */
 };
 
 static inline bool ps_field_is_canonical(const struct ps_field *field)

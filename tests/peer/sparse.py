@@ -8,8 +8,10 @@ the keys that pskit-model(5) describes. PyTorch computes in float64.
 
 import ctypes
 import json
+import math
 import os
 import random
+import struct
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -24,6 +26,7 @@ import torch_peer  # noqa: E402
 from verdicts import judge, run_checks, shell  # noqa: E402
 
 BATCH, STEPS = 64, 5
+TABLE_FIELDS = "--set 'fields=feature city tags price,digits=1'"
 MASK = 2**64 - 1
 XXHASH = ctypes.CDLL("libxxhash.so.0")
 XXHASH.XXH3_64bits_withSeed.restype = ctypes.c_uint64
@@ -94,6 +97,13 @@ def column(records: list[Record], name: str) -> torch.Tensor:
     return torch.tensor(values, dtype=torch.float64)
 
 
+def scaled_price(seen: list[Record]) -> torch.Tensor:
+    """The last batch's logarithms, standardized by all so far. A missing one is NaN."""
+    logs = column(seen, "price").log1p()
+    known = logs[~logs.isnan()]
+    return (logs[-BATCH:, None] - known.mean()) / known.std(correction=0)
+
+
 class State:
     """A checkpoint's weights and tables. A table's rows are in the order of their keys."""
 
@@ -159,6 +169,65 @@ def libsvm_loss(state: State, seen: list[Record]) -> torch.Tensor:
     return functional.binary_cross_entropy_with_logits(pairs + logits[:, 0], column(batch, "label"))
 
 
+def table_inputs(state: State, seen: list[Record]) -> tuple[torch.Tensor, torch.Tensor]:
+    """The embeddings of TABLE_FIELDS, as [records, slots, width], and the standardized price."""
+    slots = [state.bag("vectors", slot, "sum") for slot in table_keys(seen[-BATCH:])]
+    return torch.stack(slots, 1), scaled_price(seen).nan_to_num()
+
+
+def table_keys(batch: list[Record]) -> list[list[list[int]]]:
+    """By slot and then by record. One binary digit of a price is the power of two below it."""
+
+    def bucket(price: float | None) -> int | None:
+        if price is None or price == 0:
+            return None if price is None else 0
+        low = 2.0 ** math.floor(math.log2(price))
+        return int(low) if low >= 1 else int.from_bytes(struct.pack("<d", low), "little")
+
+    return [
+        *([[key_of("feature", record["feature"][k])] for record in batch] for k in range(10)),
+        [[key_of("city", record["city"])] for record in batch],
+        [[key_of("tags", tag) for tag in record["tags"]] for record in batch],
+        [[key_of("price", bucket(record["price"]))] for record in batch],
+    ]
+
+
+def tower(state: State, name: str, x: torch.Tensor) -> torch.Tensor:
+    for k in range(2):
+        x = state.dense(f"{name}.{k}.linear", x).relu()
+    return x
+
+
+def click_loss(state: State, seen: list[Record], x: torch.Tensor) -> torch.Tensor:
+    """The head, and the wide part if there is one."""
+    batch, logits = seen[-BATCH:], state.dense("head", x)
+    if "wide" in state.rows:
+        logits = logits + sum(state.bag("wide", slot, "sum") for slot in table_keys(batch))
+        logits = logits + state.dense("head.slopes", 6 * scaled_price(seen).nan_to_num())
+    return functional.binary_cross_entropy_with_logits(logits[:, 0], column(batch, "label"))
+
+
+def dcn_loss(state: State, seen: list[Record]) -> torch.Tensor:
+    """Low-rank cross layers beside the tower, or full ones below it."""
+    vectors, numbers = table_inputs(state, seen)
+    x = x0 = torch.cat([vectors.flatten(1), numbers], 1)
+    has_low_rank = "cross.0.down.weight" in state.weights
+    for k in range(2):
+        h = state.dense(f"cross.{k}.down", x) if has_low_rank else x
+        x = x0 * state.dense(f"cross.{k}.up", h) + x
+    x = torch.cat([x, tower(state, "deep", x0)], 1) if has_low_rank else tower(state, "deep", x)
+    return click_loss(state, seen, x)
+
+
+def dlrm_loss(state: State, seen: list[Record]) -> torch.Tensor:
+    vectors, numbers = table_inputs(state, seen)
+    bottom = state.dense("bottom.1", state.dense("bottom.0", numbers).relu()).relu()
+    slots = torch.cat([bottom[:, None], vectors], 1)
+    later, earlier = torch.tril_indices(slots.shape[1], slots.shape[1], -1)
+    products = torch.bmm(slots, slots.transpose(1, 2))[:, later, earlier]
+    return click_loss(state, seen, tower(state, "top", torch.cat([bottom, products], 1)))
+
+
 def classes_loss(state: State, seen: list[Record]) -> torch.Tensor:
     batch = seen[-BATCH:]
     keys = [[key_of("city", r["city"]), *(key_of("tags", t) for t in r["tags"])] for r in batch]
@@ -183,9 +252,7 @@ def mixed_inputs(state: State, seen: list[Record]) -> torch.Tensor:
         [[key] for key in buckets],
         [[mix(*pair)] for pair in zip(cities, buckets, strict=True)],
     ]
-    logs = column(seen, "price").log1p()
-    known = logs[~logs.isnan()]
-    scaled = (logs[-BATCH:, None] - known.mean()) / known.std(correction=0)
+    scaled = scaled_price(seen)
     rows = [state.bag("rows", slot, "mean") for slot in slots]
     return torch.cat([*rows, scaled.nan_to_num(), scaled.isnan()], 1)
 
@@ -305,6 +372,14 @@ def check_all() -> list[bool]:
             classes_loss,
         ),
         Trial("mixed", "--model mixed.model", ["rows"], mixed_loss),
+        Trial("dcn-v2", f"--model dcn-v2 {TABLE_FIELDS}", ["vectors", "wide"], dcn_loss),
+        Trial(
+            "stacked-dcn-v2",
+            f"--model dcn-v2 {TABLE_FIELDS} --set stacked=true,rank=0,wide=false",
+            ["vectors"],
+            dcn_loss,
+        ),
+        Trial("dlrm", f"--model dlrm {TABLE_FIELDS}", ["vectors", "wide"], dlrm_loss),
     ]
     verdicts = [verdict for trial in trials for verdict in trial.check_gradient()]
     for optimizer in OPTIMIZERS:

@@ -3,6 +3,7 @@
 #include "runtime/setup/state.h"
 
 #include "data/data_checks.h"
+#include "data/usage_inference.h"
 #include "executor/metrics_update.h"
 #include "executor/model_loader.h"
 #include "job/table_options.h"
@@ -141,7 +142,9 @@ static int choose_schema(struct ps_setup_state *s, struct ps_error *err)
         job->schema = m->schema;
         return 0;
     }
-    const struct ps_schema *data = &ps_dataset_catalog(s->setup->data[PS_DATA_TRAIN])->schema;
+    struct ps_schema sampled, *data = &sampled;
+    if (ps_usage_infer_schema(data, s->arena, s->setup->data[PS_DATA_TRAIN], err) < 0)
+        return -1;
     job->schema = *data;
     if (!s->checkpoint || !*m->model_text)
         return 0;
@@ -280,7 +283,12 @@ int ps_setup_build_job(struct ps_setup_state *s, struct ps_error *err)
     for (size_t t = 0; t < job->layout.table_count; t++)
         if (s->widening.has_zero_rows[t])
             job->layout.tables[t].init_range = 0;
-    if (complete_job(s, model.defaults, err) < 0)
+    /* Checkpoints from different data can then have the same schema, as averaging needs. */
+    for (size_t i = 0; !model.reads_usage && i < job->schema.field_count; i++)
+        job->schema.fields[i].usage = NULL;
+    uint64_t record_count = s->options.stream ? 0 : job->data[PS_DATA_TRAIN].record_count;
+    if (ps_job_defaults_choose_batch(&model.defaults, s->arena, record_count, err) < 0 ||
+        complete_job(s, model.defaults, err) < 0)
         return -1;
     find_data_warnings(s, &model);
     struct ps_metric_request metrics = {job->options.metric, job->options.slice};
