@@ -32,7 +32,7 @@ done
 ps-shard import -q --like days/7.shard 8.csv -o held-out.shard 2>>log
 
 train() {
-    ps-run -q "${options[@]}" "$@" 2>>log || { cat log >&2 && false; }
+    ps-run -q "${options[@]}" "$@" >>log 2>&1 || { cat log >&2 && false; }
 }
 
 status=0
@@ -43,7 +43,7 @@ for model; do
         train --init $((day - 1)) --train days/$day.shard --dir $day
         rm -r $((day - 1))
     done
-    ps-eval -q --json --data held-out.shard whole 7 | jq -sc --arg model "$model" '{$model, one_job: .[0].auc,
+    ps-eval -q --json --data held-out.shard whole 7 2>>log | jq -sc --arg model "$model" '{$model, one_job: .[0].auc,
         chain: .[1].auc, difference: (.[1].auc - .[0].auc), one_job_loss: .[0].loss, chain_loss: .[1].loss}' | tee result
     [[ $(jq ".difference >= -$limit" result) == true ]] || status=1
     rm -r whole 7
