@@ -104,13 +104,13 @@ struct axis {
 static size_t count_shared(struct axis axis)
 {
     size_t count = axis.count;
-    for (size_t i = 0; i < axis.elements.count; i++)
+    for (size_t i = 0; axis.elements.items && i < axis.elements.count; i++)
         count -= axis.elements.items[i].state != PS_ELEMENT_SHARED;
     return count;
 }
 
-/* A tag may come several times, as in concat(x, relu(x)), and then its occurrences go in order.
- * Gives the number of the tag's first occurrence that `seen` does not have yet, after adding it. */
+/* A tag may come several times, as in concat(x, relu(x)), and then its occurrences go in order. The
+ * key is a tag and the number of its occurrence, which this raises to the first that is unseen. */
 static int add_occurrence(struct ps_dictionary *seen, uint64_t key[2], struct ps_error *err)
 {
     struct ps_span span = {(const uint8_t *)key, 2 * sizeof *key};
@@ -119,29 +119,31 @@ static int add_occurrence(struct ps_dictionary *seen, uint64_t key[2], struct ps
     return ps_dictionary_add(seen, span, err) < 0 ? -1 : 0;
 }
 
-/* Returns 1 if each shared element has a place, 0 if not, or -1. */
-static int match_tags(size_t *places, struct ps_traced_elements saved,
-                      struct ps_traced_elements job, struct ps_error *err)
+/* Returns the number of saved elements that have a place, or -1. */
+static int64_t match_tags(size_t *places, struct ps_traced_elements saved,
+                          struct ps_traced_elements job, struct ps_error *err)
 {
     struct ps_dictionary positions = {0}, seen = {0};
-    int result = 1;
-    for (size_t i = 0; result > 0 && i < job.count; i++)
-        result = add_occurrence(&positions, (uint64_t[2]){job.items[i].tag}, err) < 0 ? -1 : 1;
-    for (size_t i = 0; result > 0 && i < saved.count; i++) {
+    int result = 0;
+    int64_t count = 0;
+    for (size_t i = 0; result == 0 && i < job.count; i++)
+        result = add_occurrence(&positions, (uint64_t[2]){job.items[i].tag}, err);
+    for (size_t i = 0; result == 0 && i < saved.count; i++) {
         uint64_t key[2] = {saved.items[i].tag};
         places[i] = PS_NO_PLACE;
         if (saved.items[i].state != PS_ELEMENT_SHARED)
             continue;
-        result = add_occurrence(&seen, key, err) < 0 ? -1 : 1;
+        result = add_occurrence(&seen, key, err);
         int64_t position =
             ps_dictionary_find(&positions, (struct ps_span){(const uint8_t *)key, sizeof key});
-        places[i] = (size_t)position;
-        if (result > 0 && position < 0)
-            result = 0;
+        if (position >= 0 && job.items[position].state == PS_ELEMENT_SHARED) {
+            places[i] = (size_t)position;
+            count++;
+        }
     }
     ps_dictionary_free(&positions);
     ps_dictionary_free(&seen);
-    return result;
+    return result < 0 ? -1 : count;
 }
 
 /* Returns 1 if the axes match, 0 if not, or -1. */
@@ -150,17 +152,21 @@ static int match_axes(struct planner *p, size_t **places, struct axis saved, str
     *places = ps_arena_allocate(p->arena, saved.count, sizeof **places, p->err);
     if (!*places)
         return -1;
-    size_t shared_count = count_shared(job);
-    if (shared_count != count_shared(saved))
-        return 0;
-    if (shared_count == saved.count && shared_count == job.count) {
+    size_t saved_shared = count_shared(saved), job_shared = count_shared(job);
+    if (saved.count == job.count && saved_shared == saved.count && job_shared == job.count) {
         for (size_t i = 0; i < saved.count; i++)
             (*places)[i] = i;
         return 1;
     }
     if (!saved.elements.items || !job.elements.items)
         return 0;
-    return match_tags(*places, saved.elements, job.elements, p->err);
+    int64_t count = match_tags(*places, saved.elements, job.elements, p->err);
+    if (count < 0)
+        return -1;
+    /* A model may have zeros stand in for a kind of field that it lacks. Their weights can go if
+     * the two functions will be compared, or are meant to differ. */
+    bool may_leave_some = p->config.excepted->count == 0 || p->config.drops_inputs;
+    return (size_t)count == job_shared && (may_leave_some || (size_t)count == saved_shared);
 }
 
 static struct axis rows_of(const struct ps_tensor *tensor, const struct ps_traced_tensor *traced)
