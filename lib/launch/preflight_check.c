@@ -85,6 +85,11 @@ static int estimate_workers(struct ps_dry_run *run, size_t thread_count, struct 
     const struct ps_job_options *o = &job->options;
     size_t block_count = 2 + (o->pull_every > 1 ? ps_optimizer_state_count(&o->optimizer) : 0);
     block_count += job->pipeline.overlaps_push ? 2 : 0;
+    /* A worker that sums micro-batches holds a partial sum for each doubling of their number. */
+    uint64_t summed_count =
+        PS_MIN(ps_divide_up(job->step_plan.step_batches, o->workers), job->pipeline.block_batches);
+    for (; summed_count > 1; summed_count /= 2)
+        block_count++;
     struct ps_memory_estimate memory = {.thread_count = thread_count,
                                         .state_size =
                                             block_count * job->layout.count * sizeof(float),
