@@ -150,8 +150,10 @@ static const struct sim_world *find_world(size_t number)
         *w = (struct sim_world){{seed++, .watch = watch_nothing}};
         sim_oracle_open(&w->oracle, &w->network);
         const struct ps_job *job = &w->oracle.job;
-        if (job->step_plan.version_count <= 8 && job->options.workers <= 3 &&
-            job->options.mode == count % 2 && job->layout.table_count == (count % 6 > 1))
+        const struct ps_step_plan *plan = &job->step_plan;
+        bool is_short = plan->version_count <= 8 && plan->version_count * plan->step_batches <= 32;
+        if (is_short && job->options.workers <= 3 && job->options.mode == count % 2 &&
+            job->layout.table_count == (count % 6 > 1))
             count++;
         else
             ps_arena_free(&w->oracle.job.arena);
