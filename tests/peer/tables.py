@@ -86,8 +86,8 @@ def criteo() -> Table:
 
 
 def encode(table: Table, split: Split) -> sparse.csr_matrix:
-    """Both parts' records: one-hot categories; numbers standardised, beside their logarithms if they
-    are skewed, with an indicator where they are missing."""
+    """Both parts' records: one-hot categories; numbers standardised, beside their logarithms if
+    they are skewed, with an indicator where they are missing."""
     frame = pandas.concat([split.train, split.test]).drop(columns=["label", *table.ignored])
     blocks = []
     for name, column in frame.items():
