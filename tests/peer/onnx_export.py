@@ -224,10 +224,13 @@ CASES = [
             ("mlp", "--lr 0.02", "pooling=mean"),
             ("deepfm", "", "spread=0.2,batch_norm=true"),
             ("wide-deep", "--lr 0.02", "crosses=city:price"),
+            ("dcn-v2", "--lr 0.02", ""),
+            ("dlrm", "--lr 0.02", ""),
         )
         for task in TASKS
     ),
     Case("deepfm without lists", "two", "deepfm", "", "fields=city item pair,spread=0.2"),
+    Case("mmoe for two tasks", "both", "mmoe", "--lr 0.02"),
     Case("linear on images", "grey", "linear"),
     Case("mlp on images", "grey", "mlp"),
     Case("mnist-cnn", "grey", "mnist-cnn"),
