@@ -77,9 +77,21 @@ make_digit_materials() {
     ps-run -q --model linear --train train.shard --dir run >/dev/null
 }
 
+make_log_materials() {
+    local day folder
+    for day in 1 2 3 4 5 6 7 8 9; do
+        folder=logs/day=2026-12-0$day
+        ((day < 9)) || folder=incoming/day=2026-12-0$day
+        mkdir -p "$folder"
+        make-logs "$day" 5000 >"$folder/part-0.parquet"
+    done
+}
+
 # materials_for EXAMPLE: which of those kinds its train.shard and run are.
 materials_for() {
-    if grep -q '28 \* 28\|ps_records_open\|mnist-cnn' "$1"; then
+    if [[ $1 == */recommendation_md.sh ]]; then
+        echo log
+    elif grep -q '28 \* 28\|ps_records_open\|mnist-cnn' "$1"; then
         echo digit
     elif grep -q resnet "$1"; then
         echo image
