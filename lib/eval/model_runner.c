@@ -5,6 +5,7 @@
 #include "executor/model_loader.h"
 #include "infer/loaded_checkpoint.h"
 #include "runtime/setup/model_zoo.h"
+#include "schema/schema_union.h"
 
 struct ps_loaded_member {
     struct ps_executor executor;
@@ -32,10 +33,15 @@ int ps_eval_member_warn_of_changes(struct ps_eval_member member, const struct ps
                                    const struct ps_log *log, struct ps_error *err)
 {
     struct ps_arena arena = {0};
+    const struct ps_manifest *manifest = ps_checkpoint_manifest(member.checkpoint);
+    struct ps_model_source source = ps_manifest_model(manifest);
+    struct ps_schema schema;
     struct ps_model model;
     struct ps_error ignored; /* the evaluation reports it */
-    bool fits = build_member(&model, &arena, member, predicts ? PS_MODEL_PREDICT : PS_MODEL_EVAL,
-                             &ignored) == 0 &&
+    bool fits = ps_schema_follow_fractions(&schema, &arena, &manifest->schema, &catalog->schema,
+                                           &ignored) == 0 &&
+                ps_model_build(&model, &arena, &source, &schema,
+                               predicts ? PS_MODEL_PREDICT : PS_MODEL_EVAL, &ignored) == 0 &&
                 ps_model_check_data(&model, catalog, !predicts, &ignored) == 0;
     int result = fits ? ps_model_warn_of_changes(&model, catalog, said, log, err) : 0;
     ps_arena_free(&arena);

@@ -7,6 +7,7 @@
 #include "image/batch_decoder.h"
 #include "model/metric_request.h"
 #include "os/clock.h"
+#include "schema/schema_union.h"
 
 #include <math.h>
 
@@ -70,14 +71,27 @@ static int open_data(struct ps_executor *e, size_t capacity, struct ps_error *er
     return e->sampler ? 0 : -1;
 }
 
+static int build_model(struct ps_executor *e, struct ps_error *err)
+{
+    const struct ps_executor_config *config = &e->config;
+    const struct ps_schema *schema = config->schema;
+    struct ps_schema followed;
+    if (schema && config->data) {
+        if (ps_schema_follow_fractions(&followed, &e->arena, schema,
+                                       &ps_dataset_catalog(config->data)->schema, err) < 0)
+            return -1;
+        schema = &followed;
+    }
+    return ps_model_build(&e->model, &e->arena, &config->source, schema, config->purpose, err);
+}
+
 static int build(struct ps_executor *e, struct ps_error *err)
 {
     const struct ps_executor_config *config = &e->config;
     size_t capacity = config->rules.batch_size;
     if (config->data)
         capacity = PS_MIN(capacity, ps_catalog_record_count(ps_dataset_catalog(config->data)));
-    if (ps_model_build(&e->model, &e->arena, &config->source, config->schema, config->purpose,
-                       err) < 0)
+    if (build_model(e, err) < 0)
         return -1;
     if (ps_layout_check_same(config->layout, &e->model.layout, err) < 0)
         return ps_fail_prefix(err, "the weights do not fit the model %s", config->source.name);

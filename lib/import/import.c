@@ -21,8 +21,9 @@ struct run {
     struct ps_ignored ignored;
     struct ps_data_split split;
     struct ps_import options; /* whose `like` gains the new columns under --keep-new */
-    struct ps_schema extended;
-    bool has_met_table; /* that was not of the import's format */
+    struct ps_schema widened, extended;
+    struct ps_arena arena; /* for `widened`, which outlives a sink */
+    bool has_met_table;    /* that was not of the import's format */
 
     /* The lines that an import has logged while it might yet start again. */
     const struct ps_log *log;
@@ -316,7 +317,8 @@ static int run_passes_assuming(struct run *run)
 static int detect_and_run(struct run *run)
 {
     struct ps_sink *sink = &run->source.sink;
-    if (ps_import_check_options(sink->import, sink->err) < 0 || ps_sink_open(sink) < 0)
+    if (ps_reference_allow_fractions(&run->options, &run->widened, &run->arena, sink->err) < 0 ||
+        ps_import_check_options(sink->import, sink->err) < 0 || ps_sink_open(sink) < 0)
         return -1;
     if (!run->source.format && ps_detect_dataset_format(&run->walk, &run->source.format) < 0)
         return -1;
@@ -418,6 +420,7 @@ static int run_import(const struct ps_import *import, const struct ps_file *out,
     ps_buffer_free(&source->chunk);
     ps_buffer_free(&source->features);
     ps_sink_free(&source->sink);
+    ps_arena_free(&run.arena);
     return result;
 }
 

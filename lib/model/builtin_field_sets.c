@@ -2,6 +2,7 @@
 #include "model/interpreter_state.h"
 
 #include "schema/field_usage.h"
+#include "schema/schema_union.h"
 
 #include <fnmatch.h>
 
@@ -86,7 +87,7 @@ static enum kind kind_of(struct ps_builder *b, const struct ps_field *field)
     if (ps_builder_items_of(b, field))
         return WEIGHTS;
     if (field->form == PS_FORM_ARRAY)
-        return ps_dtype_is_integer(field->dtype) ? INTEGER : FLOAT;
+        return ps_field_reads_as_integer(field) ? INTEGER : FLOAT;
     return by_form[field->form];
 }
 

@@ -5,6 +5,7 @@
 #include "model/interpreter_state.h"
 
 #include "schema/field_usage.h"
+#include "schema/schema_union.h"
 
 /* Calls a builtin with positional arguments. */
 #define CALL(b, name, result, ...)                                                                 \
@@ -47,7 +48,7 @@ static unsigned uses_of(struct ps_builder *b, const struct ps_expr *args, size_t
         return is_array ? AS_BUCKET | AS_NUMBER : AS_BUCKET;
     if (!is_array || is_among(&args[CATEGORICAL], position))
         return AS_CATEGORY;
-    if (!ps_dtype_is_integer(field->dtype))
+    if (!ps_field_reads_as_integer(field))
         return AS_BUCKET | AS_NUMBER;
     const struct ps_field_usage *usage = ps_builder_usage_of(b, field);
     if (field->shape.rank > 0 || usage->is_id)

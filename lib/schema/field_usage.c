@@ -8,6 +8,7 @@ void ps_field_usage_put(struct ps_buffer *buffer, const struct ps_field_usage *u
     ps_put_u8(buffer, usage->is_amount);
     ps_put_u8(buffer, usage->has_rare_values);
     ps_put_u8(buffer, usage->is_skewed);
+    ps_put_u8(buffer, usage->was_integer);
     ps_put_f64(buffer, usage->mean);
     ps_put_f64(buffer, usage->variance);
     ps_put_u32(buffer, usage->edge_count);
@@ -22,6 +23,7 @@ const struct ps_field_usage *ps_field_usage_get(struct ps_cursor *cursor, struct
     usage.is_amount = ps_get_u8(cursor);
     usage.has_rare_values = ps_get_u8(cursor);
     usage.is_skewed = ps_get_u8(cursor);
+    usage.was_integer = ps_get_u8(cursor);
     usage.mean = ps_get_f64(cursor);
     usage.variance = ps_get_f64(cursor);
     double *edges = ps_get_array(cursor, arena, &usage.edge_count, sizeof *edges, sizeof *edges);

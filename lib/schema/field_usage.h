@@ -14,6 +14,7 @@ struct ps_field_usage {
     bool is_amount;       /* an integer whose exact value says no more than its bucket */
     bool has_rare_values; /* in so many records that categories alone would lose much */
     bool is_skewed;
+    bool was_integer;      /* it is f64 now, and the model goes on reading it as it learned to */
     double mean, variance; /* of a label's class numbers, or of each element of a target */
     const double *edges;   /* increasing: the boundaries of buckets with about as many records */
     size_t edge_count;

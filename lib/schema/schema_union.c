@@ -1,5 +1,7 @@
 #include "schema/schema_union.h"
 
+#include "schema/field_usage.h"
+
 bool ps_field_can_be_missing(const struct ps_field *field)
 {
     if (field->role != PS_FIELD_FEATURE || field->form == PS_FORM_JPEG)
@@ -183,6 +185,52 @@ int ps_schema_merge(struct ps_schema *schema, struct ps_arena *arena, const stru
             return -1;
     }
     return shared_count > 0 ? 0 : ps_fail(err, "they have no field in common");
+}
+
+static bool is_one_number(const struct ps_field *field)
+{
+    return field->role == PS_FIELD_FEATURE && field->form == PS_FORM_ARRAY &&
+           field->shape.rank == 0 && !field->time;
+}
+
+bool ps_field_can_gain_fractions(const struct ps_field *field)
+{
+    return is_one_number(field) && field->dtype == PS_I64;
+}
+
+void ps_field_allow_fractions(struct ps_field *field)
+{
+    field->dtype = PS_F64;
+    field->spelling = PS_SPELLING_CANONICAL; /* so an import refuses to round a large id */
+}
+
+int ps_schema_follow_fractions(struct ps_schema *copy, struct ps_arena *arena,
+                               const struct ps_schema *schema, const struct ps_schema *data,
+                               struct ps_error *err)
+{
+    if (ps_schema_copy(copy, arena, schema, err) < 0)
+        return -1;
+    int position = -1;
+    for (struct ps_field *f = copy->fields; f < copy->fields + copy->field_count; f++) {
+        if (!f->usage || !ps_field_can_gain_fractions(f))
+            continue;
+        position = ps_schema_find_near(data, f->name, (size_t)position + 1);
+        const struct ps_field *found = position < 0 ? NULL : &data->fields[position];
+        if (!found || !is_one_number(found) || ps_dtype_is_integer(found->dtype))
+            continue;
+        struct ps_field_usage *usage = ps_arena_copy(arena, f->usage, sizeof *usage, err);
+        if (!usage)
+            return -1;
+        usage->was_integer = true;
+        f->usage = usage;
+        ps_field_allow_fractions(f);
+    }
+    return 0;
+}
+
+bool ps_field_reads_as_integer(const struct ps_field *field)
+{
+    return ps_dtype_is_integer(field->dtype) || (field->usage && field->usage->was_integer);
 }
 
 int ps_schema_check_readable(const struct ps_schema *stored, const struct ps_schema *wanted,

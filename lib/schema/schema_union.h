@@ -33,6 +33,21 @@ PS_MUST_CHECK int ps_schema_add_field(struct ps_schema *schema, struct ps_arena 
 PS_MUST_CHECK int ps_schema_merge(struct ps_schema *schema, struct ps_arena *arena,
                                   const struct ps_schema *other, struct ps_error *err);
 
+/* Whether the field is an input of one i64, whose values may have been whole only by chance. */
+bool ps_field_can_gain_fractions(const struct ps_field *field);
+
+/* Makes such a field f64. Each whole value keeps its key. */
+void ps_field_allow_fractions(struct ps_field *field);
+
+/* Copies a model's schema, and allows fractions in each field that has a usage, and floats in the
+ * data. The model that it gives is the same function of whole values. */
+PS_MUST_CHECK int ps_schema_follow_fractions(struct ps_schema *copy, struct ps_arena *arena,
+                                             const struct ps_schema *schema,
+                                             const struct ps_schema *data, struct ps_error *err);
+
+/* Whether a model reads the field as an integer. */
+bool ps_field_reads_as_integer(const struct ps_field *field);
+
 /* Fails, naming the field, unless each wanted field can be read from the stored one of its name, or
  * else can be missing. */
 PS_MUST_CHECK int ps_schema_check_readable(const struct ps_schema *stored,

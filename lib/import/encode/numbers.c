@@ -4,6 +4,7 @@
 #include "base/canonical_id.h"
 #include "import/schema/reference_schema.h"
 #include "import/schema/type_inference.h"
+#include "schema/schema_union.h"
 
 #include <math.h>
 
@@ -34,8 +35,8 @@ static int fail_out_of_range(const struct ps_cell_encoder *e, const struct ps_nu
     if (field->dtype != PS_I64 && field->dtype != PS_F64)
         return -1;
     bool is_integer = number->is_exact || number->kind == PS_NUMBER_ID;
-    ps_error_append(e->err, "; %s",
-                    e->sink->import->like ? "import the data of --like again, and " : "");
+    bool starts_over = e->sink->import->like && (is_integer || !ps_field_can_gain_fractions(field));
+    ps_error_append(e->err, "; %s", starts_over ? "import the data of --like again, and " : "");
     ps_error_append(e->err, "use --type '%s=%s", field->name, is_integer ? "text" : "f64");
     ps_error_append(e->err, "%s'", field->form == PS_FORM_LIST ? "[]" : "");
     return -1;

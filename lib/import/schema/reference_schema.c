@@ -48,6 +48,36 @@ static int check_roles(struct ps_sink *sink, const struct ps_texts *items, enum 
     return 0;
 }
 
+static struct ps_field *field_given_f64(const struct ps_schema *like, struct ps_setting type)
+{
+    for (struct ps_field *f = like->fields; f < like->fields + like->field_count; f++)
+        if (strcasecmp(f->name, type.key) == 0 && strcmp(type.value, "f64") == 0)
+            return f;
+    return NULL;
+}
+
+int ps_reference_allow_fractions(struct ps_import *options, struct ps_schema *copy,
+                                 struct ps_arena *arena, struct ps_error *err)
+{
+    if (!options->like || options->type.count == 0)
+        return 0;
+    if (ps_schema_copy(copy, arena, options->like, err) < 0)
+        return -1;
+    struct ps_settings others = {0};
+    for (size_t i = 0; i < options->type.count; i++) {
+        struct ps_field *field = field_given_f64(copy, options->type.items[i]);
+        if (field && ps_field_can_gain_fractions(field))
+            ps_field_allow_fractions(field);
+        /* A daily script keeps the option after the day that needed it. */
+        bool is_met = field && strcmp(ps_field_type(field).text, "f64") == 0;
+        if (!is_met && ps_settings_add(&others, arena, options->type.items[i], err) < 0)
+            return -1;
+    }
+    options->like = copy;
+    options->type = others;
+    return 0;
+}
+
 int ps_reference_check_options(const struct ps_import *options, struct ps_error *err)
 {
     static const char *const names[] = {"type", "join", "classes", "fields"};

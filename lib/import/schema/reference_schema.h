@@ -4,6 +4,11 @@
 
 #include "import/sink/state.h"
 
+/* Applies each --type FIELD=f64 to a copy of --like's schema, which then takes its place, and
+ * removes that item from the options. */
+PS_MUST_CHECK int ps_reference_allow_fractions(struct ps_import *options, struct ps_schema *copy,
+                                               struct ps_arena *arena, struct ps_error *err);
+
 PS_MUST_CHECK int ps_reference_check_options(const struct ps_import *options, struct ps_error *err);
 
 /* The field whose first input column has exactly this name, or NULL. */

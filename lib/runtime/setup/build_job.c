@@ -10,6 +10,7 @@
 #include "model/metric_request.h"
 #include "runtime/setup/model_zoo.h"
 #include "runtime/tensor_declaration.h"
+#include "schema/schema_union.h"
 
 /* Takes the stored model. A release may change a zoo model, and the job then keeps its stored text.
  * A user's edit is an error, unless the job was running during the edit and has crashed since. */
@@ -148,6 +149,8 @@ static int choose_schema(struct ps_setup_state *s, struct ps_error *err)
     job->schema = *data;
     if (!s->checkpoint || !*m->model_text)
         return 0;
+    if (ps_schema_follow_fractions(&s->manifest.schema, s->arena, &m->schema, data, err) < 0)
+        return -1;
     struct ps_warm_start start = {.source = ps_manifest_model(m),
                                   .schema = &m->schema,
                                   .is_imported = m->settings.count == 0,
