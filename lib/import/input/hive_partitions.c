@@ -1,5 +1,7 @@
 #include "import/input/hive_partitions.h"
 
+#include "schema/time_format.h"
+
 #include "import/parse/strings.h"
 
 #include <ctype.h>
@@ -70,6 +72,19 @@ int ps_hive_partitions_of(const struct ps_walk_entry *entry, struct ps_settings 
     if (add_partitions(last_partitions(entry->root), partitions, arena, err) < 0)
         return -1;
     return add_partitions(ps_string_between(entry->path, entry->base), partitions, arena, err);
+}
+
+const char *ps_hive_time_format(const char *value)
+{
+    size_t size = strlen(value);
+    if (strncmp(value, "20", 2) != 0 || strspn(value, "0123456789") != size ||
+        (size != 8 && size != 10))
+        return NULL;
+    const char *pattern = size == 8 ? "%Y%m%d" : "%Y%m%d%H";
+    struct ps_time_format format;
+    bool is_time = ps_time_format_open(&format, pattern, &(struct ps_error){0}) == 0 &&
+                   ps_time_format_read(&format, ps_text_span(value), &(int64_t){0});
+    return is_time ? pattern : NULL;
 }
 
 bool ps_hive_is_job_file(struct ps_span name)

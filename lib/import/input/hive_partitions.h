@@ -12,6 +12,10 @@ PS_MUST_CHECK int ps_hive_partitions_of(const struct ps_walk_entry *entry,
                                         struct ps_settings *partitions, struct ps_arena *arena,
                                         struct ps_error *err);
 
+/* The pattern, as for --time, of a value such as 20261201 or 2026120109 in this century; or NULL.
+ */
+const char *ps_hive_time_format(const char *value);
+
 /* Whether the name of a file or a folder is one that jobs use for their own purposes. */
 bool ps_hive_is_job_file(struct ps_span name);
 

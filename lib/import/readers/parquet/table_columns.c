@@ -70,9 +70,20 @@ static int bind_leaf(struct ps_parquet_leaf_columns *bound, struct ps_sink *sink
     return 0;
 }
 
+/* As a number, dt=20261231 would be far from the next day. Every folder must have the pattern. */
+static void infer_time_format(struct ps_column *column, const char *value, bool is_first)
+{
+    const char *format = ps_hive_time_format(value);
+    if (is_first)
+        column->time_format = format;
+    else if (*value && column->time_format && (!format || strcmp(format, column->time_format) != 0))
+        column->time_format = NULL;
+}
+
 /* A file that stores a partition's column, as polars writes it, knows the type too. */
 static int bind_partitions(struct ps_parquet_table *table, struct ps_sink *sink,
-                           const struct ps_settings *partitions, struct ps_arena *arena)
+                           const struct ps_settings *partitions, size_t old_count,
+                           struct ps_arena *arena)
 {
     size_t count = sink->column_count + partitions->count;
     table->partitions = ps_arena_allocate(arena, count, sizeof *table->partitions, sink->err);
@@ -81,9 +92,11 @@ static int bind_partitions(struct ps_parquet_table *table, struct ps_sink *sink,
         return -1;
     for (size_t i = 0; i < partitions->count; i++) {
         const struct ps_setting *partition = &partitions->items[i];
-        const struct ps_column *column = ps_columns_get(sink, ps_text_span(partition->key));
+        struct ps_column *column = ps_columns_get(sink, ps_text_span(partition->key));
         if (!column)
             return -1;
+        if (sink->is_inferring)
+            infer_time_format(column, partition->value, column->index >= old_count);
         if (!is_bound(column))
             table->partitions[column->index] = (struct ps_cell_vector){
                 .layout = PS_VECTOR_CONSTANT,
@@ -97,13 +110,14 @@ int ps_parquet_table_bind(struct ps_parquet_table *table, struct ps_sink *sink,
                           struct ps_arena *arena)
 {
     struct ps_settings partitions = {0};
+    size_t old_count = sink->column_count;
     sink->has_open_columns = true;
     table->leaves = ps_arena_allocate(arena, schema->leaf_count, sizeof *table->leaves, sink->err);
     int result = table->leaves ? ps_hive_partitions_of(entry, &partitions, arena, sink->err) : -1;
     for (size_t i = 0; result == 0 && i < schema->leaf_count; i++)
         result = bind_leaf(&table->leaves[i], sink, &schema->leaves[i], arena);
     if (result == 0)
-        result = bind_partitions(table, sink, &partitions, arena);
+        result = bind_partitions(table, sink, &partitions, old_count, arena);
     for (size_t i = 0; i < sink->column_count; i++)
         sink->columns[i]->cell.kind = PS_CELL_ABSENT;
     return result;
