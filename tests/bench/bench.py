@@ -40,6 +40,7 @@ WITH_DATA = [
     compute.scaling,
     compute.start,
     network.model,
+    network.feed,
     clicks.clicks,
     clicks.click_shapes,
     inference.click_inference,

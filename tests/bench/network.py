@@ -52,6 +52,27 @@ def echo_seconds(floats: int, kind: str = "echo") -> float:
     return float(shell(f"wire {kind} {floats}"))
 
 
+def feed() -> None:
+    """ResNet-50 on a stand-in GPU that takes no time, so that the rate is the host's limit."""
+    libraries = Path(os.environ["PS_BUILD"], "tests/cuda/libraries")
+    if not libraries.exists():
+        print("feed: skipped, as the stand-in has not been built; `make check` builds it")
+        return
+    import_cifar()
+    stand_in = (
+        f'LD_LIBRARY_PATH="{libraries}" PS_STANDIN_WORK=none PS_STANDIN_SCHEDULE=eager'
+        " PS_STANDIN_MEMORY_MIB=32768"
+    )
+    job = "--model resnet50 --set classes=1000 --train cifar --batch 128 --steps 60"
+
+    def rate() -> float:
+        shell(f"rm -rf run; {stand_in} ps-run -q --device cuda {job} --dir run")
+        first, *_, last = (step for step in events("step") if step["version"] >= 10)
+        return float(128 * (last["version"] - first["version"]) / (last["time"] - first["time"]))
+
+    print(f"feed: {spread(alternate(rate)[0], 0)} records/s; the target is 2000")
+
+
 def wire() -> None:
     """A push and a pull with the update between them, against a plain TCP echo.
 
