@@ -14,22 +14,6 @@ int ps_row_writer_open(struct ps_row_writer *r, const struct ps_file *file,
     return r->parquet ? 0 : -1;
 }
 
-static bool fits(enum ps_parquet_type type, size_t size)
-{
-    switch (type) {
-    case PS_PARQUET_STRING:
-        return true;
-    case PS_PARQUET_FLOAT_LIST:
-        return size % sizeof(float) == 0;
-    case PS_PARQUET_INT32:
-    case PS_PARQUET_FLOAT:
-    case PS_PARQUET_DATE:
-        return size == sizeof(uint32_t);
-    default:
-        return size == sizeof(uint64_t);
-    }
-}
-
 int ps_row_writer_write(struct ps_row_writer *r, struct ps_span bytes, struct ps_error *err)
 {
     if (!r->parquet)
@@ -39,7 +23,8 @@ int ps_row_writer_write(struct ps_row_writer *r, struct ps_span bytes, struct ps
             uint32_t size = ps_get_u32(&cursor);
             r->values[i] = (struct ps_parquet_value){.is_null = size == PS_PACKED_NULL};
             if (size != PS_PACKED_NULL &&
-                ps_cursor_require(&cursor, fits(r->schema->columns[i].type, size)))
+                ps_cursor_require(&cursor,
+                                  ps_parquet_type_has_size(r->schema->columns[i].type, size)))
                 r->values[i].bytes = ps_get_bytes(&cursor, size);
         }
         if (cursor.failed)

@@ -140,7 +140,7 @@ static bool is_utf8(struct ps_span text)
     return true;
 }
 
-static bool has_size_of_type(enum ps_parquet_type type, size_t size)
+bool ps_parquet_type_has_size(enum ps_parquet_type type, size_t size)
 {
     switch (type) {
     case PS_PARQUET_STRING:
@@ -173,7 +173,7 @@ static void add_value(struct ps_parquet_written_column *column, struct chunk *ch
     chunk->value_count += PS_MAX(item_count, 1);
     if (value.is_null)
         return;
-    assert(has_size_of_type(column->type, value.bytes.size));
+    assert(ps_parquet_type_has_size(column->type, value.bytes.size));
     if (column->type == PS_PARQUET_STRING) {
         column->is_binary = column->is_binary || !is_utf8(value.bytes);
         ps_put_u32(&chunk->values, value.bytes.size);

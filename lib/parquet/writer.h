@@ -19,6 +19,9 @@ enum ps_parquet_type {
     PS_PARQUET_FLOAT_LIST, /* any number of floats */
 };
 
+/* Whether a value of the type may have that many bytes. */
+bool ps_parquet_type_has_size(enum ps_parquet_type type, size_t size);
+
 struct ps_parquet_column {
     const char *name;
     enum ps_parquet_type type;

@@ -32,6 +32,17 @@ struct ps_parser_methods {
     void (*free)(void *parser);
 };
 
+/* For a `next` whose records are single lines: as ps_lines_next, and the sink's messages then name
+ * that line. */
+static inline int ps_parser_next_line(struct ps_lines *lines, struct ps_sink *sink,
+                                      struct ps_span *line)
+{
+    int found = ps_lines_next(lines, line, sink->err);
+    if (found > 0)
+        sink->place = (struct ps_place){lines->text.name, "line", lines->number};
+    return found;
+}
+
 /* Reads to the end of the text. has_quotes says that a line feed between quotes ends no record. */
 PS_MUST_CHECK int ps_text_blocks_read(const struct ps_parser_methods *methods, void *parser,
                                       struct ps_lines *lines, struct ps_sink *sink,

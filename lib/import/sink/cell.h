@@ -36,12 +36,3 @@ static inline struct ps_cell ps_cell_of_numbers(enum ps_dtype dtype, struct ps_s
     return (struct ps_cell){
         .kind = PS_CELL_NUMBERS, .dtype = dtype, .bytes = bytes, .shape = shape};
 }
-
-/* `bytes` are any number of i64, in microseconds as schema/timestamp.h has them. */
-static inline struct ps_cell ps_cell_of_times(enum ps_time_kind kind, struct ps_span bytes,
-                                              const struct ps_shape *shape)
-{
-    struct ps_cell cell = ps_cell_of_numbers(PS_I64, bytes, shape);
-    cell.time = kind;
-    return cell;
-}

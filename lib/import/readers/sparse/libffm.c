@@ -96,10 +96,9 @@ static int read_line(void *parser)
 {
     struct reader *r = parser;
     struct ps_span line;
-    int found = ps_lines_next(r->lines, &line, r->sink->err);
+    int found = ps_parser_next_line(r->lines, r->sink, &line);
     if (found <= 0)
         return found;
-    r->sink->place = (struct ps_place){r->lines->text.name, "line", r->lines->number};
     return ps_sink_end_record(r->sink, put_line(r, line)) < 0 ? -1 : 1;
 }
 
